@@ -1,0 +1,1 @@
+"""Backscroll. Its commands, configuration, routes and JSON are public; no Python name is."""

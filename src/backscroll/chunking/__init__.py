@@ -1,0 +1,1 @@
+"""Conversations and documents to chunks, by pure functions."""

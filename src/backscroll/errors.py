@@ -1,0 +1,27 @@
+"""Every error that Backscroll reports. A message is one sentence: the cause, then the remedy."""
+
+
+class BackscrollError(Exception):
+    """Something that a rerun might mend. Exit status 1."""
+
+
+class UsageError(BackscrollError):
+    """A wrong call or configuration. Exit status 2; over HTTP, 422."""
+
+
+class NotFound(BackscrollError):
+    """A ref or tool that is absent or out of scope, which must look alike. Over HTTP, 404."""
+
+
+class AccessLost(BackscrollError):
+    """The platform confirmed that a source is unknown or closed to us, so it is withdrawn."""
+
+
+class Unreadable(BackscrollError):
+    """A file that another try would not mend: it is listed, and left alone until it changes."""
+
+    def __init__(self, reason: str, detail: str = "") -> None:
+        """`reason` is encrypted, damaged, oversized, unsupported, no text or forbidden."""
+        super().__init__(f"{reason}: {detail}" if detail else reason)
+        self.reason = reason
+        self.detail = detail

@@ -1,0 +1,1 @@
+"""What may be stored, and who may read it."""
