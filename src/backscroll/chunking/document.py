@@ -1,0 +1,156 @@
+"""A document's sections to passages."""
+
+import re
+import zlib
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from backscroll.chunking.splitting import split_text
+from backscroll.records import Passage, Section
+
+MAX_BODY_CHARS = 1400
+MIN_BODY_CHARS = 400  # a cut leaves this much on each side, where the text allows
+SHORT_BODY_CHARS = 300  # a shorter passage joins a neighbouring table or text, if there is room
+MAX_HEADER_CHARS = 600  # a longer table header is shown whole once, then shortened
+MAX_HEADING_CHARS = 100
+PATH_SEPARATOR = " > "
+
+_ROW_NOTE_CHARS = len("[part of row 10000000 of 10000000]\n\n")
+# Places to cut, best first; a match's group number is its rank.
+_PARAGRAPH, _SENTENCE_AND_LINE, _SENTENCE, _LINE, _WORD = range(1, 6)
+_BORDER = re.compile(
+    r"(\n(?:[ \t]*\n)+)|((?<=[.!?。])[ \t]*\n(?![ \t]*\n))|((?<=\D[.!?。]) +(?=\S))|(\n)"
+)
+# On a laid-out page a Korean line may end anywhere, even inside a word.
+_POSSIBLE_WRAP = re.compile(r"(?<=[가-힣]) ?\n(?=[가-힣])")
+
+
+class _Border(NamedTuple):
+    position: int
+    rank: int
+
+
+class _Piece(NamedTuple):
+    body: str
+    offset: int
+    rows: str | None = None  # `rows 41–80 of 500`
+
+
+def chunk_document(title: str, sections: Sequence[Section]) -> list[Passage]:
+    """Cut at headings, pages, paragraphs and rows. No text is lost, and none is reordered."""
+    passages = []
+    for place, pieces in _pieces_by_place(sections):
+        path = [_shorten(heading, MAX_HEADING_CHARS) for heading in place.headings]
+        context = PATH_SEPARATOR.join(filter(None, [title, *path]))
+        where = place.locator or (f"heading {PATH_SEPARATOR.join(path)}" if path else None)
+        caution = "approximate (OCR)" if place.approximate else None
+        for piece in pieces:
+            locator = ", ".join(filter(None, [where, piece.rows, caution]))
+            passages.append(Passage(context, piece.body, piece.offset, locator or None))
+    return passages
+
+
+def _pieces_by_place(sections: Sequence[Section]) -> list[tuple[Section, list[_Piece]]]:
+    places: list[tuple[Section, list[_Piece]]] = []
+    offset = 0
+    for section in sections:
+        place = section._replace(text="", table_header=None)
+        if not places or places[-1][0] != place:
+            places.append((place, []))
+        pieces = places[-1][1]
+        header = section.table_header
+        if header and (len(header) > MAX_HEADER_CHARS or not section.text.strip()):
+            _extend(pieces, _prose(header, offset, laid_out=False))
+            offset += len(header)
+        if header is None:
+            laid_out = section.approximate or "page " in (section.locator or "")
+            _extend(pieces, _prose(section.text, offset, laid_out=laid_out))
+        else:
+            _extend(pieces, _table(section.text, _shorten(header, MAX_HEADER_CHARS), offset))
+        offset += len(section.text)
+    return places
+
+
+def _extend(pieces: list[_Piece], following: Iterator[_Piece]) -> None:
+    """Keep a caption or a note with its table. A passage holds one table, for its locator."""
+    if (first := next(following, None)) is None:
+        return
+    if pieces and not (pieces[-1].rows and first.rows):
+        last = pieces[-1]
+        body = f"{last.body}\n\n{first.body}"
+        if min(len(last.body), len(first.body)) < SHORT_BODY_CHARS and len(body) <= MAX_BODY_CHARS:
+            first = _Piece(body, pieces.pop().offset, last.rows or first.rows)
+    pieces.append(first)
+    pieces.extend(following)
+
+
+def _prose(text: str, offset: int, *, laid_out: bool) -> Iterator[_Piece]:
+    masked = _POSSIBLE_WRAP.sub(lambda wrap: "_" * len(wrap[0]), text) if laid_out else text
+    for start, end in _prose_spans(masked, MAX_BODY_CHARS):
+        if body := text[start:end].rstrip().lstrip("\n"):
+            yield _Piece(body, offset + start)
+
+
+def _prose_spans(text: str, max_chars: int) -> Iterator[tuple[int, int]]:
+    found = [_Border(match.end(), match.lastindex or _LINE) for match in _BORDER.finditer(text)]
+    borders = [_Border(0, _PARAGRAPH)]
+    for border in [*found, _Border(len(text), _PARAGRAPH)]:
+        position = borders[-1].position
+        if border.position - position > max_chars:
+            for part in split_text(text[position : border.position], max_chars // 4)[:-1]:
+                position += len(part)
+                borders.append(_Border(position, _WORD))
+        if border.position > position:
+            borders.append(border)
+    for first, last in _cut(text, borders, max_chars):
+        yield borders[first].position, borders[last].position
+
+
+def _table(text: str, header: str, offset: int) -> Iterator[_Piece]:
+    starts = [row.start() for row in re.finditer(r"^.*\S", text, re.MULTILINE)]
+    borders = [_Border(position, _LINE) for position in [*starts, len(text)]]
+    room_chars = MAX_BODY_CHARS - len(header) - _ROW_NOTE_CHARS
+    for first, last in _cut(text, borders, room_chars):
+        shown = text[borders[first].position : borders[last].position].rstrip()
+        numbers = f"rows {first + 1}–{last}" if last > first + 1 else f"row {last}"
+        rows = f"{numbers} of {len(starts)}"
+        spans = [(0, len(shown))]
+        if len(shown) > room_chars:
+            rows, spans = f"part of {rows}", list(_prose_spans(shown, room_chars))
+        for start, end in spans:
+            if part := shown[start:end].rstrip():
+                body = "\n".join(filter(None, [f"[{rows}]", header, part]))
+                yield _Piece(body, offset + starts[first] + start, rows)
+
+
+def _cut(text: str, borders: list[_Border], max_chars: int) -> Iterator[tuple[int, int]]:
+    """Pairs of indexes into `borders`, each at most `max_chars` apart unless they are adjacent.
+
+    A long stretch is split at its best border, and a hash of the words there settles a tie.
+    So the cuts depend on the text around them, and an edit does not shift all that follow.
+    """
+    positions = [border.position for border in borders]
+    merit = [
+        (border.rank, zlib.crc32(text[border.position : after][:64].encode(errors="replace")))
+        for border, after in zip(borders, positions[1:], strict=False)
+    ]
+    margin_chars = min(MIN_BODY_CHARS, max_chars // 3)
+    stretches = [(0, len(borders) - 1)] if len(borders) > 1 else []
+    while stretches:
+        first, last = stretches.pop()
+        if last == first + 1 or positions[last] - positions[first] <= max_chars:
+            yield first, last
+            continue
+        low = bisect_left(positions, positions[first] + margin_chars, first + 1, last)
+        high = bisect_right(positions, positions[last] - margin_chars, first + 1, last)
+        choices = range(low, high) or range(first + 1, last)
+        best = min(merit[choices.start : choices.stop])
+        # Repeated lines tie even in hash: the middle one keeps the work near n log n.
+        tied = [index for index in choices if merit[index] == best]
+        stretches += reversed(list(pairwise([first, tied[len(tied) // 2], last])))
+
+
+def _shorten(text: str, max_chars: int) -> str:
+    return text if len(text) <= max_chars else text[: max_chars - 1] + "…"
