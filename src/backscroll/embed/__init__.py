@@ -1,0 +1,6 @@
+"""Text to vectors through any OpenAI-compatible server. `openai` and NumPy load on first use."""
+
+from backscroll.embed.embedder import Batch, Embedder
+from backscroll.embed.tokens import estimate_tokens
+
+__all__ = ["Batch", "Embedder", "estimate_tokens"]

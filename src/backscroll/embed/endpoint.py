@@ -1,0 +1,181 @@
+"""One request to the embedding server: its answer checked, or its failure named."""
+
+import os
+import re
+from contextlib import suppress
+from typing import Any
+from urllib.parse import urlsplit
+
+import numpy as np
+import openai
+from numpy.typing import NDArray
+from pydantic_core import from_json
+
+from backscroll.config import Embedding
+from backscroll.connectors.retrying import Transient
+from backscroll.embed.tokens import estimate_tokens
+from backscroll.errors import BackscrollError
+
+Vectors = NDArray[np.float32]
+
+OPENAI_URL = "https://api.openai.com/v1"
+PLACEHOLDER_KEY = "no-key"  # the client insists on one
+CONNECT_SECONDS = 10
+RATE_LIMIT_WAIT_SECONDS = 15  # so that the default retries outlast a limit per minute
+
+_TOO_LONG = re.compile(r"too (?:large|long)|context (?:length|size|window)|batch size")
+_BAD_KEY = re.compile(r"api[ _]key (?:not valid|expired)|(?:invalid|incorrect|valid) api[ _]key")
+_BAD_MODEL = re.compile(r"model_not_found|(?:invalid|unknown) model|model \S+ (?:not found|does n)")
+
+
+class Refused(BackscrollError):
+    """The server would not embed these texts, but might embed fewer or shorter ones."""
+
+
+class Crashed(Transient):
+    """HTTP 500, which is an outage unless the server answers other requests."""
+
+
+class Endpoint:
+    """Thread-safe. The server's own words never reach a message: they quote keys and texts."""
+
+    def __init__(self, settings: Embedding, api_key: str | None) -> None:
+        self._settings = settings
+        self._dimensions = settings.dimensions
+        url = settings.base_url or OPENAI_URL
+        self.name = f"The embedding server at {urlsplit(url).netloc}"
+        self._client = openai.OpenAI(
+            api_key=_choose_key(settings, api_key),
+            base_url=url.rstrip("/").removesuffix("/embeddings"),
+            max_retries=0,  # its own retries would go on after a stop, and on an empty account
+            http_client=openai.DefaultHttpxClient(follow_redirects=False),
+        )
+        # The client fills these from OPENAI_* variables, and has no switch to prevent it.
+        self._client.organization = self._client.project = self._client.admin_api_key = None
+        self._client._custom_headers = {}
+
+    def request(self, model: str, texts: list[str], timeout_seconds: float) -> tuple[Vectors, int]:
+        """A unit-length row for each text, and the tokens used."""
+        body: dict[str, object] = {"model": model, "input": texts, "encoding_format": "float"}
+        if self._settings.dimensions:
+            body["dimensions"] = self._settings.dimensions
+        timeout = openai.Timeout(timeout_seconds, connect=min(timeout_seconds, CONNECT_SECONDS))
+        try:
+            # As bytes, because the client's models visit every float in Python.
+            content = self._client.post(
+                "/embeddings", body=body, cast_to=bytes, options={"timeout": timeout}
+            )
+        except openai.APIStatusError as error:
+            raise self._explain(error, model) from None
+        except openai.APITimeoutError:
+            raise Transient(
+                f"{self.name} did not answer within {timeout_seconds:g} seconds; check that it is"
+                " running, or raise `timeout_seconds` or lower `batch_size` in [embedding]."
+            ) from None
+        except openai.APIError:
+            raise Transient(
+                f"{self.name} cannot be reached; check the network and `base_url` in [embedding]."
+            ) from None
+        return self._read(content, texts)
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _explain(self, error: openai.APIStatusError, model: str) -> BackscrollError:
+        status, said = error.status_code, error.response.text[:2000].lower()
+        if status == 402 or (status == 429 and "insufficient_quota" in said):
+            return BackscrollError(
+                f"{self.name} says that the quota is used up; add credit to the account."
+            )
+        if status == 404 or (status in (400, 403) and _BAD_MODEL.search(said)):
+            if status == 400:
+                return Refused("HTTP 400, unknown model")
+            return BackscrollError(
+                f"{self.name} does not offer the model `{model}`; check the model's name in"
+                " [embedding], and `base_url`, which usually ends in /v1."
+            )
+        if status in (401, 403):
+            variable = self._settings.api_key_env or "a variable named by `api_key_env`"
+            return BackscrollError(f"{self.name} refused the key; put a valid one in {variable}.")
+        if status == 400 and _BAD_KEY.search(said):
+            return Refused("HTTP 400, invalid key")
+        if status in (400, 413, 422, 424) or (status == 500 and _TOO_LONG.search(said)):
+            return Refused(f"HTTP {status}")
+        wait_seconds = _retry_after_seconds(error)
+        if status == 429:
+            return Transient(
+                f"{self.name} is limiting requests; try later, or lower `concurrency` in"
+                " [embedding].",
+                wait_seconds=RATE_LIMIT_WAIT_SECONDS if wait_seconds is None else wait_seconds,
+            )
+        if status in (408, 409) or status >= 500:
+            kind = Crashed if status == 500 else Transient
+            message = f"{self.name} is failing with HTTP {status}; try again when it is back."
+            return kind(message, wait_seconds=wait_seconds)
+        return BackscrollError(
+            f"{self.name} answered HTTP {status}; check `base_url` in [embedding]."
+        )
+
+    def _read(self, content: bytes, texts: list[str]) -> tuple[Vectors, int]:
+        try:
+            answer = from_json(content)
+            if len(answer["data"]) != len(texts):
+                raise Refused("the wrong number of vectors")
+            vectors = np.array(_in_order(answer["data"]), dtype=np.float64)
+            _, dimensions = vectors.shape
+        except (ValueError, TypeError, KeyError, AttributeError, OverflowError):
+            raise Transient(
+                f"{self.name} did not answer with embeddings; check that `base_url` in [embedding]"
+                " names an OpenAI-compatible API."
+            ) from None
+        vectors = unit_length(vectors)
+        self._dimensions = self._dimensions or dimensions
+        if dimensions != self._dimensions:
+            raise BackscrollError(
+                f"{self.name} gave {dimensions} dimensions instead of {self._dimensions}; check"
+                " `dimensions`, `model` and `query_model` in [embedding]."
+            )
+        return vectors, _reported_tokens(answer) or sum(map(estimate_tokens, texts))
+
+
+def unit_length(rows: NDArray[np.floating[Any]]) -> Vectors:
+    with np.errstate(all="ignore"):
+        lengths = np.linalg.norm(rows, axis=-1, keepdims=True)
+    if not (np.isfinite(lengths).all() and lengths.all()):
+        raise Refused("a vector that is zero or not finite")
+    unit: Vectors = (rows / lengths).astype(np.float32)
+    return unit
+
+
+def _choose_key(settings: Embedding, api_key: str | None) -> str:
+    variable = settings.api_key_env or "OPENAI_API_KEY"
+    if not api_key and not settings.base_url:
+        api_key = os.environ.get(variable, "").strip()
+        if not api_key:
+            raise BackscrollError(
+                f"OpenAI needs a key; set {variable}, and name it as `api_key_env` in [embedding]."
+            )
+    if api_key and not re.fullmatch("[!-~]+", api_key):
+        raise BackscrollError(f"{variable} holds characters that no key has; paste it again.")
+    return api_key or PLACEHOLDER_KEY
+
+
+def _in_order(items: list[dict[str, Any]]) -> list[Any]:
+    indexes = [item.get("index") or 0 for item in items]  # Gemini leaves out a zero
+    if not any(indexes):
+        return [item["embedding"] for item in items]
+    by_index = dict(zip(indexes, items, strict=True))
+    return [by_index[index]["embedding"] for index in range(len(items))]
+
+
+def _reported_tokens(answer: dict[str, Any]) -> int:
+    with suppress(KeyError, TypeError, ValueError, AttributeError, OverflowError):
+        return max(int(answer["usage"].get("total_tokens") or answer["usage"]["prompt_tokens"]), 0)
+    return 0
+
+
+def _retry_after_seconds(error: openai.APIStatusError) -> float | None:
+    for header, seconds_per_unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        if re.fullmatch(r"\d+(\.\d+)?", value := error.response.headers.get(header, "")):
+            return float(value) * seconds_per_unit
+    return None

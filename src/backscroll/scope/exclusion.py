@@ -1,0 +1,64 @@
+"""Which files stay out of the index, decided by path before anything is downloaded."""
+
+import re
+from collections.abc import Sequence
+
+from backscroll.text import fold
+
+# These name files only: a folder called `.env` or `vendor.key` says nothing of what it holds.
+KEY_FILES = (
+    *(".env", ".env.*", "*.env", ".envrc"),
+    *("*.pem", "*.key", "*.p8", "*.p12", "*.pfx", "*.ppk", "*.jks", "*.keystore", "*.kdbx"),
+    *("id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*"),
+    *(".netrc", ".pgpass", ".npmrc", ".pypirc", ".htpasswd", ".git-credentials"),
+    *("credentials.json", "client_secret*.json", "service?account*.json", "*.tfstate"),
+)
+KEY_FOLDERS = (".ssh", ".gnupg", ".aws", "NPKI", "GPKI")  # the last two hold Korean certificates
+
+
+class Exclusion:
+    """Patterns in which only `*` and `?` are wildcards, since `[대외비]` is a common name."""
+
+    def __init__(self, patterns: Sequence[str], *, keys: bool) -> None:
+        self._paths = _any_of([*patterns, *(KEY_FOLDERS if keys else ())])
+        self._names = _any_of(KEY_FILES if keys else ())
+
+    def excludes(self, path: str) -> bool:
+        """Whether a pattern matches the file at `path`, or a folder above it, at any depth."""
+        parts = _parts(path)
+        if not parts:
+            return False
+        return bool(
+            self._paths.match(f"/{'/'.join(parts)}/") or self._names.match(f"/{parts[-1]}/")
+        )
+
+
+def _parts(path: str) -> list[str]:
+    parts = (part.strip() for part in fold(path).replace("\\", "/").split("/"))
+    return [part for part in parts if part not in ("", ".")]
+
+
+def _any_of(patterns: Sequence[str]) -> re.Pattern[str]:
+    expressions = [_expression(pattern) for pattern in patterns if _parts(pattern)]
+    return re.compile("|".join(expressions) or "(?!)", re.DOTALL)
+
+
+def _expression(pattern: str) -> str:
+    """Matches the start of `/a/b/c/`, up to one of its slashes."""
+    anchored = pattern.strip().replace("\\", "/").startswith(("/", "./"))
+    runs: list[list[str]] = [[]] if anchored else [[], []]
+    for part in _parts(pattern):
+        if part == "**":
+            runs.append([])
+        else:
+            runs[-1].append(_name_expression(part))
+    if not runs[-1]:
+        runs[-1].append("[^/]+/")  # a final `**` stands for what is inside
+    first, *rest = map("".join, runs)
+    # The earliest match is always as good as any, so atomic groups spare all backtracking.
+    return "/" + first + "".join(f"(?>(?:[^/]*+/)*?{run})" for run in rest)
+
+
+def _name_expression(name: str) -> str:
+    first, *rest = (re.escape(piece).replace(r"\?", "[^/]") for piece in f"{name}/".split("*"))
+    return first + "".join(f"(?>[^/]*?{piece})" for piece in rest)
