@@ -1,0 +1,5 @@
+"""Declared, read-only tools that ask an ERP live. Nothing here touches the index or the disk."""
+
+from backscroll.erp.tools import LiveTool, LiveTools
+
+__all__ = ["LiveTool", "LiveTools"]

@@ -1,0 +1,167 @@
+"""The declared tools, as the service and the command line see them."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from functools import cached_property
+from importlib.util import find_spec
+from typing import Any
+from weakref import WeakValueDictionary
+
+from pydantic import BaseModel, ConfigDict, Field, create_model
+
+from backscroll.config import Settings
+from backscroll.config.erp import HttpConnection, SqlConnection, Tool
+from backscroll.erp.executor import Deadline, Executor, Workers
+from backscroll.erp.results import Cache, build_result
+from backscroll.errors import BackscrollError, UsageError
+
+CHECK_TIMEOUT_SECONDS = 15
+
+
+class _Link:
+    """A connection, whose executor and libraries are loaded on first use."""
+
+    def __init__(
+        self, name: str, connection: HttpConnection | SqlConnection, settings: Settings
+    ) -> None:
+        self.workers = Workers()
+        self._name = name
+        self._connection = connection
+        self._settings = settings
+        self._lock = threading.Lock()
+        self._executor: Executor | None = None
+
+    def executor(self) -> Executor:
+        with self._lock:
+            self._executor = self._executor or self._build()
+            return self._executor
+
+    def close(self) -> None:
+        with self._lock:
+            self._executor = None
+
+    def _build(self) -> Executor:
+        if isinstance(self._connection, HttpConnection):
+            from backscroll.erp.http import HttpExecutor
+
+            return HttpExecutor(self._name, self._connection, self._settings)
+        if not find_spec("sqlalchemy"):
+            raise BackscrollError(
+                f"ERP `{self._name}` needs SQLAlchemy; install Backscroll with its `sql` extra, "
+                "or `postgresql` for that driver too."
+            )
+        from backscroll.erp.sql import SqlExecutor
+
+        return SqlExecutor(self._name, self._connection, self._settings)
+
+
+class LiveTool:
+    def __init__(self, name: str, tool: Tool, link: _Link, settings: Settings) -> None:
+        self.name = name
+        self.description = tool.description.strip()
+        self._tool = tool
+        self._link = link
+        self._zone = settings.zone
+        self._cache = Cache(tool.cache_seconds)
+        self._turns_lock = threading.Lock()
+        self._turns: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
+
+    @cached_property
+    def arguments(self) -> type[BaseModel]:
+        # Aliases let a parameter have a name that BaseModel uses, such as `schema` or `copy`.
+        fields: dict[str, Any] = {
+            f"argument_{number}": (
+                parameter.annotation(),
+                Field(
+                    ... if parameter.default is None else parameter.default,
+                    alias=name,
+                    description=parameter.description,
+                    validate_default=True,
+                ),
+            )
+            for number, (name, parameter) in enumerate(self._tool.parameters.items())
+        }
+        config = ConfigDict(extra="forbid", frozen=True, serialize_by_alias=True)
+        return create_model(self.name, __config__=config, **fields)
+
+    def call(self, arguments: BaseModel, *, asker: str | None) -> dict[str, Any]:
+        tool = self._tool
+        values = self._values(arguments, asker)
+        key = repr(values)  # holds the asker exactly when the request does
+        executor = self._link.executor()
+        deadline = Deadline(tool.connection, tool.timeout_seconds)
+        with self._turn(key, deadline):
+            if cached := self._cache.get(key):
+                return cached
+            fetched = self._link.workers.run(
+                lambda: executor.fetch(tool, values, deadline), deadline
+            )
+            result = build_result(fetched, self._zone)
+            self._cache.put(key, result)
+            return result
+
+    def clear_cache(self) -> None:
+        self._cache.clear()
+
+    def _values(self, arguments: BaseModel, asker: str | None) -> dict[str, Any]:
+        used = self._tool.names_used
+        if "asker" in used and not asker:
+            raise UsageError(f"`{self.name}` needs to know who is asking; call it from a chat.")
+        values = arguments.model_dump() | {
+            "asker": asker,
+            "limit": self._tool.max_rows + 1,  # the extra row shows whether there are more
+            "today": datetime.now(self._zone).date(),
+        }
+        return {name: value for name, value in values.items() if name in used}
+
+    @contextmanager
+    def _turn(self, key: str, deadline: Deadline) -> Iterator[None]:
+        """Equal calls of a cached tool go one by one, so that only the first spends quota."""
+        turn = threading.Semaphore()
+        if self._tool.cache_seconds:
+            with self._turns_lock:
+                turn = self._turns.setdefault(key, turn)
+        if not turn.acquire(timeout=deadline.seconds_left()):
+            raise deadline.error()
+        try:
+            yield
+        finally:
+            turn.release()
+
+
+class LiveTools:
+    """Every tool of one configuration. Safe to share between threads."""
+
+    def __init__(self, settings: Settings) -> None:
+        connections = settings.erp.connections if settings.erp else {}
+        self._declared = settings.erp.tools if settings.erp else {}
+        self._links = {name: _Link(name, each, settings) for name, each in connections.items()}
+        self._tools = [
+            LiveTool(name, tool, self._links[tool.connection], settings)
+            for name, tool in self._declared.items()
+        ]
+
+    @property
+    def connection_names(self) -> list[str]:
+        return list(self._links)
+
+    def for_department(self, name: str) -> list[LiveTool]:
+        """A department's `reads` grants it no tools."""
+        return [tool for tool in self._tools if name in self._declared[tool.name].departments]
+
+    def check(self, connection_name: str) -> str:
+        """Log in or connect, and say in a few words what that showed."""
+        if not (link := self._links.get(connection_name)):
+            raise UsageError(f"There is no [erp.connections.{connection_name}]; declare it.")
+        executor = link.executor()
+        deadline = Deadline(connection_name, CHECK_TIMEOUT_SECONDS)
+        return link.workers.run(lambda: executor.check(deadline), deadline)
+
+    def close(self) -> None:
+        """Forget sessions and cached results. Calls under way still finish."""
+        for link in self._links.values():
+            link.close()
+        for tool in self._tools:
+            tool.clear_cache()
