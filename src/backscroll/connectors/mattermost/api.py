@@ -1,0 +1,136 @@
+"""The few Mattermost calls that Backscroll makes. None of them changes anything."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from itertools import count
+from typing import IO, Any, NamedTuple
+
+from backscroll.config import MattermostConnection
+from backscroll.connectors.mattermost.render import Json
+from backscroll.connectors.mattermost.transport import Refused, Transport, make_driver
+from backscroll.errors import BackscrollError
+
+PAGE_SIZE = 200  # the most that the server gives
+_IDS_PER_REQUEST = 999  # of the server's 1,000, one is kept for a control
+
+
+class Posts(NamedTuple):
+    posts: list[Json]  # newest first
+    hidden_until_ms: int  # the newest post that a plan's limit kept out of this answer, or 0
+
+
+def id_batches(ids: Sequence[str]) -> Iterable[list[str]]:
+    size = _IDS_PER_REQUEST
+    return (list(ids[start : start + size]) for start in range(0, len(ids), size))
+
+
+class Api:
+    """Any call may raise `Refused`, unless it says what a refusal gives."""
+
+    def __init__(self, connection: MattermostConnection, token: str) -> None:
+        self._driver = make_driver(connection, token)
+        self._transport: Transport = self._driver.client
+        self._users: dict[str, Json] = {}
+        self._login_error: BackscrollError | None = None
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def server_time_ms(self) -> int:
+        _ = self.me  # so that there has been an answer to take the time from
+        return self._transport.server_time_ms()
+
+    @cached_property
+    def me(self) -> Json:
+        # A server that is down is waited for once, not once for each of its channels.
+        if self._login_error is None:
+            try:
+                return self._expect(self._driver.users.get_user("me"), "username")
+            except BackscrollError as error:
+                self._login_error = BackscrollError(str(error))
+        raise self._login_error
+
+    def users(self, ids: Iterable[str]) -> dict[str, Json]:
+        """Every user met so far, now including these. An erased account has only its id."""
+        for batch in id_batches(sorted(set(ids) - self._users.keys())):
+            found = self._list(self._driver.users.get_users_by_ids(batch))
+            self._users |= {user_id: {"id": user_id} for user_id in batch}
+            self._users |= {user["id"]: user for user in found}
+        return self._users
+
+    def my_teams(self) -> list[Json]:
+        return self._list(self._driver.teams.get_user_teams(self.me["id"]))
+
+    def team(self, team_id: str) -> Json:
+        return self._expect(self._driver.teams.get_team(team_id), "name")
+
+    def channel(self, channel_id: str) -> Json:
+        return self._expect(self._driver.channels.get_channel(channel_id), "name")
+
+    def my_channels(self, team_id: str) -> list[Json]:
+        """Asked team by team, since the listing across teams ends in broken JSON when empty."""
+        endpoint = f"/users/{self.me['id']}/teams/{team_id}/channels"
+        try:
+            return self._list(self._transport.get(endpoint, params={"include_deleted": "true"}))
+        except Refused:  # how the server says "none"
+            return []
+
+    def listed_channels(self, team_id: str) -> list[Json]:
+        """A team's public and archived channels. A guest is refused, and so has none."""
+        channels = self._driver.channels
+        public = self._every_page(channels.get_public_channels, team_id)
+        return public + self._every_page(channels.get_deleted_channels, team_id)
+
+    def page(
+        self, channel_id: str, *, before: str | None = None, number: int = 0, size: int = PAGE_SIZE
+    ) -> Posts:
+        return self._channel_posts(channel_id, per_page=size, page=number, before=before)
+
+    def since(self, channel_id: str, time_ms: int) -> Posts:
+        return self._channel_posts(channel_id, since=time_ms)
+
+    def posts_by_ids(self, ids: list[str]) -> Posts:
+        """Soft-deleted posts come too. Erased, forbidden and hidden ones are silently left out."""
+        try:
+            posts = self._list(self._transport.post("/posts/ids", ids))
+        except Refused as refusal:
+            if refusal.status != 404:  # which says that none of them exists
+                raise
+            return Posts([], 0)
+        hidden = self._transport.last_headers.get("First-Inaccessible-Post-Time")
+        return Posts(posts, int(hidden or 0))
+
+    def file_info(self, file_id: str) -> Json:
+        return self._expect(self._driver.files.get_file_metadata(file_id), "name")
+
+    def download(self, file_id: str, sink: IO[bytes]) -> None:
+        self._transport.download(f"/files/{file_id}", sink)
+
+    def _channel_posts(self, channel_id: str, **params: object) -> Posts:
+        params["skipFetchThreads"] = "true"
+        answer = self._expect(self._driver.posts.get_posts_for_channel(channel_id, params), "order")
+        # `posts` also holds the roots of threads, which are no part of the page.
+        posts = [answer["posts"][post_id] for post_id in answer["order"] or ()]
+        return Posts(posts, answer.get("first_inaccessible_post_time") or 0)
+
+    def _every_page(self, fetch: Callable[[str, Json], Any], team_id: str) -> list[Json]:
+        found: list[Json] = []
+        for number in count():
+            try:
+                page = self._list(fetch(team_id, {"page": number, "per_page": PAGE_SIZE}))
+            except Refused:
+                break
+            found += page
+            if len(page) < PAGE_SIZE:
+                break
+        return found
+
+    def _expect(self, answer: object, key: str) -> Json:
+        if not isinstance(answer, dict) or key not in answer:
+            raise self._transport.not_mattermost()
+        return answer
+
+    def _list(self, answer: object) -> list[Json]:
+        if answer is not None and not isinstance(answer, list):  # Go writes no rows as null
+            raise self._transport.not_mattermost()
+        return answer or []
