@@ -1,0 +1,223 @@
+"""Slack's Web API and file hosts, with every failure turned into one of ours."""
+
+import logging
+import re
+import time
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from http.client import HTTPException
+from typing import IO, Any, TypeVar
+from urllib.parse import urljoin, urlsplit
+from urllib.request import Request
+
+import requests
+from slack_sdk import WebClient
+from slack_sdk.errors import SlackApiError
+
+from backscroll.config import SlackConnection
+from backscroll.connectors.retrying import LONGEST_WAIT_SECONDS, Transient, retrying
+from backscroll.connectors.slack.render import Json, is_canvas
+from backscroll.errors import AccessLost, BackscrollError, Unreadable, UsageError
+
+T = TypeVar("T")
+
+FILE_HOSTS = ("files.slack.com", "files-origin.slack.com", "files.slack-gov.com")
+MAX_REDIRECTS = 5
+RATE_LIMIT_WAITS = 20  # for one call; being told to wait is routine, so it uses up no `retries`
+
+_TRANSIENT_ERRORS = {"internal_error", "fatal_error", "service_unavailable", "request_timeout"}
+_TOKEN_ERRORS = {"invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive"}
+_LOGIN_PAGE = (
+    "Slack sent a login page instead of the file, which means a missing scope;"
+    " add files:read to the app and reinstall it"
+)
+# The SDK logs response bodies, which hold messages and file links.
+_SILENT = logging.Logger("slack_sdk", logging.CRITICAL + 1)
+
+
+class Refused(BackscrollError):
+    """Slack answered with the error `code`."""
+
+    def __init__(self, message: str, code: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class _RateLimited(BackscrollError):
+    def __init__(self, what: str, headers: Mapping[str, Any]) -> None:
+        super().__init__(f"Slack keeps rate limiting {what}; try again later")
+        wait = str(headers.get("retry-after", ""))
+        self.wait_seconds = int(wait) if wait.isdecimal() else 5
+
+
+class _Client(WebClient):
+    def _perform_urllib_http_request_internal(self, url: str, req: Request) -> dict[str, Any]:
+        # urllib would hand the token to whichever host a redirect names.
+        if token := req.headers.pop("Authorization", None):
+            req.add_unredirected_header("Authorization", token)
+        return super()._perform_urllib_http_request_internal(url, req)
+
+
+def may_receive_token(url: str, api_url: str) -> bool:
+    """Whole authorities are compared, so no user name, port or look-alike suffix gets through."""
+    try:
+        target, api = urlsplit(url), urlsplit(api_url)
+    except ValueError:
+        return False
+    allowed = {("https", host) for host in FILE_HOSTS} | {(api.scheme, api.netloc.lower())}
+    return (target.scheme, target.netloc.lower()) in allowed
+
+
+class Api:
+    def __init__(self, connection: SlackConnection, token: str) -> None:
+        self._connection = connection
+        self._token = token.strip()
+        if not (self._token.isascii() and self._token.isprintable()):
+            raise UsageError(f"{connection.token_env} is not a Slack token; paste it again")
+        self._client = _Client(
+            self._token,
+            base_url=connection.url,
+            timeout=connection.timeout_seconds,  # type: ignore[arg-type]  # urllib takes a float
+            logger=_SILENT,
+            retry_handlers=[],
+        )
+        self._downloads = requests.Session()
+        self.scopes: frozenset[str] | None = None  # the token's, once Slack has named them
+
+    def close(self) -> None:
+        self._downloads.close()
+
+    def call(self, method: str, **arguments: Any) -> Json:
+        given = {name: value for name, value in arguments.items() if value is not None}
+        return self._patiently(partial(self._call_once, method, given))
+
+    def pages(self, method: str, key: str, **arguments: Any) -> Iterator[Json]:
+        """Every page, each with a list under `key`. A short or empty page is not the last."""
+        cursor = None
+        while True:
+            page = self.call(method, cursor=cursor, **arguments)
+            previous, cursor = cursor, next_cursor(page)
+            stuck = cursor == previous if cursor else page.get("has_more")
+            if stuck or not isinstance(page.get(key), list):
+                raise BackscrollError(f"Slack sent an incomplete page of {method}; try again")
+            yield page
+            if not cursor:
+                return
+
+    def download(self, file: Json, out: IO[bytes]) -> None:
+        url = str(file.get("url_private_download") or file.get("url_private") or "")
+        if not may_receive_token(url, self._connection.url):
+            raise Unreadable("forbidden", "it is not on one of Slack's file hosts")
+        self._patiently(partial(self._download_once, url, file, out))
+
+    def _patiently(self, attempt: Callable[[], T]) -> T:
+        """Calls are made one at a time, so waiting as told honours each method's own limit."""
+        for _ in range(RATE_LIMIT_WAITS):
+            try:
+                return retrying(attempt, retries=self._connection.retries)
+            except _RateLimited as limit:
+                time.sleep(min(limit.wait_seconds, LONGEST_WAIT_SECONDS))
+        return retrying(attempt, retries=self._connection.retries)
+
+    def _call_once(self, method: str, arguments: Json) -> Json:
+        try:
+            response = self._client.api_call(method, params=arguments)
+        except SlackApiError as error:
+            raise self._translate(method, error.response) from None
+        except (OSError, HTTPException, ValueError, AttributeError) as error:
+            raise Transient(
+                f"Slack did not answer {method} ({type(error).__name__});"
+                " check the network and the connection's url"
+            ) from None
+        if scopes := _lowercase(response.headers).get("x-oauth-scopes"):
+            self.scopes = frozenset(scope.strip() for scope in scopes.split(","))
+        return dict(response.data)  # type: ignore[arg-type]  # bytes come only from admin methods
+
+    def _translate(self, method: str, response: Any) -> BackscrollError:
+        status = response.status_code
+        body = response.data if isinstance(response.data, dict) else {}
+        code = str(body.get("error", ""))
+        if not code.isidentifier():  # the SDK puts the start of a body that is not JSON here
+            code = ""
+        if status == 429 or code in ("ratelimited", "rate_limited"):
+            return _RateLimited(method, _lowercase(response.headers))
+        if status >= 500 or code in _TRANSIENT_ERRORS or (status == 200 and not code):
+            return Transient(f"Slack failed on {method} ({code or f'HTTP {status}'}); try again")
+        if code == "not_in_channel":
+            return AccessLost("the Slack app is not in this channel; /invite it there")
+        if code == "channel_not_found":
+            return AccessLost("Slack shows this token no such channel; /invite the app there")
+        if code == "missing_scope":
+            return Refused(missing_scope(str(body.get("needed") or f"for {method}")), code)
+        if code in _TOKEN_ERRORS:
+            variable = self._connection.token_env
+            return Refused(
+                f"Slack rejected the token ({code}); put a valid one in {variable}", code
+            )
+        if code == "not_allowed_token_type":
+            return Refused(f"Slack refuses {method} to this kind of token; use a user token", code)
+        return Refused(
+            f"Slack refused {method} ({code or f'HTTP {status}'}); check the app and the url", code
+        )
+
+    def _download_once(self, url: str, file: Json, out: IO[bytes]) -> None:
+        out.seek(0)
+        out.truncate()
+        try:
+            for _ in range(MAX_REDIRECTS + 1):
+                with self._get(url) as response:
+                    if not response.is_redirect:
+                        _save(response, file, out)
+                        return
+                    url = urljoin(url, response.headers["Location"])
+        except (requests.RequestException, ValueError) as error:
+            # The error's own text names the URL, which may hold a token.
+            raise Transient(f"the download failed ({type(error).__name__}); try again") from None
+        raise BackscrollError("Slack redirected the download too often; try again later")
+
+    def _get(self, url: str) -> requests.Response:
+        def authorize(request: requests.PreparedRequest) -> requests.PreparedRequest:
+            if may_receive_token(url, self._connection.url):
+                request.headers["Authorization"] = f"Bearer {self._token}"
+            return request
+
+        timeout = self._connection.timeout_seconds
+        return self._downloads.get(
+            url, auth=authorize, stream=True, allow_redirects=False, timeout=timeout
+        )
+
+
+def missing_scope(scope: str) -> str:
+    return f"the Slack token is missing the scope {scope}; add it to the app and reinstall it"
+
+
+def next_cursor(page: Json) -> str | None:
+    return (page.get("response_metadata") or {}).get("next_cursor") or None
+
+
+def _lowercase(headers: Mapping[str, Any]) -> Json:
+    return {name.lower(): value for name, value in headers.items()}
+
+
+def _save(response: requests.Response, file: Json, out: IO[bytes]) -> None:
+    status = response.status_code
+    if status == 429:
+        raise _RateLimited("downloads", response.headers)
+    if status != 200:
+        kind = Transient if status >= 500 else BackscrollError
+        remedy = "check that the app has files:read" if status in (401, 403) else "try again later"
+        raise kind(f"Slack answered HTTP {status} for the file; {remedy}")
+    start = b""
+    for block in response.iter_content(1 << 16):
+        start = start or block
+        out.write(block)
+    is_page = response.headers.get("Content-Type", "").lower().startswith("text/html")
+    if is_page and _is_login_page(file, start, out.tell()):
+        raise BackscrollError(_LOGIN_PAGE)
+
+
+def _is_login_page(file: Json, start: bytes, size_bytes: int) -> bool:
+    """An uploaded page has the size that Slack listed. A canvas is a page of any size."""
+    if is_canvas(file):
+        return re.search(rb"<form|<script|<title>[^<]*slack", start, re.IGNORECASE) is not None
+    return size_bytes != file.get("size")

@@ -1,0 +1,344 @@
+"""A Slack workspace on a loopback socket, as Slack documents it, traps included.
+
+Channels are given by name, messages by `ts`. All people and messages are fictional.
+"""
+
+import itertools
+import mimetypes
+import threading
+import time
+from dataclasses import dataclass, field
+from urllib.parse import parse_qsl
+
+from tests.support.loopback import LoopbackServer, Response
+
+DAY_US = 86_400_000_000
+TOKEN = "fake-slack-token"
+SCOPES = {
+    "conversations.history": "channels:history",
+    "conversations.replies": "channels:history",
+    "conversations.list": "channels:read",
+    "conversations.info": "channels:read",
+    "users.list": "users:read",
+    "users.info": "users:read",
+    "files.info": "files:read",
+}
+LOGIN_PAGE = "<!DOCTYPE html><html><title>Slack</title><form>Sign in to Acme</form></html>"
+
+
+def to_ts(time_us):
+    return f"{time_us // 1_000_000}.{time_us % 1_000_000:06}"
+
+
+def to_us(ts):
+    seconds, _, fraction = ts.partition(".")
+    return int(seconds + fraction.ljust(6, "0"))
+
+
+class SlackError(Exception):
+    pass
+
+
+@dataclass
+class Channel:
+    id: str
+    name: str
+    private: bool = False
+    member: bool = True
+    messages: dict = field(default_factory=dict)  # by ts, replies included
+    threads: dict = field(default_factory=dict)  # a parent's ts: its replies' ts
+
+    def info(self):
+        return {
+            "id": self.id,
+            "name": self.name,
+            "is_private": self.private,
+            "is_member": self.member,
+        }
+
+
+class SlackServer(LoopbackServer):
+    def __init__(self):
+        super().__init__()
+        self.url = self.origin + "/api/"
+        self.lock = threading.RLock()
+        self.now_us = time.time_ns() // 1000 - DAY_US // 24  # moves a little with each action
+        self.scopes = {*SCOPES.values(), "groups:history", "groups:read"}
+        self.is_bot = True
+        self.page_cap = 999  # 15 for a throttled app; any page may be short
+        self.empty_pages = False  # whether every other page is empty
+        self.hidden_before_us = 0  # the free plan's limit
+        self.errors = {}  # a method, or a method and its `ts`: the error that it answers with
+        self.calls = []  # (method, arguments)
+        self.channels, self.users, self.strangers, self.files, self.content = {}, {}, {}, {}, {}
+        self._numbers = itertools.count(1)
+        self.add_user("UBOT", "backscroll", "Backscroll")
+        self.add_user("UMINA", "mina", "김민아", "민아")
+        self.add_user("UJUN", "jun", "Jun Park")
+
+    def connection(self, **options):
+        lines = {"url": f'"{self.url}"', "token_env": '"SLACK_TOKEN"'} | options
+        return "[connections.slack]\n" + "".join(f"{k} = {v}\n" for k, v in lines.items())
+
+    # What people do
+
+    def add_user(self, user_id, name, real_name="", display_name="", *, stranger=False):
+        profile = {"real_name": real_name, "display_name": display_name}
+        user = {"id": user_id, "name": name, "profile": profile}
+        (self.strangers if stranger else self.users)[user_id] = user
+
+    def add_channel(self, name, **options):
+        self.channels[name] = Channel(f"C{next(self._numbers):08}", name, **options)
+        return self.channels[name]
+
+    def tick(self):
+        self.now_us += 1_234
+        return to_ts(self.now_us)
+
+    def post(self, channel, text, *, at=None, days_ago=None, **fields):
+        """A field set to None is left out, as Slack leaves out `user` or `text`."""
+        with self.lock:
+            ts = at or self.tick()
+            if days_ago is not None:
+                ts = to_ts(to_us(ts) - int(days_ago * DAY_US))
+            message = {"type": "message", "user": "UMINA", "text": text, "ts": ts} | fields
+            channel = self.channels[channel]
+            channel.messages[ts] = {k: v for k, v in message.items() if v is not None}
+            if root := fields.get("thread_ts"):
+                channel.threads.setdefault(root, set()).add(ts)
+            return ts
+
+    def reply(self, channel, root, text, *, broadcast=False, **fields):
+        subtype = "thread_broadcast" if broadcast else None
+        return self.post(channel, text, thread_ts=root, subtype=subtype, **fields)
+
+    def edit(self, channel, ts, text):
+        """An edited reply leaves no mark on its parent."""
+        self.channels[channel].messages[ts] |= {"text": text, "edited": {"ts": self.tick()}}
+
+    def delete(self, channel, ts):
+        """A parent with replies becomes a tombstone, which goes with its last reply."""
+        with self.lock:
+            channel = self.channels[channel]
+            root = channel.messages.pop(ts).get("thread_ts")
+            if channel.threads.get(ts):
+                channel.messages[ts] = {
+                    "type": "message",
+                    "subtype": "tombstone",
+                    "text": "This message was deleted.",
+                    "user": "USLACKBOT",
+                    "hidden": True,
+                    "ts": ts,
+                }
+            elif root:
+                channel.threads[root].discard(ts)
+                if not channel.threads[root] and channel.messages[root].get("hidden"):
+                    del channel.messages[root]
+
+    def purge_thread(self, channel, root):
+        """As retention does: no tombstone is left."""
+        with self.lock:
+            channel = self.channels[channel]
+            for ts in (root, *channel.threads.pop(root, ())):
+                del channel.messages[ts]
+
+    def upload(self, name, data, **fields):
+        """A file object for `post(files=[...])`. Changing it changes the message."""
+        file_id = f"F{next(self._numbers):08}"
+        self.content[file_id] = data.encode() if isinstance(data, str) else data
+        self.files[file_id] = {
+            "id": file_id,
+            "name": name,
+            "mode": "hosted",
+            "mimetype": mimetypes.guess_type(name)[0] or "application/octet-stream",
+            "size": len(self.content[file_id]),
+            "timestamp": self.now_us // 1_000_000,
+            "url_private": f"{self.origin}/files-pri/{file_id}/file",
+            "permalink": f"https://acme.slack.example/files/UMINA/{file_id}/file",
+        } | fields
+        return self.files[file_id]
+
+    def truth(self, channel):
+        return {
+            ts: message["text"]
+            for ts, message in self.channels[channel].messages.items()
+            if message.get("subtype") not in ("tombstone", "channel_join")
+        }
+
+    def shown(self, channel, ts):
+        """A message as the API and exports give it, with a parent's marks."""
+        message = channel.messages[ts]
+        if (replies := channel.threads.get(ts)) is None:
+            return message
+        latest = max(replies, key=to_us, default="0000000000.000000")
+        return message | {"thread_ts": ts, "reply_count": len(replies), "latest_reply": latest}
+
+    def called(self, method):
+        return [arguments for name, arguments in self.calls if name == method]
+
+    # HTTP
+
+    def rate_limited(self):
+        return Response({"ok": False, "error": "ratelimited"}, 429, {"Retry-After": "0"})
+
+    def respond(self, request):
+        authorized = request.headers.get("Authorization") == f"Bearer {TOKEN}"
+        if request.path.startswith("/files-pri/"):
+            return self._download(request.path.split("/")[2], authorized)
+        method = request.path.removeprefix("/api/")
+        arguments = request.query | dict(parse_qsl(request.body.decode()))
+        self.calls.append((method, arguments))
+        try:
+            if not authorized:
+                raise SlackError("invalid_auth")
+            if error := self.errors.get(method) or self.errors.get((method, arguments.get("ts"))):
+                raise SlackError(error)
+            if method in SCOPES:
+                self._need(SCOPES[method])
+            with self.lock:
+                body = {"ok": True} | getattr(self, "_" + method.replace(".", "_"))(arguments)
+        except SlackError as error:
+            body = {"ok": False} | dict(zip(("error", "needed"), error.args, strict=False))
+        return Response(body, headers={"X-OAuth-Scopes": ",".join(sorted(self.scopes))})
+
+    def _need(self, scope):
+        if scope not in self.scopes:
+            raise SlackError("missing_scope", scope)
+
+    def _download(self, file_id, authorized):
+        if not authorized or "files:read" not in self.scopes:
+            return Response(LOGIN_PAGE, headers={"Content-Type": "text/html; charset=utf-8"})
+        content = self.content[file_id]
+        if isinstance(content, Response):
+            return content
+        return Response(content, headers={"Content-Type": self.files[file_id]["mimetype"]})
+
+    def _page(self, key, items, arguments, name=lambda item: item):
+        """`items` are in order; a cursor names the first item of its page."""
+        flag, _, first = arguments.get("cursor", "").partition(":")
+        start = [name(item) for item in items].index(first) if first else 0
+        size = min(int(arguments.get("limit", 100)), self.page_cap)
+        if self.empty_pages and flag == "next":
+            size = 0
+        more = start + size < len(items)
+        cursor = f"{'next' if size else 'again'}:{name(items[start + size])}" if more else ""
+        page = items[start : start + size]
+        return {key: page, "has_more": more, "response_metadata": {"next_cursor": cursor}}
+
+    def _visible_channels(self):
+        return [each for each in self.channels.values() if each.member or not each.private]
+
+    def _channel(self, arguments, *, reading=True):
+        channel = next((c for c in self._visible_channels() if c.id == arguments["channel"]), None)
+        if channel is None:
+            raise SlackError("channel_not_found")
+        if reading and self.is_bot and not channel.member:
+            raise SlackError("not_in_channel")
+        return channel
+
+    def _auth_test(self, _):
+        who = {"user": "backscroll", "user_id": "UBOT", "bot_id": "B1"}
+        who = who if self.is_bot else {"user": "mina", "user_id": "UMINA"}
+        return {"url": "https://acme.slack.example/", "team": "Acme"} | who
+
+    def _conversations_list(self, arguments):
+        if private := "private_channel" in arguments.get("types", ""):
+            self._need("groups:read")
+        channels = [c.info() for c in self._visible_channels() if private or not c.private]
+        return self._page("channels", channels, arguments, lambda channel: channel["id"])
+
+    def _conversations_info(self, arguments):
+        return {"channel": self._channel(arguments, reading=False).info()}
+
+    def _conversations_history(self, arguments):
+        channel, slack = self._channel(arguments), int(arguments.get("inclusive") == "1")
+        after = to_us(arguments.get("oldest", "0")) - slack
+        before = to_us(arguments.get("latest", "99999999999")) + slack
+        in_range = [
+            ts
+            for ts, message in channel.messages.items()
+            if after < to_us(ts) < before
+            and ("thread_ts" not in message or message.get("subtype") == "thread_broadcast")
+        ]
+        visible = [ts for ts in in_range if to_us(ts) >= self.hidden_before_us]
+        page = self._page("messages", sorted(visible, key=to_us, reverse=True), arguments)
+        page["messages"] = [self.shown(channel, ts) for ts in page["messages"]]
+        if len(visible) < len(in_range) and not page["has_more"]:
+            page["is_limited"] = True
+        return page
+
+    def _conversations_replies(self, arguments):
+        channel, root = self._channel(arguments), arguments["ts"]
+        if root not in channel.messages or to_us(root) < self.hidden_before_us:
+            raise SlackError("thread_not_found")
+        page = self._page("messages", sorted(channel.threads.get(root, ()), key=to_us), arguments)
+        page["messages"] = [self.shown(channel, ts) for ts in (root, *page["messages"])]
+        return page
+
+    def _users_list(self, arguments):
+        return self._page("members", list(self.users.values()), arguments, lambda user: user["id"])
+
+    def _users_info(self, arguments):
+        if user := (self.users | self.strangers).get(arguments["user"]):
+            return {"user": user}
+        raise SlackError("user_not_found")
+
+    def _files_info(self, arguments):
+        if file := self.files.get(arguments["file"]):
+            return {"file": file}
+        raise SlackError("file_not_found")
+
+
+class SlackWorld:
+    """One channel for the connector contract suite. Edits to replies may need a full sync."""
+
+    threaded = True
+
+    def __init__(self, tmp_path):
+        self.server = SlackServer()
+        self.channel = self.server.add_channel("dev")
+        self.source = "slack:dev"
+        self.connection = self.server.connection(timeout_seconds=1)
+        self.env = {"SLACK_TOKEN": TOKEN}
+
+    def add(self, text):
+        return self.server.post("dev", text)
+
+    def reply(self, root, text):
+        root = self.channel.messages[root].get("thread_ts", root)
+        return self.server.reply("dev", root, text)
+
+    def edit(self, item, text):
+        self.server.edit("dev", item, text)
+
+    def delete(self, item):
+        self.server.delete("dev", item)
+
+    def shuffle(self, rng):
+        server, messages = self.server, self.channel.messages
+        roots = sorted(ts for ts in self.truth() if "thread_ts" not in messages[ts])
+        match rng.randrange(6):
+            case 0 if roots:
+                server.reply("dev", rng.choice(roots), "also sent to the channel", broadcast=True)
+            case 1 if roots:
+                server.purge_thread("dev", rng.choice(roots))
+            case 2:
+                server.post("dev", "<@UMINA> has joined the channel", subtype="channel_join")
+            case 3:
+                server.page_cap, server.empty_pages = rng.choice((3, 7, 999)), rng.random() < 0.5
+            case _:
+                time_us = to_us(server.tick())
+                for offset in range(3):  # within one millisecond, or across its end
+                    server.post("dev", f"burst {offset}", at=to_ts(time_us + offset * 200))
+
+    def truth(self):
+        return self.server.truth("dev")
+
+    def set_readable(self, readable):
+        self.channel.member = readable
+
+    def inject(self, faults):
+        self.server.inject(faults)
+
+    def close(self):
+        self.server.close()
