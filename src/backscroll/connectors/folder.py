@@ -116,7 +116,8 @@ class _Walk:
         try:
             with _opened(self._root, folder.names, os.O_DIRECTORY) as descriptor:
                 device = os.fstat(descriptor).st_dev
-                names = sorted(name for name in os.listdir(descriptor) if not _is_litter(name))
+                found = os.listdir(descriptor)  # noqa: PTH208 (a descriptor is no path)
+                names = sorted(name for name in found if not _is_litter(name))
                 for entry in _entries(folder, names):
                     records += self._examine(entry, descriptor, device)
         except OSError as error:

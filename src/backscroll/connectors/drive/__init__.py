@@ -1,0 +1,1 @@
+"""Google Drive: a folder or shared drive, walked once and then followed by its changes."""

@@ -1,0 +1,55 @@
+"""`drive:` sources."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from backscroll.config import DriveConnection
+from backscroll.connectors.drive.api import FOLDER, Api
+from backscroll.connectors.drive.credentials import load_credentials
+from backscroll.connectors.drive.reading import Reading, open_root
+from backscroll.connectors.drive.transport import Transport
+from backscroll.connectors.protocol import Inventory
+from backscroll.errors import UsageError
+from backscroll.records import Record, Source
+
+_BARE_ID = re.compile(r"([\w-]+)/?(?:[?#].*)?", re.ASCII)
+_ID_IN_URL = re.compile(r"(?:/folders/|/d/|[?&]id=)([\w-]+)", re.ASCII)
+
+
+class DriveConnector:
+    def __init__(self, connection: DriveConnection, credentials_path: Path) -> None:
+        credentials = load_credentials(credentials_path, connection.subject)
+        self._api = Api(Transport(connection, credentials), connection.url)
+        self._follow = connection.follow_shortcuts
+
+    def resolve(self, path: str) -> list[Source]:
+        if not (match := _BARE_ID.fullmatch(path) or _ID_IN_URL.search(path)):
+            raise UsageError(
+                f"`{path}` is not a Drive folder's id or address; open the folder in a browser "
+                "and paste its address."
+            )
+        root = open_root(self._api, match[1])
+        if root.mime_type != FOLDER:
+            raise UsageError(f"{root.id} is a file or a shortcut; name a Drive folder instead.")
+        # As a file, the top of every shared drive is called "Drive".
+        title = self._api.drive_name(root.id) if root.id == root.drive_id else root.name
+        return [_source(root.id, title)]
+
+    def read(self, source: Source, inventory: Inventory, *, full: bool) -> Iterator[Record]:
+        return Reading(self._api, source.id, inventory, follow=self._follow).records(full=full)
+
+    def available(self) -> list[Source]:
+        titles = self._api.shared_drives()
+        titles |= {folder.id: folder.name for folder in self._api.shared_folders()}
+        return [_source(folder_id, title) for folder_id, title in titles.items()]
+
+    def check(self) -> str:
+        return self._api.account()
+
+    def close(self) -> None:
+        self._api.transport.close()
+
+
+def _source(folder_id: str, title: str) -> Source:
+    return Source("drive", folder_id, folder_id, title)

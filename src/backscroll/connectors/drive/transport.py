@@ -1,0 +1,179 @@
+"""HTTP under Google's client: the token, time-outs, retries, streaming and errors.
+
+`requests` takes httplib2's place, since httplib2 holds a whole export in memory.
+"""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+import httplib2
+import requests
+from google.auth.credentials import Credentials
+from google.auth.exceptions import GoogleAuthError, TransportError
+from google.auth.transport.requests import Request
+
+from backscroll.config import DriveConnection
+from backscroll.connectors.retrying import Transient, retrying
+from backscroll.errors import BackscrollError
+
+T = TypeVar("T")
+
+# Named one by one, because others under google.com serve what their users write.
+_GOOGLE_HOSTS = ("www.googleapis.com", "docs.google.com", "drive.google.com")
+_RATE_LIMITS = ("rateLimitExceeded", "userRateLimitExceeded")
+_REMEDIES = {
+    "accessNotConfigured": "enable the Drive API in the credentials' Cloud project",
+    "domainPolicy": "ask the Workspace administrator to allow Drive apps",
+    "insufficientPermissions": "grant the credentials the drive.readonly scope",
+    "dailyLimitExceeded": "sync again tomorrow",
+    "downloadQuotaExceeded": "sync again tomorrow",
+}
+
+
+class Refused(BackscrollError):
+    """Drive said no, and would say so again. `reason` is empty if the answer was not Drive's."""
+
+    def __init__(self, status: int, reason: str) -> None:
+        remedy = _REMEDIES.get(reason, "check the connection with `backscroll doctor`")
+        super().__init__(f"Drive answered {f'{status} {reason}'.strip()}; {remedy}.")
+        self.status = status
+        self.reason = reason
+
+    @property
+    def gone(self) -> bool:
+        """Deleted or unshared. A proxy's bare 404 says neither."""
+        return self.reason in ("notFound", "insufficientFilePermissions")
+
+
+def may_receive_token(url: str, configured_url: str | None) -> bool:
+    origin = urlsplit(url)[:2]
+    if configured_url and origin == urlsplit(configured_url)[:2]:
+        return True
+    return origin in [("https", host) for host in _GOOGLE_HOSTS]
+
+
+class Transport:
+    def __init__(self, connection: DriveConnection, credentials: Credentials) -> None:
+        self._connection = connection
+        self._credentials = credentials
+        self._session = requests.Session()
+        self._token_transport = Request(self._session)
+
+    def request(self, uri: str, method: str = "GET", **options: Any) -> tuple[Any, bytes]:
+        """httplib2's interface, through which Google's client sends its calls."""
+        content = self.fetch(uri, _json_body, method, options.get("body"), options.get("headers"))
+        return httplib2.Response({"status": 200}), content
+
+    def fetch(
+        self,
+        url: str,
+        consume: Callable[[requests.Response], T],
+        method: str = "GET",
+        body: str | None = None,
+        headers: dict[str, str] | None = None,
+    ) -> T:
+        """Pass a sound response to `consume`, which is called anew if the body breaks off."""
+        if not may_receive_token(url, self._connection.url):
+            raise BackscrollError("Drive gave a link to a host that is not Google's; check `url`.")
+
+        def send() -> requests.Response:
+            # A redirect to another host is followed without the token.
+            return self._session.request(
+                method,
+                url,
+                data=body,
+                headers=headers,
+                auth=self._authorize,
+                stream=True,
+                timeout=self._connection.timeout_seconds,
+            )
+
+        def attempt() -> T:
+            with _network_errors():
+                response = send()
+                if response.status_code == 401:  # a token can be revoked before it expires
+                    response.close()
+                    self._credentials.token = None
+                    response = send()
+                with response:
+                    _raise_if_busy(response.status_code, response.headers)
+                    if response.status_code != 200:
+                        raise _refusal(response)
+                    return consume(response)
+
+        return retrying(attempt, retries=self._connection.retries)
+
+    def close(self) -> None:
+        self._session.close()
+
+    def _authorize(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+        # Not `before_request`, which also calls Google's IAM service from a thread of its own.
+        if not self._credentials.valid:
+            try:
+                self._credentials.refresh(self._ask_for_token)  # type: ignore[no-untyped-call]
+            except TransportError:
+                raise Transient(
+                    "Google's sign-in service did not answer; check the network and sync again."
+                ) from None
+            except (GoogleAuthError, TypeError, ValueError) as error:
+                code = re.match(r"[a-z]+_[a-z_]+(?=:)", str(error.args[0]) if error.args else "")
+                raise BackscrollError(
+                    f"Google refused the credentials ({code[0] if code else 'no token'}); check "
+                    "the key or OAuth token, any `subject`'s delegation and this machine's clock."
+                ) from None
+        request.headers["Authorization"] = f"Bearer {self._credentials.token}"
+        return request
+
+    def _ask_for_token(self, **options: Any) -> Any:
+        options["timeout"] = self._connection.timeout_seconds
+        response = self._token_transport(**options)
+        _raise_if_busy(response.status, response.headers)  # before the library's own retries
+        return response
+
+
+@contextmanager
+def _network_errors() -> Iterator[None]:
+    try:
+        yield
+    except requests.RequestException as error:  # its text may hold a signed link
+        raise Transient(
+            f"Drive did not answer in full ({type(error).__name__}); check the network and sync "
+            "again."
+        ) from None
+
+
+def _raise_if_busy(status: int, headers: Any) -> None:
+    if status in (408, 429) or status >= 500:
+        raise _busy(str(status), headers)
+
+
+def _busy(answer: str, headers: Any) -> Transient:
+    wait = headers.get("Retry-After", "")
+    return Transient(
+        f"Google answered {answer}; sync again later.",
+        wait_seconds=int(wait) if wait.isdecimal() else None,
+    )
+
+
+def _refusal(response: requests.Response) -> BackscrollError:
+    try:
+        reason = re.sub(r"\W", "", json.loads(response.content)["error"]["errors"][0]["reason"])
+    except (ValueError, LookupError, TypeError):
+        reason = ""
+    if reason in _RATE_LIMITS:
+        return _busy(f"{response.status_code} {reason}", response.headers)
+    return Refused(response.status_code, reason)
+
+
+def _json_body(response: requests.Response) -> bytes:
+    """Google's client would hand a proxy's HTML page on as a result."""
+    try:
+        if isinstance(json.loads(response.content), dict):
+            return response.content
+    except ValueError:
+        pass
+    raise Transient("The answer was not Drive's; check `url` and any proxy.")
