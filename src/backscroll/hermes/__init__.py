@@ -1,0 +1,1 @@
+"""Hermes Agent: the plugin and skill, their installer, and what each profile can reach."""

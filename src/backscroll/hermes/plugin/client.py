@@ -1,0 +1,109 @@
+"""Requests to the Backscroll service.
+
+`http.client` follows no redirect and uses no proxy, so the token goes to one address only.
+"""
+
+import json
+import threading
+import time
+from concurrent.futures import Future, wait
+from dataclasses import dataclass, field
+from http.client import HTTPConnection, HTTPException, HTTPSConnection
+from pathlib import Path
+from typing import Any, Self
+from urllib.parse import quote, urlsplit
+
+from .files import TOKEN_VARIABLE, is_own, read_env, read_state
+
+HEALTH_INTERVAL_SECONDS = 1.5
+HEALTH_TIMEOUT_SECONDS = 3.0
+MAX_RESPONSE_BYTES = 4_000_000
+
+
+class Unavailable(Exception):
+    """No usable answer. The message is a clause for the model, without address or token."""
+
+
+@dataclass(frozen=True)
+class Client:
+    url: str
+    token: str = field(repr=False)
+
+    @classmethod
+    def of(cls, home: Path) -> Self:
+        try:
+            state, token = read_state(home), read_env(home).get(TOKEN_VARIABLE)
+        except OSError:
+            raise Unavailable("this profile's files are unreadable; check their owner") from None
+        if not (token and is_own(state, home) and state.get("url")):
+            raise Unavailable("this profile is not connected; run `backscroll hermes install`")
+        return cls(state["url"], token)
+
+    def list_tools(self, timeout_seconds: float) -> list[dict[str, Any]]:
+        listing = self._request("GET", "/v1/tools", None, {}, timeout_seconds)
+        if not isinstance(tools := listing.get("tools"), list):
+            raise Unavailable("the service listed no tools")
+        return tools
+
+    def call(
+        self, tool: str, arguments: object, *, asker: str, channel: str, timeout_seconds: float
+    ) -> dict[str, Any]:
+        """The tool's result, or the service's `error` object."""
+        origin = {"Backscroll-Asker": asker, "Backscroll-Channel": channel}
+        headers = {name: quote(value, safe="") for name, value in origin.items() if value}
+        path = f"/v1/tools/{quote(tool, safe='')}"
+        return self._request("POST", path, json.dumps(arguments).encode(), headers, timeout_seconds)
+
+    def _request(
+        self, method: str, path: str, body: bytes | None, headers: dict[str, str], seconds: float
+    ) -> dict[str, Any]:
+        headers = headers | {
+            "Authorization": f"Bearer {self.token}",
+            "Content-Type": "application/json",
+        }
+        deadline = time.monotonic() + seconds
+        pending = self._start(method, path, body, headers, seconds)
+        # A slow tool is worth waiting for only while the service itself still answers.
+        while not wait([pending], min(HEALTH_INTERVAL_SECONDS, seconds)).done:
+            left = min(HEALTH_TIMEOUT_SECONDS, deadline - time.monotonic())
+            if left <= 0 or not self._responds(pending, left):
+                raise Unavailable("the service did not answer in time")
+        status, data = pending.result()
+        if status == 401:
+            raise Unavailable("the token was refused; run `backscroll hermes install` again")
+        try:
+            answer = json.loads(data)
+        except ValueError:
+            answer = None
+        if isinstance(answer, dict) and (status == 200 or isinstance(answer.get("error"), dict)):
+            return answer
+        raise Unavailable(f"its address gave HTTP {status} and no result")
+
+    def _responds(self, pending: Future[tuple[int, bytes]], seconds: float) -> bool:
+        probe = self._start("GET", "/healthz", None, {}, seconds)
+        wait([pending, probe], seconds, "FIRST_COMPLETED")
+        return pending.done() or (probe.done() and probe.exception() is None)
+
+    def _start(
+        self, method: str, path: str, body: bytes | None, headers: dict[str, str], seconds: float
+    ) -> Future[tuple[int, bytes]]:
+        """In a thread, since a socket's time-out covers neither DNS nor a trickling answer."""
+        future: Future[tuple[int, bytes]] = Future()
+
+        def exchange() -> None:
+            address = urlsplit(self.url)
+            kind = HTTPSConnection if address.scheme == "https" else HTTPConnection
+            connection = kind(address.netloc, timeout=seconds)
+            try:
+                connection.request(method, address.path.rstrip("/") + path, body, headers)
+                with connection.getresponse() as response:
+                    future.set_result((response.status, response.read(MAX_RESPONSE_BYTES)))
+            except TimeoutError:
+                future.set_exception(Unavailable("the service did not answer in time"))
+            except (OSError, HTTPException, ValueError):
+                future.set_exception(Unavailable("the service cannot be reached"))
+            finally:
+                connection.close()
+
+        threading.Thread(target=exchange, daemon=True).start()
+        return future

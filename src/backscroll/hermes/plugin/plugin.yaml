@@ -1,0 +1,6 @@
+name: backscroll
+version: "1"
+description: Search the department's chat history and documents, and call its ERP tools
+provides_tools:
+  - rag_search
+  - rag_read
