@@ -87,9 +87,7 @@ class Endpoint:
             return BackscrollError(
                 f"{self.name} says that the quota is used up; add credit to the account."
             )
-        if status == 404 or (status in (400, 403) and _BAD_MODEL.search(said)):
-            if status == 400:
-                return Refused("HTTP 400, unknown model")
+        if status == 404 or (status == 403 and _BAD_MODEL.search(said)):
             return BackscrollError(
                 f"{self.name} does not offer the model `{model}`; check the model's name in"
                 " [embedding], and `base_url`, which usually ends in /v1."
@@ -97,8 +95,11 @@ class Endpoint:
         if status in (401, 403):
             variable = self._settings.api_key_env or "a variable named by `api_key_env`"
             return BackscrollError(f"{self.name} refused the key; put a valid one in {variable}.")
+        # A 400 may quote our text, so its words only lend a reason to what a probe confirms.
         if status == 400 and _BAD_KEY.search(said):
             return Refused("HTTP 400, invalid key")
+        if status == 400 and _BAD_MODEL.search(said):
+            return Refused("HTTP 400, unknown model")
         if status in (400, 413, 422, 424) or (status == 500 and _TOO_LONG.search(said)):
             return Refused(f"HTTP {status}")
         wait_seconds = _retry_after_seconds(error)
@@ -121,14 +122,14 @@ class Endpoint:
             answer = from_json(content)
             if len(answer["data"]) != len(texts):
                 raise Refused("the wrong number of vectors")
-            vectors = np.array(_in_order(answer["data"]), dtype=np.float64)
-            _, dimensions = vectors.shape
+            rows = np.array(_in_order(answer["data"]), dtype=np.float64)
+            _, dimensions = rows.shape
         except (ValueError, TypeError, KeyError, AttributeError, OverflowError):
             raise Transient(
                 f"{self.name} did not answer with embeddings; check that `base_url` in [embedding]"
                 " names an OpenAI-compatible API."
             ) from None
-        vectors = unit_length(vectors)
+        vectors = unit_length(rows)
         self._dimensions = self._dimensions or dimensions
         if dimensions != self._dimensions:
             raise BackscrollError(

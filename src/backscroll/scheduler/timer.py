@@ -27,7 +27,7 @@ class Scheduler:
         self._clock: Any = None
 
     def start(self, schedule: Schedule, last_run: datetime | None) -> None:
-        """Run at once if there was no `last_run`, or a scheduled time has passed since. Call once."""
+        """Call once. Runs now if there was no `last_run`, or a scheduled time has passed since."""
         from apscheduler.executors.debug import DebugExecutor
         from apscheduler.schedulers.background import BackgroundScheduler
 

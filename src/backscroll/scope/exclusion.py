@@ -45,20 +45,17 @@ def _any_of(patterns: Sequence[str]) -> re.Pattern[str]:
 
 def _expression(pattern: str) -> str:
     """Matches the start of `/a/b/c/`, up to one of its slashes."""
+    parts = _parts(pattern)
     anchored = pattern.strip().replace("\\", "/").startswith(("/", "./"))
-    runs: list[list[str]] = [[]] if anchored else [[], []]
-    for part in _parts(pattern):
-        if part == "**":
-            runs.append([])
-        else:
-            runs[-1].append(_name_expression(part))
-    if not runs[-1]:
-        runs[-1].append("[^/]+/")  # a final `**` stands for what is inside
-    first, *rest = map("".join, runs)
+    if len(parts) == 1 and not anchored:
+        return ".*?/" + _wildcards(f"{parts[0]}/", star="[^/]*?")
+    # In a path `*` crosses folders, so that `hr/*.pdf` does not let `hr/2024/a.pdf` through.
+    # `/**/` may be a single slash, so it becomes a slash, `*`, and a look back for a slash.
+    path = re.sub(r"/(?:\*\*/)+(?=.)", "/*\0", f"/{'/'.join(parts)}/")
+    return _wildcards(path if anchored else f"*{path}", star=".*?").replace("\0", "(?<=/)")
+
+
+def _wildcards(pattern: str, *, star: str) -> str:
+    first, *rest = (re.escape(piece).replace(r"\?", "[^/]") for piece in pattern.split("*"))
     # The earliest match is always as good as any, so atomic groups spare all backtracking.
-    return "/" + first + "".join(f"(?>(?:[^/]*+/)*?{run})" for run in rest)
-
-
-def _name_expression(name: str) -> str:
-    first, *rest = (re.escape(piece).replace(r"\?", "[^/]") for piece in f"{name}/".split("*"))
-    return first + "".join(f"(?>[^/]*?{piece})" for piece in rest)
+    return first + "".join(f"(?>{star}{piece})" for piece in rest)

@@ -35,26 +35,30 @@ class Redactor:
 
     def redact_table(self, header: str, rows: str) -> str:
         """`rows`, one a line with cells joined by ` | `, also without their secret columns."""
-        return self.redact(_hide(rows, _secret_cells(header, rows, 0, len(rows), " | ")))
+        columns = {n for line in header.split("\n") for n in _secret_columns(line.split(" | "))}
+        spans = [
+            span
+            for row in (_LINE.finditer(rows) if columns else ())
+            for span in _cells(row, " | ", columns)
+        ]
+        return self.redact(_hide(rows, spans))
 
     def _find(self, text: str) -> list[Span]:
         spans: list[Span] = []
-        data = text.encode(errors="replace")
-        shape = data.translate(_SHAPES)
-        if _LONG_WORD in shape.replace(b"0", b"a"):
+        plain = text.encode("ascii", "replace")
+        if _LONG_WORD in plain.translate(_WORD_CHARACTERS):
             spans += (match.span(match.lastindex or 0) for match in _TOKEN.finditer(text))
-        if shape.count(b"0") >= 13:
+        if len(plain.translate(None, _NOT_DIGITS)) >= 13:
             spans += _personal_numbers(text)
         if "@" in text and "://" in text:
             spans += (match.span(1) for match in _URL_PASSWORD.finditer(text))
         if "PRIVATE KEY" in text or "Private-Lines" in text:
             spans += _private_keys(text)
-        if _HINT.search(data.lower()):
+        if _has_label(text, plain):
             spans += _labelled_values(text)
             spans += (match.span(match.lastindex or 0) for match in _IN_COMMAND.finditer(text))
-        if "|" in text:
-            for table in _MARKDOWN_TABLE.finditer(text):
-                spans += _secret_cells(table[1], text, *table.span(2), "|")
+        if "\n" in text:
+            spans += _pasted_tables(text)
         for pattern in self._patterns:
             spans += (match.span() for match in pattern.finditer(text) if match[0].strip())
         return spans
@@ -74,13 +78,8 @@ def _hide(text: str, spans: Iterable[Span]) -> str:
 
 # Keys and tokens of well-known shapes. Where there is a group, only that is hidden.
 
-_SHAPES = bytes(
-    ord("0" if chr(byte).isdigit() else "a" if re.match(r"[\w-]", chr(byte)) else " ")
-    if byte < 128
-    else ord(" ")
-    for byte in range(256)
-)
-_LONG_WORD = b"a" * 12  # every shape below holds one
+_WORD_CHARACTERS = re.sub(rb"[\w.%+/=~-]", b"a", bytes(range(256)))
+_LONG_WORD = b"a" * 16  # every shape holds so long a run of those characters
 _TOKEN = re.compile(
     r"""(?<![A-Za-z0-9])(?:
       (?<![\w-])sk-(?=[\w-]{0,80}[A-Z0-9])(?=[\w-]{0,80}[A-Za-z0-9]{16})[\w-]{20,}+  # OpenAI
@@ -143,6 +142,7 @@ def _private_keys(text: str) -> Iterator[Span]:
 
 # Resident registration and card numbers. `\b` would not do: a Korean particle may follow.
 
+_NOT_DIGITS = bytes(range(256)).translate(None, b"0123456789")
 _NUMBER = re.compile(
     r"""(?=\d)(?<![A-Za-z0-9])(?<!\d[.-])(?=(?:
       (?P<resident>\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])(?:\ ?[-‐‑–—−－]\ ?|\ )?[1-8]\d{6})
@@ -181,9 +181,10 @@ def _is_resident_number(written: str, before: str) -> bool:
     year = int(written[:2])
     could_be_alive = year >= 20 if digits[6] in (1, 2, 5, 6) else year <= 40
     total = sum(digit * weight for digit, weight in zip(digits[:12], cycle(range(2, 10))))
-    checks = (11 - total) % 11 or 11, ((11 - total) % 11 or 11) + (2 if digits[6] > 4 else 0)
+    check = (11 - total % 11) % 10
+    checks = (check, (check + 2) % 10) if digits[6] > 4 else (check,)  # foreigners' add two
     is_timestamp = written.isdigit() and digits[0] == 1
-    return could_be_alive and not is_timestamp and any(digits[12] == c % 10 for c in checks)
+    return could_be_alive and not is_timestamp and digits[12] in checks
 
 
 def _is_card_number(written: str, before: str) -> bool:
@@ -201,42 +202,45 @@ def _is_card_number(written: str, before: str) -> bool:
 
 # Values that only a label shows to be secret
 
-_HINT = re.compile(
-    "pass|pw|p/w|secret|token|key|authorization|mysql|curl|identified|비밀|비번|암호|패스|토큰|시크릿"
-    "|인증키|api ?키".encode()
-)
+_HINTS = ("pass", "pw", "p/w", "secret", "token", "key", "authoriz", "mysql", "curl ", "fied ")
+_KOREAN_HINT = re.compile("비밀|비번|암호|패스|토큰|시크릿|키(?<=[증Ii ]키)")
 _PASSWORD_WORD = (
-    r"pass(?:word|wd|phrase|code)|(?<![a-z])(?:pwd|p/?w)|(?<=[a-z][_.])pass|(?-i:(?<=[a-z])Pwd?)"
-    r"|비밀 ?번호|비번|패스워드|암호"
+    r"(?<!\bno)pass(?:word|wd|phrase|code)|(?<![a-z])(?:pwd|p/?w)|(?<=[a-z]_)pass"
+    r"|(?-i:(?<=[a-z])Pwd?)|비밀 ?번호|비번|패스워드|암호"
 )
 _KEY_WORD = (
     r"secret|token|(?<![a-z])pass|(?:api|access|secret|private|account|auth|app|service|license"
     r"|encryption|signing|master)[ _-]?key|토큰|시크릿(?: ?키)?|(?:api|인증|비밀) ?키"
 )
 _LABEL = re.compile(
-    rf"""(?:(?P<password>{_PASSWORD_WORD.replace(" ", "[ ]")})|{_KEY_WORD.replace(" ?", "[ ]?")})
-    (?:[_ ]?(?:confirm(?:ation)?|확인)|_?\d(?=[:=]))?(?:\ ?\([^()\n]{{1,20}}\))?[*_`"'\\\])]{{0,4}}+
-    (?: [ \t]{{0,40}}+(?P<sign>=>|:=|=(?!=)|:(?!:)|：)(?:[*_]{{1,3}}(?=\s))?
-        [ \t\xa0]{{0,40}}+(?P<below>\n(?:```\n)?[ \t]{{0,8}})?
-      | (?:[은는]|(?P<changed>[을를])|\ (?:is|was|to|->|→|-|\|))[ \t]{{0,4}}+ | [ \t]{{1,4}}+ )""",
-    re.VERBOSE | re.IGNORECASE,
+    rf"(?=[pstaklem비패암토시인])(?:(?P<password>{_PASSWORD_WORD})|{_KEY_WORD})"
+    r"(?:[_ ]?(?:confirm(?:ation)?|확인)|_?\d(?=[:=]))?"
+    r"(?: ?\([^()\n]{1,20}\)| for [\w.@-]{1,30}(?: [\w.-]{1,30})?(?=:| is ))?"
+    r"""[*_`"'\\\])]{0,4}+"""
+    r"(?:[ \t\xa0]{0,40}+(?P<sign>=>|:=|=(?!=)|:(?!:)|：)(?:[*_]{1,3}(?=\s))?"
+    r"[ \t\xa0]{0,40}+(?P<below>\n(?:```\n)?[ \t]{0,8})?"
+    r"|(?:(?P<topic>[은는])|(?P<changed>[을를])| (?:is|was|to|->|→|-|(?P<cell>\|))(?= ))[ \t]{0,4}+"
+    r"|(?P<bare>[ \t]{1,4}+))",
+    re.IGNORECASE,
 )
 _QUOTED = re.compile(
     r"""\\"([^"\n]{1,256}?)\\"|"((?:[^"\\\n]|\\.){0,256}+)"|'([^'\n]{0,256}+)'"""
     r"|`{1,3}+([^`\n]{1,256}+)`|[“‘]([^”’\n]{1,256}+)[”’]|\*\*([^\s*]{1,256}+)\*\*"
 )
 _WORD = re.compile(r"\S++")
+_VALUE_CHARS = 256  # how much of a value is looked at
 _NEXT_FIELD = re.compile(r"[&;,](?=[A-Za-z_ ]{2,20}=)")
 _PARTICLE = re.compile(
-    r"(?<=[!-~])(?:입니|이에|이예|예요|에요|이고|이며|이다|이야|이요|이었|였|인데|이니|이라|라고|으로"
-    r"|[로임요야고을를은는이가](?![가-힣]))[가-힣]{0,8}[.,!?~^]{0,4}$"
+    r"(?<=[!-~])(?:[입이예에였인라으로임요야고을를은는가][가-힣]{0,8}[.,!?~^]{0,4}$|\([가-힣].*)"
 )
+_AFTER_KOREAN_WORDS = re.compile(r"(?:\(?[가-힣]{1,10}[),]? ){1,3}(?=[!-~]{6})")
 _LINE_END = re.compile(r"[ \t]{0,40}+(?:$|\|)", re.MULTILINE)
-_MORE_WORDS = re.compile(r"(?: [a-z0-9]{1,20}){1,8}(?= ?$| \|)", re.MULTILINE | re.IGNORECASE)
-_SECOND_OF_PAIR = re.compile(r" {0,2}[/,] {0,2}([!-~]++)")
+_MORE_WORDS = re.compile(r"(?: [a-z]{1,20}){1,8}(?= ?$| \|)", re.MULTILINE | re.IGNORECASE)
+_SECOND_OF_PAIR = re.compile(r"[^\s/]{1,64}+ {0,2}/ {0,2}([!-~]{1,256}+)")
 _PLACEHOLDER = re.compile(
-    r"\[redacted\].*|[\W_]*|x{3,}|<[^<>]*>?|\$\{.*|\{\{.*|\$\(.*|(?-i:\$[A-Z_]+)|%\(?\w+[%)]s?|%s"
-    r"|\{\w*\}|(?:os\.|process\.env|self\.|request\.|settings\.|config\.|getenv).*|https?://.*"
+    r"\[redacted\].*|[\W_]{0,3}|([\W_x])\1+|<[^<>\d]*>?|\$\{.*|\{\{.*|\$\(.*|(?-i:\$[A-Z_]+)"
+    r"|%\(?\w+[%)]s?|%s"
+    r"|\{[a-z_]*\}|(?:os\.|process\.env|self\.|request\.|settings\.|config\.|getenv).*|https?://.*"
     r"|/(?:home|users|root|usr|etc|var|opt|tmp|run)\b.*|null|none|nil|true|false|yes|no|n/a|str"
     r"|string|required|optional",
     re.IGNORECASE,
@@ -271,28 +275,41 @@ _IN_COMMAND = re.compile(
 )
 
 
+def _has_label(text: str, plain: bytes) -> bool:
+    lower = plain.lower().decode()
+    for hint in _HINTS:
+        if hint in lower:
+            return True
+    return not text.isascii() and bool(_KOREAN_HINT.search(text))
+
+
 def _labelled_values(text: str) -> Iterator[Span]:
     position = 0
     while label := _LABEL.search(text, position):
         position = label.end()
-        if span := _value(text, label):
+        if span := _value_after_korean_words(text, label) or _value(text, label):
             yield span
             position = span[1]
-            is_pair = text[max(label.start() - 2, 0) : label.start()].strip().endswith("/")
-            if is_pair and (second := _SECOND_OF_PAIR.match(text, position)):  # ID/PW: a / b
-                yield second.span(1)
-                position = second.end()
+        is_pair = text[max(label.start() - 2, 0) : label.start()].strip().endswith("/")
+        if is_pair and label["sign"] and (pair := _SECOND_OF_PAIR.match(text, label.end())):
+            yield pair.start(1), pair.start(1) + len(_bare_value(pair[1]))  # ID/PW: admin / x
+
+
+def _value_after_korean_words(text: str, label: re.Match[str]) -> Span | None:
+    """As in `비밀번호는 기존과 같이 abc123!입니다`."""
+    is_named = label["password"] and (label["sign"] or label["topic"]) and not label["below"]
+    if not (is_named and (words := _AFTER_KOREAN_WORDS.match(text, label.end()))):
+        return None
+    start, end = _unquoted_span(text, words.end())
+    value = text[start:end]
+    is_secret = _looks_generated(value, shortest=6) and not re.fullmatch("[0-9a-f]{7,}", value)
+    return (start, end) if is_secret or value == MARKER else None
 
 
 def _value(text: str, label: re.Match[str]) -> Span | None:
     """What follows a label, unless it is talk or a placeholder."""
     quoted = _QUOTED.match(text, label.end())
-    if quoted:
-        start, end = quoted.span(quoted.lastindex or 0)
-    elif word := _WORD.match(text, label.end(), label.end() + 256):
-        start, end = word.start(), word.start() + len(_bare_value(word[0]))
-    else:
-        return None
+    start, end = quoted.span(quoted.lastindex or 0) if quoted else _unquoted_span(text, label.end())
     value = text[start:end]
     if _PLACEHOLDER.fullmatch(value):
         return None
@@ -300,24 +317,42 @@ def _value(text: str, label: re.Match[str]) -> Span | None:
     if not label["password"]:
         is_secret = _looks_generated(value, shortest=8 if label["sign"] else 20)
         is_secret = is_secret and not value.isdigit()
-    elif label["changed"]:  # 비밀번호를 abc123으로 바꿨습니다
-        is_secret = _looks_generated(value) and "로" in text[end : end + 3]
-    elif label["below"]:
-        is_secret = _looks_generated(value) and ends_line and not re.search("[:=]", value)
-    elif not label["sign"]:
-        is_secret = _looks_generated(value)
+    elif not label["sign"] or label["below"]:
+        is_secret = _looks_generated(value) and _reads_as_value(text, label, end, ends_line)
+        is_secret = is_secret or bool(
+            quoted and not label["bare"] and value.isascii() and value.isalpha()
+        )
     elif quoted:
         is_secret = True
     elif not value.isascii():
-        is_secret = not _KOREAN_TALK.search(value) and (ends_line or not value.isalpha())
+        is_talk = _KOREAN_TALK.search(value) or (value.isalpha() and not ends_line)
+        is_secret = not is_talk or bool(re.search(r"[!-~]{6}", value))
     else:
-        is_secret = ends_line or not _ENGLISH_TALK.fullmatch(value)
+        is_secret = ends_line or label["sign"] == "=" or not _ENGLISH_TALK.fullmatch(value)
         more = _MORE_WORDS.match(text, end) if value.isalpha() else None
         if more and not any(map(_ENGLISH_TALK.fullmatch, more[0].split())):  # a passphrase
             end = more.end()
-    if is_secret and end - start > 250 and not quoted and (rest := _WORD.match(text, end)):
-        end = rest.end()
+    if is_secret and not quoted and end - start == _VALUE_CHARS:
+        end = rest.end() if (rest := _WORD.match(text, end)) else end
     return (start, end) if is_secret else None
+
+
+def _reads_as_value(text: str, label: re.Match[str], end: int, ends_line: bool) -> bool:
+    """Without `:` or `=` right before it, a word with digits may be a user's name or a count."""
+    if label["changed"]:  # 비밀번호를 abc123으로 바꿨습니다
+        return "로" in text[end : end + 4]
+    if label["below"] or label["cell"]:
+        is_command = "!" in text[max(label.start() - 10, 0) : label.start()]
+        return ends_line and not is_command and not re.search("[:=]", text[label.end() : end])
+    if label["bare"] and label["password"].lower() in ("password", "passwd"):
+        is_option = text[max(label.start() - 1, 0) : label.start()] == "-"
+        return is_option or not re.fullmatch(r"[a-z]+\d+", text[label.end() : end])
+    return True
+
+
+def _unquoted_span(text: str, start: int) -> Span:
+    word = _WORD.match(text, start, start + _VALUE_CHARS)
+    return start, start + (len(_bare_value(word[0])) if word else 0)
 
 
 def _bare_value(word: str) -> str:
@@ -339,28 +374,45 @@ def _looks_generated(value: str, shortest: int = 4) -> bool:
 # Tables
 
 _SECRET_HEADING = re.compile(
-    rf"(?:{_PASSWORD_WORD}|secret|(?:api|access|secret)[ _-]?(?:key|token|키)|시크릿|인증키|\bcv[cv]"
-    r"|주민(?:등록)? ?번호|외국인 ?등록 ?번호|카드 ?번호|card[ _]?(?:number|no))"
+    rf"(?:{_PASSWORD_WORD}|secret|(?:api|access|secret)[ _-]?(?:key|token|키)|시크릿|인증키"
+    r"|\bcv[cv]|주민(?:등록)? ?번호|외국인 ?등록 ?번호|카드 ?번호|card[ _]?(?:number|no))"
     r"s?(?: ?\d| ?확인| ?[(\[].{0,30}[)\]])?[\s*_`.:\"]{0,6}$",
     re.IGNORECASE,
 )
-_MARKDOWN_TABLE = re.compile(
-    r"^(?=[^\n|]*+\|)([^\n]*+)\n(?=[ :|]*+-)[ :|-]++\n((?:[^\n|]*+\|[^\n]*+\n?)++)", re.MULTILINE
+_ACCOUNT_HEADING = re.compile(
+    r"\W{0,4}(?:id|user ?(?:name|id)?|login|account|e-?mail|name|아이디|계정|이메일|사용자"
+    r"|이름|성명)\W{0,4}",
+    re.IGNORECASE,
 )
+_LINE = re.compile(r"^.*", re.MULTILINE)
+_MARKDOWN_RULE = re.compile(r"[ :|]*+-[ :|-]*+$", re.MULTILINE)
 
 
-def _secret_cells(header: str, text: str, start: int, end: int, joint: str) -> Iterator[Span]:
-    """The filled cells of the rows in `text[start:end]` that stand under a secret's name."""
-    columns = {
-        column
-        for line in header.split("\n")
-        for column, heading in enumerate(line.split(joint))
-        if _SECRET_HEADING.search(heading.strip()[-80:])
-    }
-    for row in text[start:end].split("\n") if columns else ():
-        position = start
-        for column, cell in enumerate(row.split(joint)):
-            if column in columns and cell.strip(" -|"):
-                yield position + len(cell) - len(cell.lstrip()), position + len(cell.rstrip())
-            position += len(cell) + len(joint)
-        start += len(row) + 1
+def _pasted_tables(text: str) -> Iterator[Span]:
+    """Secret columns of tables that carry their own header: Markdown, or cells from a sheet."""
+    for joint in (joint for joint in "|\t" if joint in text):
+        columns: set[int] = set()
+        for row in _LINE.finditer(text):
+            cells = row[0].split(joint)
+            if len(cells) == 1:
+                columns = set()
+            elif (
+                _MARKDOWN_RULE.match(text, row.end() + 1)
+                or any(map(_ACCOUNT_HEADING.fullmatch, cells))
+            ) and (named := _secret_columns(cells)):
+                columns = named
+            elif columns:
+                yield from _cells(row, joint, columns)
+
+
+def _secret_columns(headings: list[str]) -> set[int]:
+    return {n for n, cell in enumerate(headings) if _SECRET_HEADING.search(cell.strip()[-80:])}
+
+
+def _cells(row: re.Match[str], joint: str, columns: set[int]) -> Iterator[Span]:
+    """The filled cells of `row` in `columns`."""
+    start = row.start()
+    for column, cell in enumerate(row[0].split(joint)):
+        if column in columns and cell.strip(" -:|"):
+            yield start + len(cell) - len(cell.lstrip()), start + len(cell.rstrip(" |"))
+        start += len(cell) + len(joint)
