@@ -9,7 +9,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -36,8 +36,13 @@ class Extractor:
         self._worker: _Worker | None = None
         self._turn = threading.Lock()
 
-    def extract(self, path: Path, name: str) -> list[Section]:
-        """Raises `Unreadable` if another try would not help, else `BackscrollError`."""
+    def extract(
+        self, path: Path, name: str, excludes: Callable[[str], bool] = lambda name: False
+    ) -> list[Section]:
+        """Raises `Unreadable` if another try would not help, else `BackscrollError`.
+
+        `name` is a hint at the type. `excludes` is asked about each attachment of a mail.
+        """
         files = self._files
         try:
             size_bytes = path.stat().st_size
@@ -46,7 +51,8 @@ class Extractor:
         if size_bytes > files.max_megabytes * limits.MEGABYTE:
             detail = f"it is over {files.max_megabytes} MB; raise files.max_megabytes"
             raise Unreadable("oversized", detail)
-        job = limits.Job(str(path.absolute()), name, files.ocr_languages if files.ocr else None)
+        languages = files.ocr_languages if files.ocr else None
+        job = limits.Job(str(path.absolute()), name, languages, excludes)
         with self._turn:
             try:
                 sections, ending = self._ask(job)
@@ -71,13 +77,15 @@ class Extractor:
         if self._worker and self._worker.process.poll() is not None:
             self.close()
         worker = self._worker = self._worker or _Worker(self._files.memory_megabytes)
-        sections = []
+        sections: list[Section] = []
         try:
-            worker.send(job)
+            worker.send([job.path, job.name, job.ocr_languages])
             for answer in worker.answers(self._files.timeout_seconds):
                 if isinstance(answer, dict):
                     return sections, answer
-                if answer:
+                if isinstance(answer, str):
+                    worker.send(job.excludes(answer))
+                elif answer:
                     text, locator, headings, header, approximate = answer
                     sections.append(Section(text, locator, tuple(headings), header, approximate))
         except TimeoutError:
@@ -144,9 +152,9 @@ class _Worker:
     def stop(self) -> None:
         self._resources.close()
 
-    def send(self, job: limits.Job) -> None:
+    def send(self, value: object) -> None:
         assert self.process.stdin
-        self.process.stdin.write(json.dumps(job).encode() + b"\n")
+        self.process.stdin.write(json.dumps(value).encode() + b"\n")
 
     def answers(self, timeout_seconds: float) -> Iterator[Any]:
         """Each line of JSON until the worker ends. Every line restarts the clock."""

@@ -1,11 +1,12 @@
 """The fixed limits on a file, and the refusals that several formats share."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from backscroll.errors import Unreadable
 
 MEGABYTE = 1024 * 1024
-MAX_UNPACKED_BYTES = 2048 * MEGABYTE
+MAX_UNPACKED_MEGABYTES = 1024
 MAX_PAGES = 5_000
 MAX_TEXT_CHARS = 30_000_000
 MAX_ATTACHMENT_DEPTH = 5
@@ -31,8 +32,13 @@ def damaged() -> Unreadable:
     return Unreadable("damaged", "open it in its own program and save it again")
 
 
-def unsupported(what: str = "this type of file") -> Unreadable:
-    return Unreadable("unsupported", f"{what} cannot be read; save it as PDF, DOCX, XLSX or text")
+def unsupported() -> Unreadable:
+    return Unreadable("unsupported", "save it as PDF, DOCX, XLSX or UTF-8 text")
+
+
+def check_pages(count: int) -> None:
+    if count > MAX_PAGES:
+        raise oversized(f"it has over {MAX_PAGES:,} pages or slides")
 
 
 class Job(NamedTuple):
@@ -41,4 +47,5 @@ class Job(NamedTuple):
     path: str
     name: str  # a hint at the type, and no more
     ocr_languages: str | None  # None while OCR is off
+    excludes: Callable[[str], bool]  # whether an attachment of this name must stay out
     depth: int = 0  # how many mails it is nested in

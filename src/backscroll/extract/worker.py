@@ -1,7 +1,8 @@
 """The process that parses files.
 
-It reads one `Job` a line and answers in lines of JSON: a list for each section, null as a sign
-of life after a page of OCR, and last an object that says how the job ended.
+It reads one job a line and answers in lines of JSON: a list for each section, null as a sign of
+life after a blank page of OCR, a string to ask whether that attachment is excluded, and last an
+object that says how the job ended.
 """
 
 import fcntl
@@ -27,10 +28,19 @@ def main(lifeline: int, memory_megabytes: int) -> None:
     _limit_memory(memory_megabytes)
     with os.fdopen(os.dup(1), "w", encoding="utf-8", errors="replace") as answers:
         os.dup2(2, 1)  # a parser's stray print must not pass for an answer
-        print('"ready"', file=answers, flush=True)
+
+        def send(answer: Any) -> None:
+            print(json.dumps(answer, ensure_ascii=False), file=answers, flush=True)
+
+        def excludes(attachment: str) -> bool:
+            send(attachment)
+            return bool(json.loads(sys.stdin.readline()))
+
+        send("ready")
         for line in sys.stdin:
-            for answer in _answer(limits.Job(*json.loads(line))):
-                print(json.dumps(answer, ensure_ascii=False), file=answers, flush=True)
+            path, name, ocr_languages = json.loads(line)
+            for answer in _answer(limits.Job(path, name, ocr_languages, excludes)):
+                send(answer)
 
 
 def _die_with_parent(lifeline: int) -> None:

@@ -1,0 +1,103 @@
+"""PDF, page by page, with OCR for the pages that are pictures."""
+
+import ctypes
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import pypdfium2
+from pypdfium2 import raw
+
+from backscroll.extract import limits, ocr
+from backscroll.records import Section
+
+OCR_DOTS_PER_INCH = 300
+MAX_OCR_PIXELS = 20_000_000
+# A scanner or a fax may stamp a line of real text on the picture of a page.
+MAX_STAMP_CHARS = 200
+# PDFium puts U+FFFE or U+0002 in place of a hyphen that ends a line.
+_HYPHEN_WRAP = re.compile(r"(?<![^\W_])([^\W_]*)(?:[\ufffe\x02]|[-\xad] ?\n(?=[a-z]))([^\W_]*)")
+_WORD = re.compile(r"[^\W_]+")
+_LIGATURES = str.maketrans({"ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl", "ﬃ": "ffi", "ﬄ": "ffl"})
+
+
+def read(path: Path, ocr_languages: str | None) -> Iterator[Section]:
+    try:
+        document = pypdfium2.PdfDocument(path)
+    except pypdfium2.PdfiumError as error:
+        locked = error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY)
+        raise (limits.encrypted() if locked else limits.damaged()) from None
+    with closing(document):
+        limits.check_pages(len(document))
+        texts = [_page_text(document, index) for index in range(len(document))]
+        words = {word for text in texts for word in _whole_words(text)}
+        for index, text in enumerate(texts):
+            locator = f"page {index + 1}"
+            yield Section(_mend_wraps(text, words), locator)
+            if ocr_languages and (seen := _recognise(document, index, text, ocr_languages)):
+                mended = _mend_wraps(seen.text, words | _whole_words(seen.text))
+                yield seen._replace(text=mended, locator=locator)
+
+
+def _page_text(document: Any, index: int) -> str:
+    with closing(document[index]) as page, closing(page.get_textpage()) as layer:
+        parts = [layer.get_text_range(), *_annotations(page)]
+    return "\n\n".join(parts).replace("\r\n", "\n").translate(_LIGATURES).strip()
+
+
+def _annotations(page: Any) -> Iterator[str]:
+    """Comments, and what was typed into a form's fields."""
+    for index in range(raw.FPDFPage_GetAnnotCount(page)):
+        annotation = raw.FPDFPage_GetAnnot(page, index)
+        for key in (b"Contents", b"V"):
+            if raw.FPDFAnnot_GetValueType(annotation, key) == raw.FPDF_OBJECT_STRING:
+                size = raw.FPDFAnnot_GetStringValue(annotation, key, None, 0)
+                buffer = (ctypes.c_ushort * (size // 2))()
+                raw.FPDFAnnot_GetStringValue(annotation, key, buffer, size)
+                yield bytes(buffer)[:-2].decode("utf-16-le", "replace")
+        raw.FPDFPage_CloseAnnot(annotation)
+
+
+def _whole_words(text: str) -> set[str]:
+    return set(_WORD.findall(_HYPHEN_WRAP.sub(" ", text).lower()))
+
+
+def _mend_wraps(text: str, words: set[str]) -> str:
+    """Join `con-⏎tract`, but keep the hyphen of `long-⏎term`: the document's words tell which."""
+
+    def mend(wrap: re.Match[str]) -> str:
+        left, right = wrap[1], wrap[2]
+        joined = left + right
+        if joined.lower() in words:
+            return joined
+        in_one_case = right.islower() or joined.isupper()
+        compound = {left.lower(), right.lower()} <= words
+        return joined if joined.isalpha() and in_one_case and not compound else f"{left}-{right}"
+
+    return _HYPHEN_WRAP.sub(mend, text)
+
+
+def _recognise(document: Any, index: int, text: str, languages: str) -> Section | None:
+    if len(text) > MAX_STAMP_CHARS:
+        return None
+    with closing(document[index]) as page, tempfile.NamedTemporaryFile() as picture:
+        width, height = page.get_size()
+        if not _is_scan(page, text, width * height):
+            return None
+        scale = min(OCR_DOTS_PER_INCH / 72, (MAX_OCR_PIXELS / (width * height)) ** 0.5)
+        with closing(page.render(scale=scale, grayscale=True)) as bitmap:
+            picture.write(b"P5 %d %d 255\n" % (bitmap.stride, bitmap.height))
+            picture.write(bitmap.buffer)
+        picture.flush()
+        return Section("\n".join(ocr.recognise(Path(picture.name), languages)), approximate=True)
+
+
+def _is_scan(page: Any, text: str, page_area: float) -> bool:
+    if not text:
+        return bool(raw.FPDFPage_CountObjects(page))  # pictures, or letters drawn as outlines
+    bounds = (image.get_bounds() for image in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE]))
+    covered = sum((right - left) * (top - bottom) for left, bottom, right, top in bounds)
+    return bool(covered > page_area / 3)
