@@ -49,13 +49,13 @@ class Converter:
                 info = described.get(file_id) or self._api.file_info(file_id)
             except Refused:
                 # Without its name `exclude` cannot be applied, so it must not be fetched.
-                yield file(file_id, file_id, "undescribed", _fail_undescribed)
+                yield file(file_id, file_id, "undescribed", download=_fail_undescribed)
                 continue
             yield file(
                 file_id,
                 info["name"],
                 file_id,  # an upload's content never changes
-                partial(self._download, file_id),
+                download=partial(self._download, file_id),
                 size_bytes=info.get("size"),
                 hidden=bool(info.get("archived")),
             )
