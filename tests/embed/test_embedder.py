@@ -144,7 +144,7 @@ def test_passing_faults_are_retried(server, connect, fault):
 def test_a_smaller_batch_size_is_remembered(server, connect):
     server.max_inputs = 10
     client = connect(concurrency=1)
-    collect(client)
+    collect(client, TEXTS[:32])
     assert [size for size in sizes(server) if size > 10] == [32, 16]
     server.requests.clear()
     collect(client)
@@ -206,11 +206,11 @@ def test_a_text_that_crashes_the_server_is_singled_out(server, connect):
         ({"out_of_quota": True}, {}, "quota is used up", 4),
         ({"down": True}, {}, "HTTP 503", 12),
         ({"hangs": True}, {"timeout_seconds": 0.1}, "did not answer within 0.1", 12),
-        ({"accepts_dimensions": False}, {"dimensions": 8}, "refuses even one word.*dimensions", 8),
-        ({"model": lambda texts: np.ones((len(texts), 4))}, {"dimensions": 8}, "4 dimensions", 4),
-        ({"model": lambda texts: np.zeros((len(texts), 4))}, {}, "even one word .a vector", 8),
-        ({"respond": lambda _: error(500, TEXTS[0])}, {}, "HTTP 500", 16),
-        ({"respond": lambda _: error(400, "API key not valid.")}, {}, "invalid key", 8),
+        ({"accepts_dimensions": False}, {"dimensions": 8}, "even one word.*dimensions", 16),
+        ({"model": lambda texts: np.ones((len(texts), 4))}, {"dimensions": 8}, "4 dimensions", 8),
+        ({"model": lambda texts: np.zeros((len(texts), 4))}, {}, "even one word .a vector", 16),
+        ({"respond": lambda _: error(500, TEXTS[0])}, {}, "HTTP 500", 32),
+        ({"respond": lambda _: error(400, "API key not valid.")}, {}, "invalid key", 16),
         ({"respond": lambda _: Response("<html>Log in</html>")}, {}, "with embeddings", 12),
         ({"respond": lambda _: Response("", 307, {"Location": "/v2"})}, {}, "HTTP 307", 4),
     ],
@@ -220,7 +220,7 @@ def test_failures_name_cause_and_remedy(server, connect, traps, settings, messag
     client = connect(**settings)
     with pytest.raises(BackscrollError, match=message) as caught:
         next(client.embed(enumerate(TEXTS * 20)))
-    assert len(server.requests) <= most_requests
+    assert len(server.requests) <= most_requests  # of 63 batches, at most 8 are begun
     assert ";" in str(caught.value) and caught.value.__cause__ is None
     assert KEY not in str(caught.value) and "private" not in str(caught.value)
     with pytest.raises(BackscrollError, match=message if "hangs" not in traps else "2 seconds"):
@@ -255,13 +255,21 @@ def test_an_unreachable_server(connect):
 @pytest.mark.parametrize("status", ["400", "503"])
 def test_what_was_paid_for_is_yielded_before_a_failure(server, connect, status):
     server.max_inputs = 16
-    server.inject([None] * 6 + [status] * 1000)
+    server.inject([None] * 3 + [status] * 1000)  # the whole, a probe and the first half
     batches = []
     with pytest.raises(BackscrollError):
-        batches.extend(connect(concurrency=1).embed(enumerate(TEXTS * 5)))
-    assert [key for batch in batches for key in batch.keys] == list(range(64))
-    assert not any(batch.rejected for batch in batches)
-    assert len(server.requests) <= 12
+        batches.extend(connect().embed(enumerate(TEXTS[:32])))
+    assert [(batch.keys, batch.rejected) for batch in batches] == [(list(range(16)), [])]
+    assert len(server.requests) <= 9
+
+
+def test_a_request_in_flight_at_a_failure_is_still_yielded(server, connect):
+    server.latency = 0.3
+    server.inject([None, "401"])
+    batches = []
+    with pytest.raises(BackscrollError, match="refused the key"):
+        batches.extend(connect(concurrency=2, batch_size=10).embed(enumerate(TEXTS)))
+    assert [len(batch.keys) for batch in batches] == [10] and len(server.requests) == 2
 
 
 def test_openai_variables_are_ignored(server, connect, monkeypatch):

@@ -1,12 +1,14 @@
 import gzip
 import json
 import random
+import re
 import string
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from backscroll.extract.tables import Grid
 from backscroll.scope.redaction import MARKER, Redactor
 from backscroll.text import clean
 from tests.support.shared import SHARED_DATA, needs_shared_data
@@ -228,6 +230,13 @@ def test_a_password_column_is_blanked(heading):
 @pytest.mark.parametrize("heading", ["비밀번호 변경일", "Password policy", "Pass", "암호화", ""])
 def test_other_columns_stay(heading):
     assert redact_table(f"서버 | {heading}", "db | sunshine") == "db | sunshine"
+
+
+def test_columns_line_up_with_what_extraction_gives():
+    cells = [["팀", "서버", "비밀번호", "비고"], ["a", "b|c", "one", "x"], ["", "", "two", "y"]]
+    (table,) = Grid.of([*cells, ["", "d", "three", ""]]).sections(None)
+    expected = re.sub("one|two|three", MARKER, table.text)
+    assert redact_table(table.table_header, table.text) == expected != table.text
 
 
 def test_a_header_further_down_a_sheet_counts():

@@ -33,12 +33,12 @@ def minilm():
     """The real all-MiniLM-L6-v2 (384 dimensions) as a `model`. Downloads 90 MB the first time."""
     import onnxruntime
     from huggingface_hub import hf_hub_download
-    from tokenizers import Tokenizer
+    from tokenizers import Tokenizer, Truncation
 
     repository = "Xenova/all-MiniLM-L6-v2"
-    tokenizer = Tokenizer.from_file(hf_hub_download(repository, "tokenizer.json"))
-    tokenizer.no_padding()
-    tokenizer.enable_truncation(256)
+    editable = Tokenizer.from_file(hf_hub_download(repository, "tokenizer.json"))
+    editable.padding, editable.truncation = None, Truncation(max_length=256)
+    tokenizer = editable.compile()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(

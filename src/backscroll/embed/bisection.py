@@ -1,6 +1,5 @@
 """Getting a vector for every text that can have one, out of a server that refuses some requests."""
 
-import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,15 +7,12 @@ import numpy as np
 
 from backscroll.connectors.retrying import retrying
 from backscroll.embed.endpoint import Crashed, Endpoint, Refused, Vectors, unit_length
+from backscroll.embed.run import Run
 from backscroll.embed.tokens import estimate_tokens
 from backscroll.errors import BackscrollError
 
 PROBE_TEXT = "test"
 SHORTEST_SPLIT_CHARS = 128  # every model takes this much, so length is not why it was refused
-
-
-class Stopped(BackscrollError):
-    """Nobody is waiting for the answer any more."""
 
 
 @dataclass
@@ -35,9 +31,9 @@ class Route:
 class Bisection:
     """One batch. `outcomes` grows in the texts' order, so a failure keeps what was paid for."""
 
-    def __init__(self, route: Route, stop: threading.Event) -> None:
+    def __init__(self, route: Route, run: Run) -> None:
         self._route = route
-        self._stop = stop
+        self._run = run
         self.outcomes: list[Vectors | str] = []  # a vector, or why there is none
         self.tokens = 0
 
@@ -104,12 +100,21 @@ class Bisection:
         route = self._route
         inputs = [route.prefix + text for text in texts]
 
-        def attempt() -> tuple[Vectors, int]:
-            if self._stop.is_set():
-                raise Stopped("Embedding was stopped; run it again.")
-            return route.endpoint.request(route.model, inputs, route.timeout_seconds)
+        def attempt() -> bytes:
+            if self._run.stopped:
+                raise BackscrollError("Embedding was stopped; run it again.")
+            return route.endpoint.post(route.model, inputs, route.timeout_seconds)
 
-        vectors, tokens = retrying(attempt, retries=retries)
+        # A slot is kept while backing off, to spare the server, but not while parsing.
+        with self._run.slots:
+            try:
+                content = retrying(attempt, retries=retries)
+            except (Refused, Crashed):
+                raise
+            except BackscrollError as error:
+                self._run.fail(error)  # before another batch takes the slot
+                raise
+        vectors, tokens = route.endpoint.read(content, inputs)
         route.has_answered = True
         self.tokens += tokens
         return vectors

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Generic, TypeVar
 
+from backscroll.embed.run import Run
 from backscroll.embed.tokens import estimate_tokens
 from backscroll.errors import BackscrollError
 from backscroll.text import clean
@@ -51,45 +52,24 @@ class Embedder:
         `items` is read on the calling thread. As many batches wait as are in flight, so requests
         go on while the caller stores one, and at most twice `concurrency` are ever unstored.
         """
-        concurrency = self._settings.concurrency
-        waiting: SimpleQueue[list[tuple[K, str]] | None] = SimpleQueue()
+        run = Run(self._settings.concurrency)
         finished: SimpleQueue[Batch[K] | None] = SimpleQueue()
-        failures: list[Exception] = []
-        stop = threading.Event()
-
-        def work(route: Route) -> None:
-            while (group := waiting.get()) is not None:
-                batch = None
-                try:
-                    batch = _embed_group(route, group, stop, failures)
-                except Exception as error:
-                    failures.append(error)
-                finally:
-                    finished.put(batch)
-
         groups = self._groups(items)
-        workers = unstored = 0
+        unstored, most_unstored = 0, 2 * self._settings.concurrency
         try:
             while True:
-                while unstored < 2 * concurrency and not failures and (group := next(groups, None)):
-                    if workers < concurrency:
-                        route, _ = self._connect()
-                        threading.Thread(target=work, args=(route,), daemon=True).start()
-                        workers += 1
-                    waiting.put(group)
+                while unstored < most_unstored and not run.stopped and (group := next(groups, [])):
+                    _start(self._connect()[0], run, group, finished)
                     unstored += 1
                 if not unstored:
                     break
-                batch = finished.get()
-                if batch and (batch.keys or batch.rejected):
+                if batch := finished.get():
                     yield batch
                 unstored -= 1
-            if failures:
-                raise failures[0]
         finally:
-            stop.set()
-            for _ in range(workers):
-                waiting.put(None)
+            run.stopped = True
+        if run.failures:
+            raise run.failures[0]
 
     def embed_query(self, text: str) -> Vectors:
         """A read-only unit vector, or `BackscrollError` within the deadline. Thread-safe."""
@@ -148,13 +128,9 @@ class Embedder:
     def _request_query(self, text: str) -> Vectors:
         deadline = time.monotonic() + QUERY_DEADLINE_SECONDS
         _, route = self._connect()
-        answers: SimpleQueue[Batch[None]] = SimpleQueue()
-        failures: list[Exception] = []
-        stop = threading.Event()
-        threading.Thread(
-            target=lambda: answers.put(_embed_group(route, [(None, text)], stop, failures)),
-            daemon=True,
-        ).start()
+        run = Run(concurrency=1)
+        answers: SimpleQueue[Batch[None] | None] = SimpleQueue()
+        _start(route, run, [(None, text)], answers)
         try:
             batch = answers.get(timeout=max(deadline - time.monotonic(), LEAST_QUERY_SECONDS))
         except Empty:
@@ -163,9 +139,9 @@ class Embedder:
                 " check that it is running."
             ) from None
         finally:
-            stop.set()
-        if failures:
-            raise failures[0]
+            run.stopped = True
+        if batch is None:
+            raise run.failures[0]
         if batch.rejected:
             raise BackscrollError(f"{route.endpoint.name} refused this query; reword it.")
         vector: Vectors = batch.vectors[0]
@@ -173,23 +149,36 @@ class Embedder:
         return vector
 
 
-def _embed_group(
-    route: Route, group: list[tuple[K, str]], stop: threading.Event, failures: list[Exception]
-) -> Batch[K]:
-    """As much of `group` as could be embedded. A failure is recorded, and stops the others."""
+def _start(
+    route: Route, run: Run, group: list[tuple[K, str]], finished: SimpleQueue[Batch[K] | None]
+) -> None:
+    """Whatever happens, `finished` gets one item: None if a failure left nothing to store."""
+
+    def work() -> None:
+        try:
+            finished.put(_embed_group(route, run, group))
+        except Exception as error:
+            run.fail(error)
+            finished.put(None)
+
+    threading.Thread(target=work, name="embedding", daemon=True).start()
+
+
+def _embed_group(route: Route, run: Run, group: list[tuple[K, str]]) -> Batch[K]:
     import numpy as np
 
     from backscroll.embed.bisection import Bisection
 
     rejected = [(key, "the text is empty") for key, text in group if not text.strip()]
     group = [(key, text) for key, text in group if text.strip()]
-    bisection = Bisection(route, stop)
+    bisection = Bisection(route, run)
     try:
         if group:
             bisection.embed([text for _, text in group])
-    except Exception as error:
-        failures.append(error)
-        stop.set()
+    except BackscrollError as error:
+        if not bisection.outcomes:
+            raise
+        run.fail(error)
     keys, rows = [], []
     for (key, _), outcome in zip(group, bisection.outcomes, strict=False):
         if isinstance(outcome, str):

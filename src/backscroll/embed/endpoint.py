@@ -54,8 +54,8 @@ class Endpoint:
         self._client.organization = self._client.project = self._client.admin_api_key = None
         self._client._custom_headers = {}
 
-    def request(self, model: str, texts: list[str], timeout_seconds: float) -> tuple[Vectors, int]:
-        """A unit-length row for each text, and the tokens used."""
+    def post(self, model: str, texts: list[str], timeout_seconds: float) -> bytes:
+        """The answer, for `read`."""
         body: dict[str, object] = {"model": model, "input": texts, "encoding_format": "float"}
         if self._settings.dimensions:
             body["dimensions"] = self._settings.dimensions
@@ -76,7 +76,28 @@ class Endpoint:
             raise Transient(
                 f"{self.name} cannot be reached; check the network and `base_url` in [embedding]."
             ) from None
-        return self._read(content, texts)
+        if not content.rstrip().endswith(b"}"):  # cut short, or a proxy's page
+            raise Transient(self._not_embeddings())
+        return content
+
+    def read(self, content: bytes, texts: list[str]) -> tuple[Vectors, int]:
+        """A unit-length row for each text, and the tokens used."""
+        try:
+            answer = from_json(content)
+            if len(answer["data"]) != len(texts):
+                raise Refused("the wrong number of vectors")
+            rows = np.array(_in_order(answer["data"]), dtype=np.float64)
+            _, dimensions = rows.shape
+        except (ValueError, TypeError, KeyError, AttributeError, OverflowError):
+            raise BackscrollError(self._not_embeddings()) from None
+        vectors = unit_length(rows)
+        self._dimensions = self._dimensions or dimensions
+        if dimensions != self._dimensions:
+            raise BackscrollError(
+                f"{self.name} gave {dimensions} dimensions instead of {self._dimensions}; check"
+                " `dimensions`, `model` and `query_model` in [embedding]."
+            )
+        return vectors, _reported_tokens(answer) or sum(map(estimate_tokens, texts))
 
     def close(self) -> None:
         self._client.close()
@@ -117,26 +138,11 @@ class Endpoint:
             f"{self.name} answered HTTP {status}; check `base_url` in [embedding]."
         )
 
-    def _read(self, content: bytes, texts: list[str]) -> tuple[Vectors, int]:
-        try:
-            answer = from_json(content)
-            if len(answer["data"]) != len(texts):
-                raise Refused("the wrong number of vectors")
-            rows = np.array(_in_order(answer["data"]), dtype=np.float64)
-            _, dimensions = rows.shape
-        except (ValueError, TypeError, KeyError, AttributeError, OverflowError):
-            raise Transient(
-                f"{self.name} did not answer with embeddings; check that `base_url` in [embedding]"
-                " names an OpenAI-compatible API."
-            ) from None
-        vectors = unit_length(rows)
-        self._dimensions = self._dimensions or dimensions
-        if dimensions != self._dimensions:
-            raise BackscrollError(
-                f"{self.name} gave {dimensions} dimensions instead of {self._dimensions}; check"
-                " `dimensions`, `model` and `query_model` in [embedding]."
-            )
-        return vectors, _reported_tokens(answer) or sum(map(estimate_tokens, texts))
+    def _not_embeddings(self) -> str:
+        return (
+            f"{self.name} did not answer with embeddings; check that `base_url` in [embedding]"
+            " names an OpenAI-compatible API."
+        )
 
 
 def unit_length(rows: NDArray[np.floating[Any]]) -> Vectors:

@@ -35,12 +35,9 @@ class Redactor:
 
     def redact_table(self, header: str, rows: str) -> str:
         """`rows`, one a line with cells joined by ` | `, also without their secret columns."""
-        columns = {n for line in header.split("\n") for n in _secret_columns(line.split(" | "))}
-        spans = [
-            span
-            for row in (_LINE.finditer(rows) if columns else ())
-            for span in _cells(row, " | ", columns)
-        ]
+        columns = {n for line in header.split("\n") for n in _secret_columns(_JOINT.split(line))}
+        lines = _LINE.finditer(rows) if columns else ()
+        spans = [span for row in lines for span in _cells(row, _JOINT, columns)]
         return self.redact(_hide(rows, spans))
 
     def _find(self, text: str) -> list[Span]:
@@ -384,16 +381,18 @@ _ACCOUNT_HEADING = re.compile(
     r"|이름|성명)\W{0,4}",
     re.IGNORECASE,
 )
+_JOINT = re.compile(r"(?<![^ ])\|(?![^ ])")  # a row that starts with an empty cell is stripped
+_PASTED_JOINTS = (re.compile(r"\|"), re.compile("\t"))
 _LINE = re.compile(r"^.*", re.MULTILINE)
 _MARKDOWN_RULE = re.compile(r"[ :|]*+-[ :|-]*+$", re.MULTILINE)
 
 
 def _pasted_tables(text: str) -> Iterator[Span]:
     """Secret columns of tables that carry their own header: Markdown, or cells from a sheet."""
-    for joint in (joint for joint in "|\t" if joint in text):
+    for joint in (joint for joint in _PASTED_JOINTS if joint.search(text)):
         columns: set[int] = set()
         for row in _LINE.finditer(text):
-            cells = row[0].split(joint)
+            cells = joint.split(row[0])
             if len(cells) == 1:
                 columns = set()
             elif (
@@ -409,10 +408,10 @@ def _secret_columns(headings: list[str]) -> set[int]:
     return {n for n, cell in enumerate(headings) if _SECRET_HEADING.search(cell.strip()[-80:])}
 
 
-def _cells(row: re.Match[str], joint: str, columns: set[int]) -> Iterator[Span]:
+def _cells(row: re.Match[str], joint: re.Pattern[str], columns: set[int]) -> Iterator[Span]:
     """The filled cells of `row` in `columns`."""
     start = row.start()
-    for column, cell in enumerate(row[0].split(joint)):
-        if column in columns and cell.strip(" -:|"):
-            yield start + len(cell) - len(cell.lstrip()), start + len(cell.rstrip(" |"))
-        start += len(cell) + len(joint)
+    for column, cell in enumerate(joint.split(row[0])):
+        if column in columns and cell.strip(" \t-:"):
+            yield start + len(cell) - len(cell.lstrip()), start + len(cell.rstrip())
+        start += len(cell) + 1
