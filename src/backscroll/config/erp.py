@@ -275,7 +275,7 @@ class Tool(Request):
         if any(_BOUND.search(aside) for aside in _SQL_ASIDE.findall(statement)):
             raise ValueError(
                 "a `:name` cannot stand in quotes or a comment; join it on, as in "
-                "'%' || :name || '%', or write a plain colon as `\\:`"
+                "CONCAT('%', :name, '%'), or write a plain colon as `\\:`"
             )
         if re.search(r"(?<![:\w\\]):\w+::", statement):
             raise ValueError("`:name::type` is not bound; write CAST(:name AS type)")

@@ -31,6 +31,7 @@ FIRST_LOGIN_PAUSE_SECONDS = 60
 # Shorter values, such as a user id or a zone, would match ordinary text.
 MIN_MASKED_CHARS_IN_ROWS = 8
 MIN_MASKED_CHARS_IN_ERRORS = 4
+MAX_ROW_DEPTH = 32
 
 _NEXT_PAGE_KEYS = ("@odata.nextLink", "odata.nextLink")
 _REMEDIES = {
@@ -229,11 +230,13 @@ def dig(value: Any, path: str) -> Any:
     return None if value is None else ABSENT
 
 
-def _masked(value: Any, secrets: list[str]) -> Any:
+def _masked(value: Any, secrets: list[str], depth: int = 0) -> Any:
+    if depth > MAX_ROW_DEPTH:
+        raise BackscrollError("An ERP row is nested too deeply; declare narrower `fields`.")
     if isinstance(value, dict):
-        return {key: _masked(member, secrets) for key, member in value.items()}
+        return {key: _masked(member, secrets, depth + 1) for key, member in value.items()}
     if isinstance(value, list):
-        return [_masked(member, secrets) for member in value]
+        return [_masked(member, secrets, depth + 1) for member in value]
     if isinstance(value, str):
         return mask(value, secrets)
     return None if value is ABSENT else value

@@ -99,6 +99,8 @@ def _guard_sqlite(connection: Connection, deadline: Deadline, max_rows: int) -> 
     # A read-only file still lets ATTACH and VACUUM INTO write other files.
     database.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
     database.set_progress_handler(lambda: deadline.passed, _SQLITE_STEPS_BETWEEN_CHECKS)
+    # The driver's own decoding fails with an error that quotes the value.
+    database.text_factory = lambda data: data.decode(errors="replace")
     connection.exec_driver_sql("PRAGMA query_only = ON")
     connection.exec_driver_sql("PRAGMA schema_version").close()  # fails unless it is a database
 

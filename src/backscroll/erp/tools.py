@@ -16,6 +16,7 @@ from backscroll.config.erp import HttpConnection, SqlConnection, Tool
 from backscroll.erp.executor import Deadline, Executor, Workers
 from backscroll.erp.results import Cache, build_result
 from backscroll.errors import BackscrollError, UsageError
+from backscroll.text import clean
 
 CHECK_TIMEOUT_SECONDS = 15
 
@@ -107,6 +108,7 @@ class LiveTool:
 
     def _values(self, arguments: BaseModel, asker: str | None) -> dict[str, Any]:
         used = self._tool.names_used
+        asker = clean(asker or "").strip()
         if "asker" in used and not asker:
             raise UsageError(f"`{self.name}` needs to know who is asking; call it from a chat.")
         values = arguments.model_dump() | {
