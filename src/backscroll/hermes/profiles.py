@@ -141,9 +141,10 @@ def read_text(file: Path) -> str:
         return ""
     except OSError as error:
         raise unreadable(file, error) from None
-    if b"\0" in data:
-        raise UsageError(f"{file} is not UTF-8 text; save it as UTF-8.")
-    return data.decode(errors="surrogateescape")
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        raise UsageError(f"{file} is in another encoding; save it as UTF-8.") from None
 
 
 def unreadable(path: Path, error: OSError) -> UsageError:

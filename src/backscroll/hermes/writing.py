@@ -42,7 +42,7 @@ class ProfileWriter:
         descriptor, temporary = tempfile.mkstemp(dir=file.parent, prefix=f".{NAME}-")
         try:
             with os.fdopen(descriptor, "wb") as output:
-                output.write(text.encode(errors="surrogateescape"))
+                output.write(text.encode())
                 output.flush()
                 os.fsync(descriptor)
             _give(Path(temporary), previous or self._owner)
