@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.erp import declare
+from tests.support.erp import declare, lookup_toml
 from tests.support.erp_servers import ScriptedErp
 
 
@@ -15,18 +15,7 @@ def http_tools(server, tmp_path):
     """Declares the tool `lookup` on `server`, with more lines for the tool and its connection."""
 
     def build(tool="", connection="", *, fields='["name"]', url=None, **env):
-        toml = f"""
-            [erp.connections.erp]
-            type = "http"
-            url = "{url or server.origin}"
-            {connection}
-            [erp.tools.lookup]
-            connection = "erp"
-            description = "Look up."
-            departments = ["sales"]
-            fields = {fields}
-            {tool}
-        """
+        toml = lookup_toml("http", url or server.origin, connection, fields, tool)
         return declare(tmp_path, toml, env)
 
     return build

@@ -1,5 +1,6 @@
 """Each database is reached with an account that may write, so only Backscroll prevents it."""
 
+import json
 import sqlite3
 from collections.abc import Callable
 from contextlib import closing
@@ -11,7 +12,7 @@ from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
 
 from backscroll.erp import LiveTools
 from backscroll.errors import BackscrollError
-from tests.support.erp import call, declare, example, settings_from
+from tests.support.erp import call, declare, example, lookup_toml, settings_from
 from tests.support.erp_mysql import running_mysql
 from tests.support.postgres import PASSWORD, running_postgres
 
@@ -40,19 +41,10 @@ class Database:
     password: str = ""
 
     def settings(self, folder, statement, lines="", fields='["number"]', connection=""):
-        toml = f"""
-            [erp.connections.erp]
-            type = "sql"
-            url = "{self.url}"
-            {'password_env = "ERP_DB_PASSWORD"' if self.password else ""}
-            {connection}
-            [erp.tools.lookup]
-            connection = "erp"
-            description = "Look up."
-            departments = ["sales"]
-            fields = {fields}
-            statement = '''{statement} '''
-            {lines}"""
+        if self.password:
+            connection += '\npassword_env = "ERP_DB_PASSWORD"'
+        tool = f"statement = {json.dumps(statement)}\n{lines}"
+        toml = lookup_toml("sql", self.url, connection, fields, tool)
         return settings_from(folder, toml, {"ERP_DB_PASSWORD": self.password})
 
     def tools(self, *arguments, **options):

@@ -18,6 +18,21 @@ def example(name, replacements):
     return text
 
 
+def lookup_toml(kind, url, connection, fields, tool):
+    """The tool `lookup` for sales, with more lines for its connection and for itself."""
+    return f"""
+        [erp.connections.erp]
+        type = "{kind}"
+        url = "{url}"
+        {connection}
+        [erp.tools.lookup]
+        connection = "erp"
+        description = "Look up."
+        departments = ["sales"]
+        fields = {fields}
+        {tool}"""
+
+
 def settings_from(folder, toml, env=None):
     if "[departments." not in toml:
         toml = f'timezone = "Asia/Seoul"\n[departments.sales]\n[departments.dev]\n{toml}'
