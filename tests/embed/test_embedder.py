@@ -73,6 +73,8 @@ def wait_until(condition):
         {},
         {"reverses": True, "omits_index_zero": True},
         {"max_inputs": 7},
+        {"on_base64": "ignores"},
+        {"on_base64": "refuses", "max_inputs": 7},
         {"accepts_dimensions": False},
         {"model": lambda texts: hashed_ngrams(texts) * 40},
         {"model": lambda texts: hashed_ngrams(texts[:1])},
@@ -145,10 +147,18 @@ def test_a_smaller_batch_size_is_remembered(server, connect):
     server.max_inputs = 10
     client = connect(concurrency=1)
     collect(client, TEXTS[:32])
-    assert [size for size in sizes(server) if size > 10] == [32, 16]
+    assert [size for size in sizes(server) if size > 10] == [32, 32, 16, 16]  # in both encodings
     server.requests.clear()
     collect(client)
     assert sorted(sizes(server)) == [4] + [8] * 12
+
+
+@pytest.mark.parametrize(("on_base64", "floats"), [("honours", 0), ("refuses", 4)])
+def test_base64_is_used_unless_refused(server, connect, on_base64, floats):
+    server.on_base64 = on_base64
+    collect(connect(concurrency=1))
+    encodings = [request.json()["encoding_format"] for request in server.requests]
+    assert encodings == ["base64"] * (1 if floats else 4) + ["float"] * floats
 
 
 def test_a_refused_text_costs_only_itself(server, connect):
@@ -206,11 +216,11 @@ def test_a_text_that_crashes_the_server_is_singled_out(server, connect):
         ({"out_of_quota": True}, {}, "quota is used up", 4),
         ({"down": True}, {}, "HTTP 503", 12),
         ({"hangs": True}, {"timeout_seconds": 0.1}, "did not answer within 0.1", 12),
-        ({"accepts_dimensions": False}, {"dimensions": 8}, "even one word.*dimensions", 16),
+        ({"accepts_dimensions": False}, {"dimensions": 8}, "even one word.*dimensions", 24),
         ({"model": lambda texts: np.ones((len(texts), 4))}, {"dimensions": 8}, "4 dimensions", 8),
         ({"model": lambda texts: np.zeros((len(texts), 4))}, {}, "even one word .a vector", 16),
         ({"respond": lambda _: error(500, TEXTS[0])}, {}, "HTTP 500", 32),
-        ({"respond": lambda _: error(400, "API key not valid.")}, {}, "invalid key", 16),
+        ({"respond": lambda _: error(400, "API key not valid.")}, {}, "invalid key", 24),
         ({"respond": lambda _: Response("<html>Log in</html>")}, {}, "with embeddings", 12),
         ({"respond": lambda _: Response("", 307, {"Location": "/v2"})}, {}, "HTTP 307", 4),
     ],
@@ -255,12 +265,12 @@ def test_an_unreachable_server(connect):
 @pytest.mark.parametrize("status", ["400", "503"])
 def test_what_was_paid_for_is_yielded_before_a_failure(server, connect, status):
     server.max_inputs = 16
-    server.inject([None] * 3 + [status] * 1000)  # the whole, a probe and the first half
+    server.inject([None] * 4 + [status] * 1000)  # the whole twice, a probe, and the first half
     batches = []
     with pytest.raises(BackscrollError):
         batches.extend(connect().embed(enumerate(TEXTS[:32])))
     assert [(batch.keys, batch.rejected) for batch in batches] == [(list(range(16)), [])]
-    assert len(server.requests) <= 9
+    assert len(server.requests) <= 10
 
 
 def test_a_request_in_flight_at_a_failure_is_still_yielded(server, connect):

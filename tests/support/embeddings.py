@@ -74,6 +74,7 @@ class EmbeddingServer(LoopbackServer):
         too_long_status=400,  # llama.cpp says 500
         refuses=None,  # a word that gets its whole request refused
         accepts_dimensions=True,  # vLLM does not
+        on_base64="honours",  # or "ignores" or "refuses"
         omits_index_zero=False,  # Gemini
         reverses=False,
         reports_usage=True,
@@ -128,6 +129,8 @@ class EmbeddingServer(LoopbackServer):
             return error(404, f"The model `{body['model']}` does not exist.", "model_not_found")
         if "dimensions" in body and not self.accepts_dimensions:
             return error(400, "This model does not support matryoshka representation.")
+        if body.get("encoding_format") == "base64" and self.on_base64 == "refuses":
+            return error(400, "Unsupported encoding_format.")
         if not 0 < len(texts) <= self.max_inputs:
             return error(400, f"At most {self.max_inputs} requests can be in one batch.")
         for text in texts:
@@ -142,7 +145,7 @@ class EmbeddingServer(LoopbackServer):
             vectors = np.asarray(self.model(texts), dtype=np.float32)[:, : body.get("dimensions")]
         else:
             vectors = hashed_ngrams(texts, body.get("dimensions", self.dimensions), body["model"])
-        packed = body.get("encoding_format") == "base64"
+        packed = body.get("encoding_format") == "base64" and self.on_base64 == "honours"
         data = [
             {
                 "object": "embedding",

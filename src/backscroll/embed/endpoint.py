@@ -1,5 +1,6 @@
 """One request to the embedding server: its answer checked, or its failure named."""
 
+import base64
 import os
 import re
 from contextlib import suppress
@@ -23,7 +24,7 @@ PLACEHOLDER_KEY = "no-key"  # the client insists on one
 CONNECT_SECONDS = 10
 RATE_LIMIT_WAIT_SECONDS = 15  # so that the default retries outlast a limit per minute
 
-_TOO_LONG = re.compile(r"too (?:large|long)|context (?:length|size|window)|batch size")
+_OUR_REQUEST = re.compile(r"too (?:large|long)|context (?:length|size|window)|batch size|base64")
 _BAD_KEY = re.compile(r"api[ _]key (?:not valid|expired)|(?:invalid|incorrect|valid) api[ _]key")
 _BAD_MODEL = re.compile(r"model_not_found|(?:invalid|unknown) model|model \S+ (?:not found|does n)")
 
@@ -42,6 +43,7 @@ class Endpoint:
     def __init__(self, settings: Embedding, api_key: str | None) -> None:
         self._settings = settings
         self._dimensions = settings.dimensions
+        self._takes_base64: bool | None = None
         url = settings.base_url or OPENAI_URL
         self.name = f"The embedding server at {urlsplit(url).netloc}"
         self._client = openai.OpenAI(
@@ -56,7 +58,45 @@ class Endpoint:
 
     def post(self, model: str, texts: list[str], timeout_seconds: float) -> bytes:
         """The answer, for `read`."""
-        body: dict[str, object] = {"model": model, "input": texts, "encoding_format": "float"}
+        # Base64 is a quarter of the size and needs no parsing, but not every server has it.
+        if len(texts) == 1 or self._takes_base64 is False:
+            return self._post(model, texts, "float", timeout_seconds)
+        try:
+            content = self._post(model, texts, "base64", timeout_seconds)
+            self._takes_base64 = True
+        except Refused:
+            if self._takes_base64:
+                raise
+            content = self._post(model, texts, "float", timeout_seconds)
+            self._takes_base64 = False
+        return content
+
+    def read(self, content: bytes, texts: list[str]) -> tuple[Vectors, int]:
+        """A unit-length row for each text, and the tokens used."""
+        try:
+            answer = from_json(content)
+            if len(answer["data"]) != len(texts):
+                raise Refused("the wrong number of vectors")
+            rows = np.array(
+                [_numbers(item) for item in _in_order(answer["data"])], dtype=np.float64
+            )
+            _, dimensions = rows.shape
+        except (ValueError, TypeError, KeyError, AttributeError, OverflowError):
+            raise BackscrollError(self._not_embeddings()) from None
+        vectors = unit_length(rows)
+        self._dimensions = self._dimensions or dimensions
+        if dimensions != self._dimensions:
+            raise BackscrollError(
+                f"{self.name} gave {dimensions} dimensions instead of {self._dimensions}; check"
+                " `dimensions`, `model` and `query_model` in [embedding]."
+            )
+        return vectors, _reported_tokens(answer) or sum(map(estimate_tokens, texts))
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _post(self, model: str, texts: list[str], encoding: str, timeout_seconds: float) -> bytes:
+        body: dict[str, object] = {"model": model, "input": texts, "encoding_format": encoding}
         if self._settings.dimensions:
             body["dimensions"] = self._settings.dimensions
         timeout = openai.Timeout(timeout_seconds, connect=min(timeout_seconds, CONNECT_SECONDS))
@@ -80,28 +120,6 @@ class Endpoint:
             raise Transient(self._not_embeddings())
         return content
 
-    def read(self, content: bytes, texts: list[str]) -> tuple[Vectors, int]:
-        """A unit-length row for each text, and the tokens used."""
-        try:
-            answer = from_json(content)
-            if len(answer["data"]) != len(texts):
-                raise Refused("the wrong number of vectors")
-            rows = np.array(_in_order(answer["data"]), dtype=np.float64)
-            _, dimensions = rows.shape
-        except (ValueError, TypeError, KeyError, AttributeError, OverflowError):
-            raise BackscrollError(self._not_embeddings()) from None
-        vectors = unit_length(rows)
-        self._dimensions = self._dimensions or dimensions
-        if dimensions != self._dimensions:
-            raise BackscrollError(
-                f"{self.name} gave {dimensions} dimensions instead of {self._dimensions}; check"
-                " `dimensions`, `model` and `query_model` in [embedding]."
-            )
-        return vectors, _reported_tokens(answer) or sum(map(estimate_tokens, texts))
-
-    def close(self) -> None:
-        self._client.close()
-
     def _explain(self, error: openai.APIStatusError, model: str) -> BackscrollError:
         status, said = error.status_code, error.response.text[:2000].lower()
         if status == 402 or (status == 429 and "insufficient_quota" in said):
@@ -121,7 +139,7 @@ class Endpoint:
             return Refused("HTTP 400, invalid key")
         if status == 400 and _BAD_MODEL.search(said):
             return Refused("HTTP 400, unknown model")
-        if status in (400, 413, 422, 424) or (status == 500 and _TOO_LONG.search(said)):
+        if status in (400, 413, 422, 424) or (status == 500 and _OUR_REQUEST.search(said)):
             return Refused(f"HTTP {status}")
         wait_seconds = _retry_after_seconds(error)
         if status == 429:
@@ -167,12 +185,18 @@ def _choose_key(settings: Embedding, api_key: str | None) -> str:
     return api_key or PLACEHOLDER_KEY
 
 
-def _in_order(items: list[dict[str, Any]]) -> list[Any]:
+def _in_order(items: list[dict[str, Any]]) -> list[dict[str, Any]]:
     indexes = [item.get("index") or 0 for item in items]  # Gemini leaves out a zero
     if not any(indexes):
-        return [item["embedding"] for item in items]
+        return items
     by_index = dict(zip(indexes, items, strict=True))
-    return [by_index[index]["embedding"] for index in range(len(items))]
+    return [by_index[index] for index in range(len(items))]
+
+
+def _numbers(item: dict[str, Any]) -> Any:
+    """Servers that ignore `encoding_format` give a list anyway."""
+    written = item["embedding"]
+    return np.frombuffer(base64.b64decode(written), "<f4") if isinstance(written, str) else written
 
 
 def _reported_tokens(answer: dict[str, Any]) -> int:
