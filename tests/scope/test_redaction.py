@@ -65,7 +65,7 @@ SECRETS = [
     resident("900101123456"),
     VISA,
     card("37", 15),
-    *(grouped(VISA, gap) for gap in (" ", "-", ".", " - ")),
+    *(grouped(VISA, gap) for gap in (" ", "-", ".", " - ", "\xa0")),
     grouped(card("2221"), "-"),
     grouped(card("9410"), " "),
 ]
@@ -93,7 +93,14 @@ password: ⟦{noise(900)}⟧ ok
 비밀번호: **⟦hunter2⟧**
 DB_PASSWORD=⟦hunter2⟧ DB_PORT=5432
 export PGPASSWORD='⟦fake pass⟧'
-SMTP_PASS=⟦fake⟧
+SMTP_PASS=⟦fake⟧ db.pass=⟦fake⟧
+JWT_SECRET=⟦plainlyfake⟧ "client_secret": "⟦plainlyfake⟧"
+https://kim:⟦fa/ke+⟧@example.com jdbc:oracle:thin:kim/⟦fake⟧@db
+the password is: ⟦swordfish⟧
+비밀번호는 ⟦sunshine⟧입니다
+비밀번호: ⟦무궁화⟧ 입니다
+임시 비밀번호 안내: ⟦Hunter2!⟧
+⟦９００１０１-１２３４５６７⟧ ⟦{grouped(VISA, "-")}⟧-123
 AWS_SECRET_ACCESS_KEY={"⟦" + noise(40)}⟧
 MATTERMOST_TOKEN=⟦{noise(26).lower()}⟧
 API 키: ⟦{noise(32)}⟧
@@ -126,6 +133,7 @@ ID/PW: ⟦admin⟧ / ⟦hunter2⟧
 1,⟦{VISA}⟧,⟦900101-1234567⟧,3
 """.strip().split("\n")
 EXAMPLES += [
+    "password: |\n  ⟦hunter2⟧",
     "비밀번호:\n⟦hunter2⟧\n감사합니다",
     "| 서버 | 비밀번호 |\n|---|:-:|\n| db | ⟦sunshine⟧ |\n\n| a | b |\n|---|---|\n| c | d |",
     "아이디\tPW\t비고\nkim\t⟦sunshine⟧\t관리자\n끝\na\tb",
@@ -154,6 +162,7 @@ if password == other: pass
 kim ALL=NOPASSWD: ALL
 PWD=/home/kim
 run passwd user12
+https://example.com:port/@kim token = get_token() secret: santa
 max_tokens=4096 token: expired, key: DS-1234, tests pass: 120
 a bearer token, bearer authentication/authorization
 비밀번호를 변경했습니다. 비밀번호는 8자 이상이어야 합니다.
@@ -254,6 +263,16 @@ def test_redacting_twice_changes_nothing_and_lines_are_kept(text):
     once = redact(text)
     assert redact(once) == once
     assert once.count("\n") == text.count("\n")
+
+
+@pytest.mark.parametrize(
+    "unit",
+    ["a", "1 ", "sk-", "-eyJaaaaaaaa", "://a:", "password ", "pw:'", "|\n", "mysql ", " ", "\n"],
+)
+def test_a_secret_after_a_long_repetitive_text_is_found(unit):
+    """Work that grew with the square of the length would not end."""
+    text = "@ PRIVATE KEY password |\n" + unit * (300_000 // len(unit)) + "\n\n" + SECRETS[0]
+    assert redact(text).endswith(MARKER)
 
 
 @needs_shared_data

@@ -3,7 +3,7 @@
 import math
 
 _TOKENS_PER_ASCII_CHARACTER = 0.25
-_TOKENS_PER_OTHER_CHARACTER = 1.1  # a Hangul syllable is a little over one token
+_TOKENS_PER_OTHER_CHARACTER = 1.35  # fitted to Korean with OpenAI's cl100k_base
 
 
 def estimate_tokens(text: str) -> int:

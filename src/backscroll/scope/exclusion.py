@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from backscroll.text import fold
 
 # These name files only: a folder called `.env` or `vendor.key` says nothing of what it holds.
+# `*.key` also takes Keynote presentations, which could not be read anyway.
 KEY_FILES = (
     *(".env", ".env.*", "*.env", ".envrc"),
     *("*.pem", "*.key", "*.p8", "*.p12", "*.pfx", "*.ppk", "*.jks", "*.keystore", "*.kdbx"),
