@@ -2,9 +2,10 @@
 
 import re
 import zlib
+from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, pairwise, repeat
 from typing import NamedTuple
 
 from backscroll.chunking.splitting import split_text
@@ -25,11 +26,6 @@ _BORDER = re.compile(
 )
 # On a laid-out page a Korean line may end anywhere, even inside a word.
 _POSSIBLE_WRAP = re.compile(r"(?<=[가-힣]) ?\n(?=[가-힣])")
-
-
-class _Border(NamedTuple):
-    position: int
-    rank: int
 
 
 class _Piece(NamedTuple):
@@ -94,28 +90,29 @@ def _prose(text: str, offset: int, *, laid_out: bool) -> Iterator[_Piece]:
 
 
 def _prose_spans(text: str, max_chars: int) -> Iterator[tuple[int, int]]:
-    found = [_Border(match.end(), match.lastindex or _LINE) for match in _BORDER.finditer(text)]
-    borders = [_Border(0, _PARAGRAPH)]
-    for border in [*found, _Border(len(text), _PARAGRAPH)]:
-        position = borders[-1].position
-        if border.position - position > max_chars:
-            for part in split_text(text[position : border.position], max_chars // 4)[:-1]:
-                position += len(part)
-                borders.append(_Border(position, _WORD))
-        if border.position > position:
-            borders.append(border)
-    for first, last in _cut(text, borders, max_chars):
-        yield borders[first].position, borders[last].position
+    positions, ranks = array("q", [0]), bytearray([_PARAGRAPH])
+    found = ((match.end(), match.lastindex or _LINE) for match in _BORDER.finditer(text))
+    for position, rank in chain(found, [(len(text), _PARAGRAPH)]):
+        if position - positions[-1] > max_chars:
+            for part in split_text(text[positions[-1] : position], max_chars // 4)[:-1]:
+                positions.append(positions[-1] + len(part))
+                ranks.append(_WORD)
+        if position > positions[-1]:
+            positions.append(position)
+            ranks.append(rank)
+    for first, last in _cut(text, positions, ranks, max_chars):
+        yield positions[first], positions[last]
 
 
 def _table(text: str, header: str, offset: int) -> Iterator[_Piece]:
-    starts = [row.start() for row in re.finditer(r"^.*\S", text, re.MULTILINE)]
-    borders = [_Border(position, _LINE) for position in [*starts, len(text)]]
+    starts = array("q", (row.start() for row in re.finditer(r"^.*\S", text, re.MULTILINE)))
+    row_count = len(starts)
+    starts.append(len(text))
     room_chars = MAX_BODY_CHARS - len(header) - _ROW_NOTE_CHARS
-    for first, last in _cut(text, borders, room_chars):
-        shown = text[borders[first].position : borders[last].position].rstrip()
+    for first, last in _cut(text, starts, repeat(_LINE), room_chars):
+        shown = text[starts[first] : starts[last]].rstrip()
         numbers = f"rows {first + 1}–{last}" if last > first + 1 else f"row {last}"
-        rows = f"{numbers} of {len(starts)}"
+        rows = f"{numbers} of {row_count}"
         spans = [(0, len(shown))]
         if len(shown) > room_chars:
             rows, spans = f"part of {rows}", list(_prose_spans(shown, room_chars))
@@ -125,19 +122,19 @@ def _table(text: str, header: str, offset: int) -> Iterator[_Piece]:
                 yield _Piece(body, offset + starts[first] + start, rows)
 
 
-def _cut(text: str, borders: list[_Border], max_chars: int) -> Iterator[tuple[int, int]]:
-    """Pairs of indexes into `borders`, each at most `max_chars` apart unless they are adjacent.
+def _cut(
+    text: str, positions: Sequence[int], ranks: Iterable[int], max_chars: int
+) -> Iterator[tuple[int, int]]:
+    """Pairs of indexes into `positions`, each at most `max_chars` apart unless they are adjacent.
 
-    A long stretch is split at its best border, and a hash of the words there settles a tie.
-    So the cuts depend on the text around them, and an edit does not shift all that follow.
+    A long stretch is split at its best-ranked position, and a hash of the words there settles a
+    tie. So the cuts depend on the text around them, and an edit does not shift all that follow.
     """
-    positions = [border.position for border in borders]
-    merit = [
-        (border.rank, zlib.crc32(text[border.position : after][:64].encode(errors="replace")))
-        for border, after in zip(borders, positions[1:], strict=False)
-    ]
+    costs = array("q")  # arrays, as a log may have millions of lines
+    for (start, end), rank in zip(pairwise(positions), ranks, strict=False):
+        costs.append(rank << 32 | zlib.crc32(text[start:end][:64].encode(errors="replace")))
     margin_chars = min(MIN_BODY_CHARS, max_chars // 3)
-    stretches = [(0, len(borders) - 1)] if len(borders) > 1 else []
+    stretches = [(0, len(costs))] if costs else []
     while stretches:
         first, last = stretches.pop()
         if last == first + 1 or positions[last] - positions[first] <= max_chars:
@@ -145,11 +142,15 @@ def _cut(text: str, borders: list[_Border], max_chars: int) -> Iterator[tuple[in
             continue
         low = bisect_left(positions, positions[first] + margin_chars, first + 1, last)
         high = bisect_right(positions, positions[last] - margin_chars, first + 1, last)
-        choices = range(low, high) or range(first + 1, last)
-        best = min(merit[choices.start : choices.stop])
+        if low >= high:
+            low, high = first + 1, last
+        choices = costs[low:high]
+        best = min(choices)
         # Repeated lines tie even in hash: the middle one keeps the work near n log n.
-        tied = [index for index in choices if merit[index] == best]
-        stretches += reversed(list(pairwise([first, tied[len(tied) // 2], last])))
+        cut = low - 1
+        for _ in range(choices.count(best) // 2 + 1):
+            cut = costs.index(best, cut + 1)
+        stretches += [(cut, last), (first, cut)]
 
 
 def _shorten(text: str, max_chars: int) -> str:

@@ -38,13 +38,13 @@ def built_in_format(number: int) -> str:
 
 @lru_cache(maxsize=1 << 14)
 def display(value: str, code: str, *, from_1904: bool = False) -> str:
-    """`value` is a number as stored. Whatever cannot be formatted comes back as it is."""
+    """`value` is a number as stored. One that its format cannot show comes back plain."""
     try:
         if tokens := _date_tokens(code):
             return _date(float(value) + from_1904 * DAYS_FROM_1900_TO_1904, tokens)
         return _number_formatter()(value, code).strip()
     except (ValueError, ArithmeticError):
-        return value
+        return _number_formatter()(value, "General")
 
 
 def display_iso(value: str, code: str) -> str:

@@ -13,6 +13,7 @@ _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 _HIGH_BYTE = re.compile(rb"[\x80-\xff]")
 _LONE_HIGH_BYTE = re.compile(rb"(?<![\x80-\xff])[\x80-\xff](?![\x80-\xff])")
 _COMMON_CHARACTER = re.compile("[\t\n\r -\xff\u2010-\u25ff\u3000-\u33ff가-힣]")
+_TERMINAL_COLOUR = re.compile("\x1b\\[[0-9;]*[mK]")  # in logs; its `m` would stick to the word
 _DECLARATION = re.compile(
     rb"""<(?:meta[^>]{0,200}charset|\?xml[^>]{0,50}encoding) *= *["']?([\w-]+)""", re.IGNORECASE
 )
@@ -30,7 +31,8 @@ def looks_like_text(head: bytes) -> bool:
 
 def decode_file(data: bytes, declared: str | None = None) -> str:
     """The text, with plain line breaks. A few broken bytes cost only their own characters."""
-    return _decode(data, declared).replace("\r\n", "\n").replace("\r", "\n")
+    text = _decode(data, declared).replace("\r\n", "\n").replace("\r", "\n")
+    return _TERMINAL_COLOUR.sub("", text)
 
 
 def _decode(data: bytes, declared: str | None) -> str:

@@ -5,11 +5,16 @@ import signal
 import subprocess
 from collections.abc import Iterator
 from functools import cache
+from itertools import zip_longest
 from pathlib import Path
 
 from backscroll.errors import BackscrollError
 from backscroll.extract import limits
 from backscroll.records import Section
+
+KNOWN_LINE_SHARE = 0.85  # of a line's letter triples, for it to count as read already
+MIN_LINE_TRIPLES = 4  # a shorter line is mostly a misread rule or icon
+_FIND_LAYOUT, _ONE_BLOCK = "3", "6"
 
 
 def read_image(path: Path, languages: str | None) -> Iterator[Section]:
@@ -21,8 +26,36 @@ def read_image(path: Path, languages: str | None) -> Iterator[Section]:
 def recognise(picture: Path, languages: str) -> list[str]:
     """The text of each page. The worker's time limit covers Tesseract too."""
     _check_installed(languages)
+    pages = _read(picture, languages, _FIND_LAYOUT)
+    # Layout analysis drops whole lines, and with English allowed Tesseract takes some Korean
+    # words for Latin ones. A reading without either recovers much of both.
+    letters = [letter for letter in "".join(pages) if letter.isalpha()]
+    if sum(map(str.isascii, letters)) < len(letters) / 2:
+        languages = "+".join(name for name in languages.split("+") if name != "eng")
+    second = _read(picture, languages, _ONE_BLOCK) if letters and languages else []
+    return [_add_missed_lines(*both) for both in zip_longest(pages, second, fillvalue="")]
+
+
+def _add_missed_lines(first: str, second: str) -> str:
+    known = _triples(first)
+    missed = [
+        line
+        for line in second.split("\n")
+        if len(triples := _triples(line)) >= MIN_LINE_TRIPLES
+        and len(triples & known) < KNOWN_LINE_SHARE * len(triples)
+    ]
+    return "\n".join([first, "", "[second reading]", *missed]) if missed else first
+
+
+def _triples(text: str) -> set[str]:
+    letters = re.sub(r"\W", "", text)
+    return {letters[start : start + 3] for start in range(len(letters) - 2)}
+
+
+def _read(picture: Path, languages: str, mode: str) -> list[str]:
     # Without this setting, Tesseract puts a space between Korean syllables.
-    result = _run(str(picture), "stdout", "-l", languages, "-c", "preserve_interword_spaces=1")
+    options = ["-l", languages, "--psm", mode, "-c", "preserve_interword_spaces=1"]
+    result = _run(str(picture), "stdout", *options)
     if result.returncode:
         too_large = re.search("alloc|too large", result.stderr)
         raise limits.out_of_memory() if too_large else limits.damaged()

@@ -12,6 +12,7 @@ CELL_SEPARATOR = " | "
 MAX_TITLE_ROWS = 10
 MAX_LABEL_CHARS = 80  # a longer cell is prose: not a column's name, nor a group's
 _FIGURE = re.compile(r"[-+(]?[$€£¥₩]? ?-?\d[\d,.:/ -]*(%|원|\))? ?")
+_UNIT = re.compile(r"[(\[].{1,12}[)\]]|-|%|[천만억]?원|백만원|개|명|kg|EA|KRW|USD")
 _PERIOD = re.compile(r"(19|20)\d\d([-./]\d\d?)?")
 
 
@@ -105,18 +106,27 @@ def _find_header(top: list[list[str]]) -> tuple[int, int]:
     """Where the header starts, and where the data does. They are equal if there is no header."""
     width = max(len(_filled(cells)) for cells in top)
     for index, (cells, below) in enumerate(pairwise(top[: MAX_TITLE_ROWS + 2])):
-        filled, filled_below = _filled(cells), _filled(below)
+        filled = _filled(cells)
         if len(filled) < 2 or (len(filled) < width and any(c.endswith(":") for c in cells)):
             continue  # a title, or `Printed: | 2026-01-05`
         if len(filled) == 2 and any(len(cell) > MAX_LABEL_CHARS for cell in cells):
             break  # a form: labels on the left, prose on the right
-        # In a header of two tiers, each has cells where the other has none.
-        tiered = filled - filled_below and filled_below - filled and len(filled_below) > 1
-        if tiered and not _amounts(cells) and not _amounts(below) and index + 2 < len(top):
+        if index + 2 < len(top) and _is_two_tiered(cells, below, top[index + 2]):
             return index, index + 2
         if len(filled) > width / 2:
             return index, index if _is_data(cells, below) else index + 1
     return 0, 0
+
+
+def _is_two_tiered(upper: list[str], lower: list[str], first_row: list[str]) -> bool:
+    if _amounts(upper) or _amounts(lower):
+        return False
+    above, below = _filled(upper), _filled(lower)
+    if all(_UNIT.fullmatch(lower[column]) for column in below):
+        return True
+    # The upper tier has a gap under each merged cell, or else repeats a group's name.
+    has_groups = bool(below - above - {0}) or len({upper[column] for column in above}) < len(above)
+    return has_groups and len(below) > 1 and bool(above - below or _amounts(first_row) & below)
 
 
 def _is_data(cells: list[str], below: list[str]) -> bool:

@@ -71,10 +71,14 @@ def _answer(job: limits.Job) -> Iterator[Any]:
     try:
         yield from _sections(job)
     except Unreadable as refusal:
-        ending = {"reason": refusal.reason, "detail": refusal.detail}
+        # At the cap a parser fails in many ways, few of them a plain `MemoryError`.
+        cap_bytes = resource.getrlimit(resource.RLIMIT_AS)[0]
+        at_cap = 0 < cap_bytes * 0.95 < _megabytes("VmPeak") * limits.MEGABYTE
+        cause = limits.out_of_memory() if at_cap and refusal.reason == "damaged" else refusal
+        ending = {"reason": cause.reason, "detail": cause.detail}
     except BackscrollError as error:
         ending = {"error": str(error)}
-    yield ending | {"peak_megabytes": _peak_megabytes()}
+    yield ending | {"peak_megabytes": _megabytes("VmHWM")}
 
 
 def _sections(job: limits.Job) -> Iterator[Section | None]:
@@ -100,10 +104,10 @@ def _sections(job: limits.Job) -> Iterator[Section | None]:
         raise Unreadable("no text", f"it is found by name only{remedy}")
 
 
-def _peak_megabytes() -> float:
+def _megabytes(peak: str) -> float:
     # On Linux `getrusage` would report the parent's size at the fork, if that was greater.
     with suppress(OSError, IndexError):
-        return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+        return int(Path("/proc/self/status").read_text().split(f"{peak}:")[1].split()[0]) / 1024
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / limits.MEGABYTE
 
 

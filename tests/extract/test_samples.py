@@ -1,0 +1,60 @@
+"""Files as a `folder:` source, from sync to search."""
+
+import json
+import shutil
+
+from tests.support import documents
+from tests.support.shared import SHARED_DATA, needs_shared_data
+
+CONFIG = '[departments.dev]\nsources = ["folder:files"]\n'
+
+
+def squeeze(text):
+    return "".join(text.split())
+
+
+def found(site, phrase):
+    """The hits that show the phrase, by file."""
+    hits = site.search(phrase, "dev", limit=10, max_chars=50_000)["hits"]
+    return {hit["items"][0]: hit for hit in hits if squeeze(phrase) in squeeze(hit["text"])}
+
+
+def skipped(site):
+    failures = site.status()["departments"]["dev"]["failures"]
+    return {failure["item"]: failure["reason"].partition(":")[0] for failure in failures}
+
+
+def test_files_are_found_with_their_place_and_bad_ones_are_listed(deploy):
+    site = deploy(CONFIG)
+    files = {
+        "lease.pdf": documents.pdf([["Cover"], ["The sub-", "contractor pays."]]),
+        "재고.xlsx": documents.xlsx({"창고": [["품목", "할인"], ["육각볼트", (0.025, "0.0%")]]}),
+        "견적서.docx": b"PK\x03\x04 cut short",
+    }
+    (site.root / "files").mkdir()
+    for name, content in files.items():
+        (site.root / "files" / name).write_bytes(content)
+    assert site.sync().ok
+    assert found(site, "subcontractor")["lease.pdf"]["locator"] == "page 2"
+    assert found(site, "육각볼트 | 2.5%")["재고.xlsx"]["locator"] == "sheet 창고, row 1 of 1"
+    assert skipped(site) == {"견적서.docx": "damaged"}
+    assert list(found(site, "견적서")) == ["견적서.docx"]
+
+
+@needs_shared_data
+def test_the_public_samples(deploy):
+    site = deploy(CONFIG)
+    folder = SHARED_DATA / "documents"
+    shutil.copytree(folder, site.root / "files", ignore=shutil.ignore_patterns("expected.jsonl"))
+    samples = list(map(json.loads, (folder / "expected.jsonl").read_bytes().splitlines()))
+    refusals = {s["file"]: s["or_refusal"].replace("_", " ") for s in samples if s["or_refusal"]}
+    assert site.sync().ok
+    assert skipped(site) == refusals
+    missed = [
+        (sample["file"], phrase)
+        for sample in samples
+        for phrase in sample["must_contain"]
+        if sample["file"] not in refusals and sample["file"] not in found(site, phrase)
+    ]
+    assert missed == []
+    assert "ko_league_rules.pdf" in found(site, "서스펜디드")  # wrapped after its first syllable
