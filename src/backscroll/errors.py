@@ -25,3 +25,7 @@ class Unreadable(BackscrollError):
         super().__init__(f"{reason}: {detail}" if detail else reason)
         self.reason = reason
         self.detail = detail
+
+
+class StorageError(BackscrollError):
+    """A data file cannot be used, so there is no point in going on to its next source."""

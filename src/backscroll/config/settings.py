@@ -50,6 +50,11 @@ class Embedding(Table):
     retries: int = Field(default=4, ge=0)
     max_tokens_per_run: int | None = Field(default=None, gt=0)
 
+    @property
+    def space(self) -> str:
+        """Vectors compare only within one space."""
+        return f"{self.model}|{self.dimensions or ''}|{self.document_prefix}"
+
 
 class Files(Table):
     ocr: bool = False

@@ -1,0 +1,1 @@
+"""All the SQL: a file for each department, and the ledger that they share."""

@@ -1,0 +1,141 @@
+"""A compact copy in memory of what ranking needs. It holds no text, and follows every commit."""
+
+from collections import OrderedDict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from backscroll.index.database import Database
+
+Rows = NDArray[np.intp]  # positions in the catalog's arrays
+
+POSTINGS_CACHE_BYTES = 4 << 20
+CODES_PER_PAGE = 4096
+
+
+class Postings(NamedTuple):
+    rows: NDArray[np.int32]
+    counts: NDArray[np.float32]
+
+
+def _numbers(joined: str | None, kind: type[Any] = np.int64) -> NDArray[Any]:
+    # One string for a column costs far less than one Python object for each row.
+    return np.fromstring(joined, kind, sep=",") if joined else np.empty(0, kind)
+
+
+class Catalog:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+        self._generation: object = object()
+        self._postings: OrderedDict[str, Postings] = OrderedDict()
+        self._postings_bytes = 0
+        self._columns: dict[str, NDArray[Any]] = {}
+        self._codes = _Codes(database)
+        self._code_rows: Rows | None = None
+
+    def refresh(self) -> None:
+        generation = self._db.setting("generation")
+        if generation == self._generation:
+            return
+        sql = "SELECT group_concat(id), group_concat((source << 32) | (kind << 24) | length) FROM chunks"
+        ids, packed = map(_numbers, self._db.rows(f"{sql} NOT INDEXED")[0])
+        self.ids = ids
+        self.sources = (packed >> 32).astype(np.int32)
+        self.kinds = (packed >> 24 & 0xFF).astype(np.int8)
+        self.lengths = (packed & 0xFFFFFF).astype(np.float32)
+        self._postings.clear()
+        self._postings_bytes = 0
+        self._columns.clear()
+        self._code_rows = None
+        self._generation = generation
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def starts_ms(self) -> NDArray[np.int64]:
+        return self._column("start_ms")
+
+    @property
+    def ends_ms(self) -> NDArray[np.int64]:
+        return self._column("end_ms")
+
+    @property
+    def vector_keys(self) -> NDArray[np.int64]:
+        """0 for a chunk that has no vector yet."""
+        return self._column("coalesce(vector, 0)")
+
+    def _column(self, expression: str) -> NDArray[np.int64]:
+        if expression not in self._columns:
+            sql = f"SELECT group_concat({expression}) FROM chunks NOT INDEXED"
+            self._columns[expression] = _numbers(self._db.value(sql))
+        return self._columns[expression]
+
+    def written_by(self, authors: Sequence[int]) -> Rows:
+        """The chunks that hold something by one of these authors."""
+        chunk_ids = self._db.value(
+            "SELECT group_concat(id) FROM chunks WHERE EXISTS"
+            " (SELECT 1 FROM json_each(?) WHERE instr(authors, ',' || value || ','))",
+            (str(list(authors)),),
+        )
+        return np.searchsorted(self.ids, _numbers(chunk_ids))
+
+    def postings(self, term: str) -> Postings:
+        """The chunks that hold a term, and how often. The term is a value, never FTS5 syntax."""
+        if (found := self._postings.get(term)) is not None:
+            self._postings.move_to_end(term)
+            return found
+        sql = "SELECT group_concat(doc) FROM term_instances WHERE term = ?"
+        instances = _numbers(self._db.value(sql, (term,)))
+        starts = np.flatnonzero(np.diff(instances, prepend=0))
+        rows = np.searchsorted(self.ids, instances[starts]).astype(np.int32)
+        counts = np.diff(starts, append=len(instances)).astype(np.float32)
+        found = self._postings[term] = Postings(rows, counts)
+        self._postings_bytes += _size(found)
+        while self._postings_bytes > POSTINGS_CACHE_BYTES:
+            self._postings_bytes -= _size(self._postings.popitem(last=False)[1])
+        return found
+
+    def code_distances(self, code: NDArray[np.uint8]) -> NDArray[np.uint16]:
+        """Each chunk's Hamming distance from `code`; meaningless where it has no vector."""
+        if self._code_rows is None:
+            self._codes.catch_up(np.count_nonzero(self.vector_keys))
+            self._code_rows = np.searchsorted(self._codes.keys, self.vector_keys)
+        return self._codes.distances(code)[self._code_rows]
+
+
+def _size(postings: Postings) -> int:
+    return 400 + postings.rows.nbytes + postings.counts.nbytes
+
+
+class _Codes:
+    """The vectors' sign bits. Keys are never reused, so only new ones need loading."""
+
+    def __init__(self, database: Database) -> None:
+        self._db = database
+        self._clear()
+
+    def _clear(self) -> None:
+        self.keys: NDArray[np.int64] = np.empty(0, np.int64)
+        self._pages: list[NDArray[np.uint64]] = []  # each is words by vectors
+
+    def catch_up(self, in_use: int) -> None:
+        first = self._db.value("SELECT min(id) FROM embeddings") or 0
+        if len(self.keys) and (first > self.keys[-1] or len(self.keys) > in_use * 1.25):
+            self._clear()  # another model's, or mostly of removed chunks
+        if self._pages and self._pages[-1].shape[1] < CODES_PER_PAGE:
+            self.keys = self.keys[: -self._pages.pop().shape[1]]
+        sql = "SELECT id, code FROM embeddings WHERE id > ? ORDER BY id LIMIT ?"
+        while rows := self._db.rows(sql, (int(self.keys.max(initial=0)), CODES_PER_PAGE)):
+            keys, codes = zip(*rows, strict=True)
+            words = np.frombuffer(b"".join(codes), np.uint64).reshape(len(rows), -1)
+            self._pages.append(np.ascontiguousarray(words.T))
+            self.keys = np.concatenate([self.keys, keys])
+
+    def distances(self, code: NDArray[np.uint8]) -> NDArray[np.uint16]:
+        words = code.view(np.uint64)[:, None]
+        return np.concatenate(
+            [np.bitwise_count(page ^ words).sum(axis=0, dtype=np.uint16) for page in self._pages]
+        )

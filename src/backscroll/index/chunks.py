@@ -1,0 +1,182 @@
+"""Chunks and their terms."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+from backscroll.index.database import Database
+from backscroll.index.messages import END, PAGE_ROWS, START, Position
+from backscroll.index.terms import ANALYSER_VERSION, analyse
+from backscroll.index.units import FILE
+
+# Erasing one chunk's terms in place costs about as much as rewriting this many chunks' terms.
+CHUNKS_PER_ERASURE = 500
+
+
+class Kind(IntEnum):
+    CONVERSATION = 0
+    DOCUMENT = 1
+    BOT_ANSWER = 2
+
+
+class Place(NamedTuple):
+    """Where a chunk lies, and the hash of what it says. Equal places are the same chunk."""
+
+    source: int
+    unit: str
+    kind: int
+    start_ms: int
+    end_ms: int
+    first_id: str  # of `count` messages; empty in a document
+    count: int
+    offset: int  # in the document, or in a message that was split
+    size: int  # of that message's piece; otherwise 0
+    authors: str  # their keys, as in `,3,7,`
+    locator: str | None
+    hash: int
+
+
+class Chunk(NamedTuple):
+    place: Place
+    context: str
+    body: str
+
+
+def chunk_text(context: str, body: str) -> str:
+    """What is analysed and embedded."""
+    return f"{context}\n{body}"
+
+
+def text_hash(context: str, body: str) -> int:
+    digest = hashlib.sha256(chunk_text(context, body).encode()).digest()
+    return int.from_bytes(digest[:8], signed=True)
+
+
+_PLACE = ", ".join(Place._fields)
+_CHUNKS = f"SELECT id, context, body, {_PLACE} FROM chunks CROSS JOIN chunk_texts ON chunk = id"
+
+
+class Chunks:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+        self._erasures_left: int | None = None
+
+    def get(self, chunk_id: int) -> Chunk:
+        return self._chunks("id = ?", chunk_id)[0][1]
+
+    def scan(self) -> Iterator[tuple[int, Chunk]]:
+        last = 0
+        while page := self._chunks("id > ? ORDER BY id LIMIT ?", last, PAGE_ROWS):
+            yield from page
+            last = page[-1][0]
+
+    def of_file(self, source: int, file: int, offset: int, limit: int) -> list[Chunk]:
+        """A document's chunks in order, from the one that holds `offset`."""
+        found = self._chunks(
+            "id IN (SELECT id FROM chunks WHERE source = ?1 AND unit = ?2 AND offset >= (SELECT"
+            " coalesce(max(offset), 0) FROM chunks WHERE source = ?1 AND unit = ?2 AND offset <= ?3"
+            ") ORDER BY offset LIMIT ?4) ORDER BY offset",
+            *(source, f"{FILE}{file}", offset, limit),
+        )
+        return [chunk for _, chunk in found]
+
+    def places(
+        self, source: int, unit: str, start: Position = START, end: Position = END
+    ) -> list[tuple[int, Place]]:
+        """The chunks of a unit that begin in a half-open range."""
+        rows = self._db.rows(
+            f"SELECT id, {_PLACE} FROM chunks WHERE source = ?1 AND unit = ?2"
+            " AND start_ms BETWEEN ?3 AND ?5"
+            " AND (start_ms > ?3 OR first_id >= ?4) AND (start_ms < ?5 OR first_id < ?6)",
+            (source, unit, *start, *end),
+        )
+        return [(row[0], Place._make(row[1:])) for row in rows]
+
+    def starts(self, source: int) -> list[tuple[str, int]]:
+        sql = "SELECT DISTINCT unit, start_ms FROM chunks WHERE source = ?"
+        return [(unit, start_ms) for unit, start_ms in self._db.rows(sql, (source,))]
+
+    def ids(self, source: int) -> list[int]:
+        return self._db.column("SELECT id FROM chunks WHERE source = ?", (source,))
+
+    def last_id(self) -> int:
+        return int(self._db.value("SELECT coalesce(max(id), 0) FROM chunks"))
+
+    def count(self, source: int) -> tuple[int, int]:
+        """All of a source's chunks, and those without a vector."""
+        sql = "SELECT count(*), count(vector) FROM chunks WHERE source = ?"
+        chunks, embedded = self._db.rows(sql, (source,))[0]
+        return chunks, chunks - embedded
+
+    def add(self, chunks: Sequence[Chunk]) -> None:
+        if not chunks:
+            return
+        first = 1 + (self._db.value("SELECT seq FROM sqlite_sequence WHERE name = 'chunks'") or 0)
+        terms = [analyse(chunk_text(chunk.context, chunk.body)) for chunk in chunks]
+        self._db.run_many(
+            f"INSERT INTO chunks VALUES (?1, {'?, ' * len(Place._fields)}?,"
+            f" (SELECT id FROM embeddings WHERE hash = ?{Place._fields.index('hash') + 2}))",
+            [(first + i, *chunk.place, terms[i].count(" ") + 1) for i, chunk in enumerate(chunks)],
+        )
+        self._db.run_many(
+            "INSERT INTO chunk_texts VALUES (?, ?, ?)",
+            [(first + i, chunk.context, chunk.body) for i, chunk in enumerate(chunks)],
+        )
+        self._db.run_many("INSERT INTO terms (rowid, list) VALUES (?, ?)", enumerate(terms, first))
+        self._db.add_to_setting("generation", 1)
+
+    def remove(self, chunk_ids: Sequence[int]) -> set[int]:
+        """Remove chunks and their terms. Returns their vectors, which others may still use."""
+        if not chunk_ids:
+            return set()
+        self._choose_erasure(len(chunk_ids))
+        vectors = set()
+        for chunk_id in sorted(chunk_ids):
+            sql = "DELETE FROM chunk_texts WHERE chunk = ? RETURNING context, body"
+            terms = analyse(chunk_text(*self._db.rows(sql, (chunk_id,))[0]))
+            sql = "INSERT INTO terms (terms, rowid, list) VALUES ('delete', ?, ?)"
+            self._db.run(sql, (chunk_id, terms))
+            sql = "DELETE FROM chunks WHERE id = ? RETURNING vector"
+            vectors.add(self._db.value(sql, (chunk_id,)))
+        self._db.add_to_setting("generation", 1)
+        self._db.add_to_setting("churn", len(chunk_ids))
+        return vectors - {None}
+
+    def _choose_erasure(self, count: int) -> None:
+        """Erase terms in place while that is cheaper than one rewrite of them all in `scrub`."""
+        if self._db.setting("terms_unscrubbed"):
+            return
+        if self._erasures_left is None:
+            self._erasures_left = self.last_id() // CHUNKS_PER_ERASURE
+        self._erasures_left -= count
+        in_place = self._erasures_left >= 0
+        self._command("secure-delete", int(in_place))
+        self._db.set_setting("terms_unscrubbed", not in_place)
+
+    def scrub(self) -> None:
+        if self._db.setting("terms_unscrubbed"):
+            self._db.run("INSERT INTO terms (terms) VALUES ('optimize')")
+            self._db.set_setting("terms_unscrubbed", False)
+        self._erasures_left = None
+
+    @property
+    def terms_are_current(self) -> bool:
+        return self._db.setting("analyser") in (None, ANALYSER_VERSION)
+
+    def analyse_again(self) -> None:
+        self._db.run("INSERT INTO terms (terms) VALUES ('delete-all')")
+        for chunk_id, chunk in self.scan():
+            terms = analyse(chunk_text(chunk.context, chunk.body))
+            self._db.run("INSERT INTO terms (rowid, list) VALUES (?, ?)", (chunk_id, terms))
+            sql = "UPDATE chunks SET length = ? WHERE id = ?"
+            self._db.run(sql, (terms.count(" ") + 1, chunk_id))
+        self._db.set_setting("analyser", ANALYSER_VERSION)
+        self._db.add_to_setting("generation", 1)
+
+    def _command(self, name: str, value: int) -> None:
+        self._db.run("INSERT INTO terms (terms, rank) VALUES (?, ?)", (name, value))
+
+    def _chunks(self, where: str, *values: Any) -> list[tuple[int, Chunk]]:
+        rows = self._db.rows(f"{_CHUNKS} WHERE {where}", values)
+        return [(row[0], Chunk(Place._make(row[3:]), row[1], row[2])) for row in rows]

@@ -1,0 +1,164 @@
+"""One SQLite file: opening, migrating, transactions and erasing."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+import apsw
+
+from backscroll.errors import StorageError
+from backscroll.index.filesystem import shared_file_system
+
+# `rehearse` writes inside a transaction that is never committed.
+Mode = Literal["read", "write", "rehearse"]
+Row = tuple[Any, ...]
+
+APPLICATION_ID = 0x42534352  # "BSCR"
+BUSY_TIMEOUT_MS = 30_000
+
+
+class Database:
+    def __init__(self, path: Path, migrations: Sequence[str], mode: Mode) -> None:
+        """A missing file is created for writing, and otherwise stands in as an empty one."""
+        self.path = path
+        self.mode = mode
+        self.on_disk = mode == "write" or path.exists()
+        try:
+            if mode == "write" and not path.exists():
+                # SQLite gives its journals the mode of the main file.
+                os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+            self.connection = apsw.Connection(str(path) if self.on_disk else "")
+        except (OSError, apsw.Error) as error:
+            raise self._explain(error) from error
+        try:
+            self._prepare(migrations)
+        except BaseException:
+            self.connection.close()
+            raise
+
+    def _prepare(self, migrations: Sequence[str]) -> None:
+        self.connection.set_busy_timeout(BUSY_TIMEOUT_MS)
+        version = self._check_format(len(migrations))
+        self.run("PRAGMA secure_delete = ON")
+        if self.mode == "write":
+            self._choose_journal()
+        for number in range(version, len(migrations)):
+            self.run("BEGIN IMMEDIATE")
+            if self.value("PRAGMA user_version") == number:  # unless another process was first
+                self.run(migrations[number])
+                self.run(f"PRAGMA application_id = {APPLICATION_ID}")
+                self.run(f"PRAGMA user_version = {number + 1}")
+            self.run("COMMIT")
+        if self.mode == "rehearse":
+            self.run("BEGIN")
+
+    def _check_format(self, newest: int) -> int:
+        version, application, tables = self.rows(
+            "SELECT *, (SELECT count(*) FROM sqlite_schema)"
+            " FROM pragma_user_version, pragma_application_id"
+        )[0]
+        if tables and application != APPLICATION_ID:
+            raise StorageError(f"{self.path} is not Backscroll's; move it out of the data folder.")
+        if version > newest:
+            raise StorageError(
+                f"{self.path} is in format {version} and this release reads up to {newest}; "
+                "upgrade Backscroll, or restore a backup."
+            )
+        return int(version)
+
+    def _choose_journal(self) -> None:
+        if shared_file_system(self.path.parent):
+            # Spilling would lock readers out until the commit.
+            self.run("PRAGMA journal_mode = DELETE; PRAGMA cache_spill = OFF")
+        else:
+            self.run("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
+
+    def rows(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
+        try:
+            return self.connection.execute(sql, values).fetchall()
+        except apsw.Error as error:
+            raise self._explain(error) from error
+
+    def value(self, sql: str, values: Sequence[Any] = ()) -> Any:
+        rows = self.rows(sql, values)
+        return rows[0][0] if rows else None
+
+    def column(self, sql: str, values: Sequence[Any] = ()) -> list[Any]:
+        return [row[0] for row in self.rows(sql, values)]
+
+    def run(self, sql: str, values: Sequence[Any] = ()) -> None:
+        self.rows(sql, values)
+
+    def insert(self, sql: str, values: Sequence[Any]) -> int:
+        self.rows(sql, values)
+        return self.connection.last_insert_rowid()
+
+    def run_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
+        try:
+            self.connection.executemany(sql, rows).fetchall()
+        except apsw.Error as error:
+            raise self._explain(error) from error
+
+    def setting(self, key: str) -> Any:
+        return self.value("SELECT value FROM meta WHERE key = ?", (key,))
+
+    def set_setting(self, key: str, value: Any) -> None:
+        self.run("INSERT OR REPLACE INTO meta VALUES (?, ?)", (key, value))
+
+    def add_to_setting(self, key: str, amount: int) -> None:
+        self.set_setting(key, (self.setting(key) or 0) + amount)
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All or nothing when writing, and one unchanging view when reading. It nests."""
+        outermost = not self.connection.in_transaction
+        self.run("BEGIN" if outermost else "SAVEPOINT step")
+        try:
+            yield
+            self.run("COMMIT" if outermost else "RELEASE step")
+        except BaseException:
+            if self.connection.in_transaction:  # a full disk rolls back by itself
+                self.run("ROLLBACK" if outermost else "ROLLBACK TO step; RELEASE step")
+            raise
+
+    def truncate_log(self) -> None:
+        """Empty the write-ahead log, which holds old copies of pages."""
+        if self.value("PRAGMA wal_checkpoint(TRUNCATE)"):
+            raise StorageError(
+                f"Removed text may remain in {self.path}-wal, as a backup or another reader is "
+                "holding it; run `backscroll sync` again when that ends."
+            )
+
+    def copy_to(self, target: Path) -> None:
+        os.close(os.open(target, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+        copy = apsw.Connection(str(target))
+        try:
+            with copy.backup("main", self.connection, "main") as backup:
+                backup.step()
+            copy.execute("PRAGMA journal_mode = DELETE").fetchall()
+        except apsw.Error as error:
+            raise self._explain(error, target) from error
+        finally:
+            copy.close()
+
+    def close(self) -> None:
+        self.connection.close()
+
+    def _explain(self, error: Exception, path: Path | None = None) -> StorageError:
+        path = path or self.path
+        if isinstance(error, apsw.CorruptError | apsw.NotADBError):
+            return StorageError(
+                f"{path} is damaged; restore it from a backup, or move it away and sync again."
+            )
+        if isinstance(error, apsw.FullError | apsw.IOError):
+            return StorageError(
+                f"The disk that holds {path} is full or failing ({error}); free some space and "
+                "run again, as nothing stored was lost."
+            )
+        if isinstance(error, apsw.BusyError):
+            return StorageError(f"{path} is held by another program; try again when that ends.")
+        if isinstance(error, OSError | apsw.CantOpenError | apsw.ReadOnlyError):
+            return StorageError(f"{path} cannot be opened ({error}); check its owner and its disk.")
+        return StorageError(f"{path} gave an error ({error}); run `backscroll verify`.")

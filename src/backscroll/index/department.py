@@ -1,0 +1,81 @@
+"""One department's file."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from backscroll.index.authors import Authors
+from backscroll.index.chunks import Chunks
+from backscroll.index.database import Database, Mode
+from backscroll.index.files import Files
+from backscroll.index.messages import Messages
+from backscroll.index.schema import MIGRATIONS
+from backscroll.index.sources import SourceRow, Sources
+from backscroll.index.terms import ANALYSER_VERSION
+from backscroll.index.vectors import Vectors
+
+if TYPE_CHECKING:
+    from backscroll.index.catalog import Catalog
+
+# The file is rewritten once this share of its chunks has been replaced or removed.
+COMPACT_AT_CHURN = 0.25
+
+
+class Index:
+    def __init__(self, path: Path, mode: Mode) -> None:
+        self.department = path.stem
+        self.database = Database(path, MIGRATIONS, mode)
+        self.transaction = self.database.transaction
+        self.sources = Sources(self.database)
+        self.authors = Authors(self.database)
+        self.messages = Messages(self.database)
+        self.files = Files(self.database)
+        self.chunks = Chunks(self.database)
+        self.vectors = Vectors(self.database)
+        self._catalog: Catalog | None = None
+        # Before any write, since erasing with another analyser would leave terms behind.
+        if mode != "read" and self.database.setting("analyser") != ANALYSER_VERSION:
+            with self.transaction():
+                self.chunks.analyse_again()
+
+    def catalog(self) -> "Catalog":
+        """Call it inside a transaction: it then agrees with whatever else that one reads."""
+        from backscroll.index.catalog import Catalog
+
+        if self._catalog is None:
+            self._catalog = Catalog(self.database)
+        self._catalog.refresh()
+        return self._catalog
+
+    def item_count(self, source: int) -> int:
+        return self.messages.count(source) + self.files.count(source)
+
+    def remove_source(self, row: SourceRow) -> None:
+        with self.transaction():
+            self.vectors.drop_unused(self.chunks.remove(self.chunks.ids(row.key)))
+            self.sources.remove(row)
+
+    def scrub(self, *, compact: bool = False) -> None:
+        """Leave nothing removed in the bytes on disk. Every writer ends with this."""
+        database = self.database
+        if database.mode != "write":
+            return
+        with self.transaction():
+            self.chunks.scrub()
+        if compact or self._churned():
+            with self.transaction():
+                self.vectors.compact()
+            database.run("VACUUM")
+            database.set_setting("churn", 0)
+        database.truncate_log()
+
+    def _churned(self) -> bool:
+        churn = self.database.setting("churn") or 0
+        if not churn:
+            return False
+        # Counts no further than it must, so that a small change costs the same in any file.
+        enough = int(churn / COMPACT_AT_CHURN)
+        sql = "SELECT 1 FROM chunks LIMIT 1 OFFSET ?"
+        return self.database.value(sql, (enough,)) is None
+
+    def close(self) -> None:
+        self.database.close()

@@ -1,0 +1,106 @@
+"""What outlives any department's file: bindings, forget rules, tombstones and past runs.
+
+It holds identities, hashes and counts, and never indexed text.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from backscroll.index.database import Database, Mode
+
+RUNS_KEPT = 2000
+
+MIGRATIONS = (
+    """
+    CREATE TABLE meta (key TEXT PRIMARY KEY, value ANY) STRICT, WITHOUT ROWID;
+    -- The ids that an entry of `sources` last stood for, as a JSON list.
+    CREATE TABLE bindings (selector TEXT PRIMARY KEY, ids TEXT NOT NULL) STRICT, WITHOUT ROWID;
+    CREATE TABLE rules (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        kind TEXT NOT NULL,
+        label TEXT NOT NULL,
+        created_ms INTEGER NOT NULL,
+        keys TEXT NOT NULL
+    ) STRICT;
+    CREATE TABLE tombstones (hash INTEGER PRIMARY KEY) STRICT;
+    CREATE TABLE runs (
+        id INTEGER PRIMARY KEY, department TEXT NOT NULL, summary TEXT NOT NULL
+    ) STRICT;
+    """,
+)
+
+
+class ForgetRule(NamedTuple):
+    id: int
+    kind: str
+    label: str
+    created_ms: int
+    keys: list[str]
+
+
+def _hash(key: str) -> int:
+    return int.from_bytes(hashlib.sha256(key.encode()).digest()[:8], signed=True)
+
+
+class Ledger:
+    def __init__(self, path: Path, mode: Mode) -> None:
+        self.database = self._db = Database(path, MIGRATIONS, mode)
+
+    def bindings(self) -> dict[str, list[str]]:
+        return {name: json.loads(ids) for name, ids in self._db.rows("SELECT * FROM bindings")}
+
+    def save_bindings(self, bindings: dict[str, list[str]]) -> None:
+        if bindings != self.bindings():
+            with self._db.transaction():
+                self._db.run("DELETE FROM bindings")
+                rows = [(name, json.dumps(ids)) for name, ids in bindings.items()]
+                self._db.run_many("INSERT INTO bindings VALUES (?, ?)", rows)
+
+    def rules(self) -> list[ForgetRule]:
+        rows = self._db.rows("SELECT * FROM rules ORDER BY id")
+        return [ForgetRule._make((*row[:4], json.loads(row[4]))) for row in rows]
+
+    def add_rule(self, kind: str, label: str, created_ms: int, keys: Iterable[str]) -> int:
+        sql = "INSERT INTO rules VALUES (NULL, ?, ?, ?, ?)"
+        return self._db.insert(sql, (kind, label, created_ms, json.dumps(sorted(keys))))
+
+    def remove_rule(self, rule_id: int) -> None:
+        self._db.run("DELETE FROM rules WHERE id = ?", (rule_id,))
+
+    def bury(self, keys: list[str]) -> None:
+        if keys:
+            with self._db.transaction():
+                sql = "INSERT OR IGNORE INTO tombstones VALUES (?)"
+                self._db.run_many(sql, [(_hash(key),) for key in keys])
+
+    def has_tombstones(self) -> bool:
+        return bool(self._db.value("SELECT 1 FROM tombstones LIMIT 1"))
+
+    def is_buried(self, keys: Iterable[str]) -> bool:
+        sql = "SELECT 1 FROM tombstones WHERE hash = ?"
+        return any(self._db.value(sql, (_hash(key),)) for key in keys)
+
+    def add_run(self, department: str, summary: dict[str, Any]) -> None:
+        with self._db.transaction():
+            sql = "INSERT INTO runs VALUES (NULL, ?, ?)"
+            newest = self._db.insert(sql, (department, json.dumps(summary)))
+            self._db.run("DELETE FROM runs WHERE id <= ?", (newest - RUNS_KEPT,))
+
+    def runs(self, department: str, limit: int) -> list[dict[str, Any]]:
+        sql = "SELECT summary FROM runs WHERE department = ? ORDER BY id DESC LIMIT ?"
+        return list(map(json.loads, self._db.column(sql, (department, limit))))
+
+    @property
+    def last_sync_ms(self) -> int | None:
+        """When the last sync of every department that met no failure began."""
+        time_ms: int | None = self._db.setting("last_sync_ms")
+        return time_ms
+
+    def note_clean_sync(self, started_ms: int) -> None:
+        self._db.set_setting("last_sync_ms", started_ms)
+
+    def close(self) -> None:
+        self._db.close()

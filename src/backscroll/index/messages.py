@@ -1,0 +1,237 @@
+"""Stored messages, and the conversations that they form."""
+
+import json
+from collections.abc import Iterator, Sequence
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+from backscroll.index.database import Database
+from backscroll.index.units import STREAM, THREAD
+from backscroll.records import END_OF_TIME, ListedMessages
+
+# A message's place in its source: its time, then its id.
+Position = tuple[int, str]
+START: Position = (-END_OF_TIME, "")
+END: Position = (END_OF_TIME, "")
+PAGE_ROWS = 2000
+
+
+class Origin(IntEnum):
+    API = 0
+    IMPORT = 1
+    PROVISIONAL = 2  # imported under a made-up id
+
+
+class MessageRow(NamedTuple):
+    id: str
+    time_ms: int
+    author: int
+    root_id: str | None
+    origin: int
+    edited_ms: int
+    alias: str | None
+    missing: int
+    text: str
+
+
+class Post(NamedTuple):
+    """A message as a conversation shows it."""
+
+    id: str
+    time_ms: int
+    speaker: str
+    text: str
+    author: int
+    root_id: str | None
+    origin: int
+    own_bot: int
+
+    @property
+    def position(self) -> Position:
+        return self.time_ms, self.id
+
+
+_ROWS = f"SELECT {', '.join(MessageRow._fields)} FROM messages"
+_POSTS = """
+    SELECT m.id, m.time_ms,
+           coalesce(nullif(a.full_name, ''), nullif(a.nickname, ''), nullif(a.username, ''), '?'),
+           m.text, m.author, m.root_id, m.origin, a.own_bot
+    FROM messages m INDEXED BY {index} CROSS JOIN authors a ON a.key = m.author
+    WHERE m.source = ? AND {where}
+"""
+_HAS_REPLIES = "EXISTS (SELECT 1 FROM messages r WHERE r.source = m.source AND r.root_id = m.id)"
+_TOP_LEVEL = "m.root_id IS NULL"
+# The channel's own flow, as it is chunked: threads and the bots' answers are chunked apart.
+_STREAM = f"{_TOP_LEVEL} AND m.text != '' AND NOT a.own_bot AND NOT {_HAS_REPLIES}"
+
+
+class Messages:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def get(self, source: int, message_id: str) -> MessageRow | None:
+        rows = self._db.rows(f"{_ROWS} WHERE source = ? AND id = ?", (source, message_id))
+        return MessageRow._make(rows[0]) if rows else None
+
+    def by_alias(self, source: int, alias: str) -> MessageRow | None:
+        rows = self._rows("source = ? AND alias = ?", source, alias)
+        return rows[0] if rows else None
+
+    def at(self, source: int, time_ms: int) -> list[MessageRow]:
+        return self._rows("source = ? AND time_ms = ? ORDER BY id", source, time_ms)
+
+    def replies(self, source: int, root_id: str) -> list[MessageRow]:
+        return self._rows("source = ? AND root_id = ? ORDER BY time_ms, id", source, root_id)
+
+    def any_provisional(self, source: int) -> bool:
+        return bool(self._rows("source = ? AND origin = 2 LIMIT 1", source))
+
+    def missing(self, source: int, hidden_until_ms: int) -> list[str]:
+        return self._db.column(
+            "SELECT id FROM messages INDEXED BY missing_messages"
+            " WHERE source = ? AND missing AND time_ms > ?",
+            (source, hidden_until_ms or -1),
+        )
+
+    def scan(self, source: int) -> Iterator[MessageRow]:
+        """Every message, a page at a time, so that the caller may write between them."""
+        last = ""
+        while rows := self._rows(
+            "source = ? AND id > ? ORDER BY id LIMIT ?", source, last, PAGE_ROWS
+        ):
+            yield from rows
+            last = rows[-1].id
+
+    def from_api(self, source: int, start_ms: int, end_ms: int) -> list[tuple[Any, ...]]:
+        return self._db.rows(
+            "SELECT id, time_ms, root_id FROM messages"
+            " WHERE source = ? AND time_ms >= ? AND time_ms < ? AND origin = 0 ORDER BY time_ms",
+            (source, start_ms, end_ms),
+        )
+
+    def count(self, source: int) -> int:
+        return int(self._db.value("SELECT count(*) FROM messages WHERE source = ?", (source,)))
+
+    def count_by_day(self, source: int, offset_ms: int) -> dict[int, int]:
+        """Messages on each day since the epoch, in a zone that is `offset_ms` ahead of UTC."""
+        sql = "SELECT (time_ms + ?) / 86400000, count(*) FROM messages WHERE source = ? GROUP BY 1"
+        return {day: count for day, count in self._db.rows(sql, (offset_ms, source))}
+
+    def put(self, source: int, row: MessageRow) -> None:
+        self._db.run(
+            "INSERT INTO messages VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)"
+            " ON CONFLICT DO UPDATE SET time_ms = ?3, author = ?4, root_id = ?5, origin = ?6,"
+            " edited_ms = ?7, alias = ?8, missing = ?9, text = ?10",
+            (source, *row),
+        )
+
+    def delete(self, source: int, message_id: str) -> None:
+        self._db.run("DELETE FROM messages WHERE source = ? AND id = ?", (source, message_id))
+
+    def mark_missing(self, source: int, listing: ListedMessages, hidden_until_ms: int) -> None:
+        start_ms = max(listing.start_ms, hidden_until_ms + 1 if hidden_until_ms else 0)
+        values: list[Any] = [json.dumps(list(listing.ids)), source, start_ms, listing.end_ms]
+        index, scope = "messages_by_time", "root_id IS NULL" if listing.top_level_only else "1"
+        if listing.replies_to is not None:
+            index, scope = "replies", "root_id = ?5"
+            values.append(listing.replies_to)
+        self._db.run(
+            f"UPDATE messages INDEXED BY {index} SET missing = NOT missing"
+            f" WHERE source = ?2 AND time_ms >= ?3 AND time_ms < ?4 AND origin = 0 AND {scope}"
+            " AND missing = (id IN (SELECT value FROM json_each(?1)))",
+            values,
+        )
+
+    def clear_missing(self, source: int) -> None:
+        self._db.run("UPDATE messages SET missing = 0 WHERE source = ? AND missing", (source,))
+
+    def with_replies(self, source: int, ids: list[str]) -> list[str]:
+        return self._db.column(
+            "SELECT value FROM json_each(?2)"
+            " WHERE EXISTS (SELECT 1 FROM messages WHERE source = ?1 AND root_id = value)",
+            (source, json.dumps(ids)),
+        )
+
+    def time_ahead(self, source: int, time_ms: int, messages: int) -> int:
+        """The time of the message that many after `time_ms`."""
+        found = self._db.value(
+            "SELECT time_ms FROM messages WHERE source = ? AND time_ms > ?"
+            " ORDER BY time_ms LIMIT 1 OFFSET ?",
+            (source, time_ms, messages),
+        )
+        return END_OF_TIME if found is None else int(found)
+
+    def post(self, source: int, message_id: str) -> Post | None:
+        posts = self._posts("messages_by_id", "m.id = ?", source, message_id)
+        return posts[0] if posts else None
+
+    def thread(self, source: int, root_id: str) -> list[Post]:
+        """The root, if it is stored and has replies, then the replies."""
+        replies = self._posts("replies", "m.root_id = ? ORDER BY m.time_ms, m.id", source, root_id)
+        root = self.post(source, root_id) if replies else None
+        return [root, *replies] if root and root.root_id is None else replies
+
+    def conversation(self, source: int, unit: str) -> list[Post]:
+        """What is chunked of a thread, or of a bot's answer."""
+        if unit.startswith(THREAD):
+            return [
+                post for post in self.thread(source, unit[2:]) if post.text and not post.own_bot
+            ]
+        post = self.post(source, unit[2:])
+        return [post] if post and post.text and post.own_bot else []
+
+    def of_chunk(
+        self, source: int, unit: str, start_ms: int, first_id: str, count: int
+    ) -> list[Post]:
+        if unit == STREAM:
+            return self.stream(source, (start_ms, first_id), END, count)
+        posts = self.conversation(source, unit)
+        first = next((i for i, post in enumerate(posts) if post.id == first_id), len(posts))
+        return posts[first : first + count]
+
+    def stream(
+        self, source: int, start: Position, end: Position, limit: int = -1, *, back: bool = False
+    ) -> list[Post]:
+        return self._range(_STREAM, source, start, end, limit, back)
+
+    def top_level(
+        self, source: int, start: Position, end: Position, limit: int, *, back: bool = False
+    ) -> list[Post]:
+        return self._range(_TOP_LEVEL, source, start, end, limit, back)
+
+    def period(
+        self,
+        source: int,
+        start: Position,
+        end: Position,
+        limit: int,
+        *,
+        authors: Sequence[int] | None,
+        back: bool,
+    ) -> list[Post]:
+        where = "1" if authors is None else f"m.author IN ({','.join(map(str, authors))})"
+        return self._range(where, source, start, end, limit, back)
+
+    def _range(
+        self, where: str, source: int, start: Position, end: Position, limit: int, back: bool
+    ) -> list[Post]:
+        """The first `limit` posts of a half-open range, or with `back` the last; oldest first."""
+        order = "DESC" if back else "ASC"
+        posts = self._posts(
+            "messages_by_time",
+            f"m.time_ms BETWEEN ?2 AND ?4 AND (m.time_ms > ?2 OR m.id >= ?3)"
+            f" AND (m.time_ms < ?4 OR m.id < ?5) AND {where}"
+            f" ORDER BY m.time_ms {order}, m.id {order} LIMIT ?6",
+            source,
+            *start,
+            *end,
+            limit,
+        )
+        return posts[::-1] if back else posts
+
+    def _posts(self, index: str, where: str, *values: Any) -> list[Post]:
+        sql = _POSTS.format(index=index, where=where)
+        return list(map(Post._make, self._db.rows(sql, values)))
+
+    def _rows(self, where: str, *values: Any) -> list[MessageRow]:
+        return list(map(MessageRow._make, self._db.rows(f"{_ROWS} WHERE {where}", values)))

@@ -1,0 +1,142 @@
+"""A department file's format. Its version is the count of steps: append, never edit."""
+
+MIGRATIONS = (
+    """
+    CREATE TABLE meta (key TEXT PRIMARY KEY, value ANY) STRICT, WITHOUT ROWID;
+
+    CREATE TABLE sources (
+        key INTEGER PRIMARY KEY AUTOINCREMENT,
+        handle TEXT NOT NULL UNIQUE,      -- names the source in refs, wherever it moves
+        platform TEXT NOT NULL,
+        id TEXT NOT NULL,
+        name TEXT NOT NULL,
+        title TEXT NOT NULL,
+        link_base TEXT,
+        public INTEGER NOT NULL,
+        connection TEXT NOT NULL,
+        withdrawn INTEGER NOT NULL DEFAULT 0,
+        hidden_until_ms INTEGER NOT NULL DEFAULT 0,
+        synced_ms INTEGER,
+        reconciled_ms INTEGER,
+        pass_unfinished INTEGER NOT NULL DEFAULT 0,
+        rules TEXT NOT NULL DEFAULT '',       -- the rules and extractor that made its records
+        derivation TEXT NOT NULL DEFAULT '',  -- what made its chunks from them
+        notices TEXT NOT NULL DEFAULT ''
+    ) STRICT;
+
+    CREATE TABLE checkpoints (
+        source INTEGER NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (source, key)
+    ) STRICT, WITHOUT ROWID;
+
+    CREATE TABLE failures (source TEXT NOT NULL, item TEXT NOT NULL, reason TEXT NOT NULL) STRICT;
+
+    -- One row for each way that someone has appeared, so a rename reaches a message with its sync.
+    CREATE TABLE authors (
+        key INTEGER PRIMARY KEY AUTOINCREMENT,
+        source INTEGER NOT NULL,
+        id TEXT NOT NULL,
+        username TEXT NOT NULL,
+        full_name TEXT NOT NULL,
+        nickname TEXT NOT NULL,
+        own_bot INTEGER NOT NULL
+    ) STRICT;
+    CREATE INDEX authors_by_source ON authors (source);
+
+    CREATE TABLE messages (
+        key INTEGER PRIMARY KEY,
+        source INTEGER NOT NULL,
+        id TEXT NOT NULL,
+        time_ms INTEGER NOT NULL,
+        author INTEGER NOT NULL,
+        root_id TEXT,
+        origin INTEGER NOT NULL,          -- see `messages.Origin`
+        edited_ms INTEGER NOT NULL,
+        alias TEXT,                       -- the made-up id under which an export holds it
+        missing INTEGER NOT NULL DEFAULT 0,   -- absent from a listing; removed as the read ends
+        text TEXT NOT NULL
+    ) STRICT;
+    CREATE UNIQUE INDEX messages_by_id ON messages (source, id);
+    CREATE INDEX messages_by_time ON messages (source, time_ms);
+    CREATE INDEX messages_by_author ON messages (author);
+    CREATE INDEX replies ON messages (source, root_id, time_ms) WHERE root_id IS NOT NULL;
+    CREATE INDEX aliased_messages ON messages (source, alias) WHERE alias IS NOT NULL;
+    CREATE INDEX provisional_messages ON messages (source, time_ms) WHERE origin = 2;
+    CREATE INDEX missing_messages ON messages (source) WHERE missing;
+
+    CREATE TABLE files (
+        key INTEGER PRIMARY KEY AUTOINCREMENT,
+        source INTEGER NOT NULL,
+        id TEXT NOT NULL,
+        message_id TEXT NOT NULL,         -- empty unless it is an upload
+        handle TEXT NOT NULL,
+        path TEXT NOT NULL,
+        parent TEXT,
+        time_ms INTEGER NOT NULL,
+        author INTEGER,
+        url TEXT,
+        fingerprint TEXT NOT NULL,
+        state TEXT NOT NULL,              -- see `files.State`
+        reason TEXT NOT NULL,
+        bytes_hash TEXT NOT NULL,
+        text_hash TEXT NOT NULL,
+        outdated INTEGER NOT NULL,        -- read under rules that kept less than today's would
+        missing INTEGER NOT NULL
+    ) STRICT;
+    CREATE UNIQUE INDEX files_by_id ON files (source, id, message_id);
+    CREATE INDEX uploads ON files (source, message_id);
+    CREATE INDEX files_by_handle ON files (handle);
+    CREATE INDEX files_by_time ON files (source, time_ms);
+    CREATE INDEX files_by_author ON files (author) WHERE author IS NOT NULL;
+    CREATE INDEX missing_files ON files (source) WHERE missing;
+    CREATE INDEX failed_files ON files (source) WHERE state = 'failed';
+
+    CREATE TABLE sections (
+        file INTEGER NOT NULL,
+        locator TEXT,
+        headings TEXT NOT NULL,
+        table_header TEXT,
+        approximate INTEGER NOT NULL,
+        text TEXT NOT NULL
+    ) STRICT;
+    CREATE INDEX sections_by_file ON sections (file);
+
+    -- Narrow, so that searching can load it whole. `chunks.Place` explains the columns.
+    CREATE TABLE chunks (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        source INTEGER NOT NULL,
+        unit TEXT NOT NULL,
+        kind INTEGER NOT NULL,
+        start_ms INTEGER NOT NULL,
+        end_ms INTEGER NOT NULL,
+        first_id TEXT NOT NULL,
+        count INTEGER NOT NULL,
+        offset INTEGER NOT NULL,
+        size INTEGER NOT NULL,
+        authors TEXT NOT NULL,
+        locator TEXT,
+        hash INTEGER NOT NULL,
+        length INTEGER NOT NULL,          -- in terms
+        vector INTEGER
+    ) STRICT;
+    CREATE INDEX chunks_by_place ON chunks (source, unit, start_ms);
+    CREATE INDEX chunks_by_vector ON chunks (vector);
+    CREATE INDEX unembedded_chunks ON chunks (hash) WHERE vector IS NULL;
+
+    -- Kept because FTS5 erases a chunk only when given exactly the terms that it indexed.
+    CREATE TABLE chunk_texts (
+        chunk INTEGER PRIMARY KEY, context TEXT NOT NULL, body TEXT NOT NULL
+    ) STRICT;
+
+    -- The vectors are in the sqlite-vec table `vectors`, made once their dimension is known.
+    CREATE TABLE embeddings (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, hash INTEGER NOT NULL UNIQUE, code BLOB NOT NULL
+    ) STRICT;
+
+    -- Holds no text. `backscroll.index.terms` makes the terms; chunks keep their own lengths.
+    CREATE VIRTUAL TABLE terms USING fts5(
+        list, content = '', columnsize = 0, tokenize = "ascii tokenchars '-._'"
+    );
+    CREATE VIRTUAL TABLE term_instances USING fts5vocab(terms, instance);
+    CREATE VIRTUAL TABLE term_counts USING fts5vocab(terms, row);
+    """,
+)

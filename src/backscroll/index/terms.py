@@ -1,0 +1,65 @@
+"""Text to search terms.
+
+Korean needs no morphological analyser: syllable pairs, taken across spaces too, match a word
+whatever its particle or spacing, and each word's first syllable matches one-syllable nouns.
+Other words are stemmed. `DS-1234` and `v2.3.1` are kept whole beside their parts.
+"""
+
+import re
+import threading
+import unicodedata
+from functools import lru_cache
+from operator import add
+
+import Stemmer
+
+# Raise it with any change to the terms: stored ones are then made again.
+ANALYSER_VERSION = 1
+MAX_TERM_CHARS = 64
+
+_SYLLABLES = "가-힣\u1100-\u11ff\u3040-\u30ff\u3400-\u9fff"
+_LETTER = rf"[^\W_{_SYLLABLES}]"
+_EMOJI = "\u2600-\u27bf\u2b00-\u2bff\U0001f000-\U0001faff"
+_ASCII_WORD = re.compile(r"[a-z0-9]+(?:(?:[-._']|(?<=\d),(?=\d{3}\b))[a-z0-9]+)*")
+_WORD = re.compile(
+    rf"{_LETTER}+(?:(?:[-._'’]|(?<=\d),(?=\d{{3}}(?!\d))){_LETTER}+)*|[{_EMOJI}]",
+)
+_SYLLABLE_RUN = re.compile(rf"[{_SYLLABLES}]+(?:\s+[{_SYLLABLES}]+)*")
+_JOINER = re.compile(r"[-._]")
+_stemmer = Stemmer.Stemmer("english", 0)
+_stemmer_lock = threading.Lock()
+
+
+def analyse(text: str) -> str:
+    """The terms of `text` with a space between them, in no particular order."""
+    if text.isascii():
+        return " ".join(map(word_terms, _ASCII_WORD.findall(text.lower())))
+    words, runs = tokenise(text)
+    terms = list(map(word_terms, words))
+    for run in runs:
+        joined = "".join(run)
+        terms += map(add, joined, joined[1:])
+        terms += [word[0] for word in run]
+    return " ".join(terms)
+
+
+def tokenise(text: str) -> tuple[list[str], list[list[str]]]:
+    """Alphabetic words, and runs of Korean, Chinese or Japanese words."""
+    text = unicodedata.normalize("NFKC", text).casefold()
+    return _WORD.findall(text), [run.split() for run in _SYLLABLE_RUN.findall(text)]
+
+
+@lru_cache(maxsize=30_000)
+def word_terms(word: str) -> str:
+    """One word's terms with a space between them. A compound's whole form comes first."""
+    if not word.isascii():
+        letters = unicodedata.normalize("NFD", word.replace("’", "'"))
+        word = "".join(c for c in letters if not unicodedata.combining(c)) or word
+    word = word.removesuffix("'s").replace("'", "").replace(",", "")
+    parts = [part[:MAX_TERM_CHARS] for part in _JOINER.split(word) if part]
+    with _stemmer_lock:
+        terms = [_stemmer.stemWord(part) if part.isalpha() else part for part in parts]
+    if len(parts) > 1:
+        # `v2.3.1` and `2.3.1` are one version.
+        terms.insert(0, re.sub(r"^v(?=\d+\.)", "", word)[:MAX_TERM_CHARS])
+    return " ".join(terms)
