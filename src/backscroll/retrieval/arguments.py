@@ -5,14 +5,16 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 MAX_QUERY_CHARS = 2000
-DEFAULT_MAX_CHARS = 8000
+MAX_CHARS = 50_000
+DEFAULT_READ_CHARS = 12_000
+DEFAULT_CHARS_PER_HIT = 1600
 
 
 class Arguments(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
-    max_chars: int = Field(
-        default=DEFAULT_MAX_CHARS, ge=1, le=50_000, description="The most text to return."
+    max_chars: int | None = Field(
+        default=None, ge=1, le=MAX_CHARS, description="The most text to return."
     )
     cursor: str | None = Field(
         default=None,
@@ -50,8 +52,17 @@ class SearchArguments(Arguments):
         default="hybrid", description="`keyword` matches words only, `vector` meaning only."
     )
 
+    @property
+    def budget_chars(self) -> int:
+        by_limit = max(DEFAULT_READ_CHARS, self.limit * DEFAULT_CHARS_PER_HIT)
+        return self.max_chars or min(by_limit, MAX_CHARS)
+
 
 class ReadArguments(Arguments):
     ref: str = Field(
         min_length=1, max_length=2000, description="A hit's `ref`, a permalink or a message id."
     )
+
+    @property
+    def budget_chars(self) -> int:
+        return self.max_chars or DEFAULT_READ_CHARS

@@ -1,0 +1,160 @@
+"""Hits as callers receive them: who, when, where, and a link."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import tzinfo
+from typing import Any, NamedTuple
+
+from backscroll.clock import iso_time, local_time
+from backscroll.connectors.links import permalink
+from backscroll.index.files import FileRow
+from backscroll.index.messages import Origin, Post
+from backscroll.retrieval.refs import file_ref, message_ref
+from backscroll.retrieval.view import OpenSource
+from backscroll.scope.inert import make_inert
+
+Json = dict[str, Any]
+
+
+class Line(NamedTuple):
+    """A message, or the part of it from `offset`."""
+
+    post: Post
+    text: str
+    offset: int = 0
+
+    @classmethod
+    def of(cls, post: Post, offset: int = 0, size: int = 0) -> "Line":
+        return cls(post, post.text[offset : offset + size if size else None], offset)
+
+
+def _link(source: OpenSource, post: Post) -> str | None:
+    if post.origin == Origin.PROVISIONAL:
+        return None
+    return permalink(source.row.source, post.id, post.root_id)
+
+
+def _base(source: OpenSource, kind: str) -> Json:
+    return {"department": source.index.department, "source": source.row.label, "kind": kind}
+
+
+@dataclass
+class Transcript:
+    """Messages on their way to becoming one hit, whose length is always known."""
+
+    source: OpenSource
+    zone: tzinfo
+    topic: str | None = None
+    lines: list[Line] = field(default_factory=list)
+    chars: int = 0
+    _rendered: list[str] = field(default_factory=list)
+
+    def render(self, line: Line) -> str:
+        """The line as it would be shown next. The date is given when it changes."""
+        post = line.post
+        moment = local_time(post.time_ms, self.zone).isoformat(" ", "minutes")[:16]
+        if self.lines and not self._day_changes(moment):
+            moment = moment[11:]
+        speaker = f"{post.speaker} (bot answer)" if post.own_bot else post.speaker
+        # Indented, so that a message cannot pass for another person's line.
+        text = (line.text if post.text else "(file)").replace("\n", "\n  ")
+        return make_inert(f"[{moment}] {speaker}: {text}")
+
+    def _day_changes(self, moment: str) -> bool:
+        return str(local_time(self.lines[-1].post.time_ms, self.zone).date()) != moment[:10]
+
+    def add(self, line: Line, room: int) -> bool:
+        """Add the line if it fits in `room` more characters."""
+        rendered = self.render(line)
+        size = len(rendered) + bool(self.lines)
+        if size <= room:
+            self._append(line, rendered, size)
+        return size <= room
+
+    def add_start_of(self, line: Line, room: int) -> int:
+        """Add what fits of a first line, one character at least. Returns where the rest begins."""
+        size = max(1, min(len(line.text), room))
+        while (
+            size > 1
+            and (excess := len(self.render(line._replace(text=line.text[:size]))) - room) > 0
+        ):
+            size = max(1, size - (excess + 2) // 3)  # a line break shows as three characters
+        part = line._replace(text=line.text[:size])
+        rendered = self.render(part)[-room:]
+        self._append(part, rendered, len(rendered))
+        return line.offset + size
+
+    def _append(self, line: Line, rendered: str, size: int) -> None:
+        self.lines.append(line)
+        self._rendered.append(rendered)
+        self.chars += size
+
+    def hit(self, cited: Post | None = None) -> Json:
+        """`cited` is the message to link to, when that is not the first."""
+        source, first = self.source, self.lines[0]
+        posts = [line.post for line in self.lines]
+        times = [post.time_ms for post in posts]
+        hit: Json = {
+            "ref": message_ref(source, first.post.id, first.offset),
+            **_base(source, "conversation"),
+            "title": make_inert(source.row.source.title),
+            "url": _link(source, cited or first.post),
+            "time": iso_time(min(times), self.zone),
+            "end_time": iso_time(max(times), self.zone),
+            "authors": list(map(make_inert, dict.fromkeys(post.speaker for post in posts))),
+            "locator": None,
+            "text": "\n".join(self._rendered),
+            "items": list(dict.fromkeys(post.id for post in posts)),
+            "score": 0.0,
+            "matched": [],
+        }
+        if self.topic:
+            hit["topic"] = make_inert(self.topic)
+        if uploads := source.index.files.uploads(source.row.key, *hit["items"]):
+            hit["files"] = [
+                {"ref": file_ref(file), "title": make_inert(file.name)}
+                for file in uploads
+                if file.state != "forgotten"
+            ]
+        return hit
+
+
+def document_hit(
+    source: OpenSource,
+    file: FileRow,
+    zone: tzinfo,
+    *,
+    text: str,
+    offset: int,
+    locators: Sequence[str | None],
+) -> Json:
+    """`text` is inert already, since its length had to be known."""
+    index = source.index
+    post = index.messages.post(source.row.key, file.message_id) if file.message_id else None
+    places = list(dict.fromkeys(filter(None, locators)))
+    hit: Json = {
+        "ref": file_ref(file, offset),
+        **_base(source, "document"),
+        "title": make_inert(file.name),
+        "url": _link(source, post) if post else file.url,
+        "time": iso_time(file.time_ms, zone),
+        "end_time": iso_time(file.time_ms, zone),
+        "authors": []
+        if file.author is None
+        else [make_inert(index.authors.get(file.author).label)],
+        "locator": make_inert(" to ".join(places[:1] + places[1:][-1:])) or None,
+        "text": text,
+        "items": [file.id],
+        "score": 0.0,
+        "matched": [],
+    }
+    if file.state == "skipped":
+        hit["note"] = f"Only its name is known ({file.reason.partition(':')[0]})."
+    elif file.state == "failed":
+        hit["note"] = "Its latest version could not be fetched."
+    return hit
+
+
+class Page(NamedTuple):
+    hits: list[Json]
+    next_cursor: str | None = None

@@ -1,0 +1,98 @@
+"""Asking the platforms what each entry of `sources` stands for today."""
+
+from typing import NamedTuple
+
+from backscroll.config import Selector
+from backscroll.connectors import connect
+from backscroll.connectors.protocol import Connector
+from backscroll.connectors.retrying import Transient
+from backscroll.errors import AccessLost, UsageError
+from backscroll.records import Source
+from backscroll.sync.context import Run, describe
+
+Identity = tuple[str, str]  # a platform, and an id on it
+
+
+class Found(NamedTuple):
+    connection: str
+    source: Source
+
+
+class Discovery:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._settings = run.settings
+        self._connectors: dict[str, Connector | None] = {}
+        self._unreachable: dict[str, Exception] = {}
+        self.found: dict[Identity, dict[Selector, Found]] = {}
+        self.lost: set[Identity] = set()
+
+    def connector(self, connection: str) -> Connector | None:
+        if connection in self._unreachable:
+            raise self._unreachable[connection]  # once is enough to wait for its time-outs
+        if connection not in self._connectors:
+            self._connectors[connection] = connect(self._settings, connection)
+        return self._connectors[connection]
+
+    def discover(self, wanted: set[Selector]) -> None:
+        """Other entries on the same platforms are resolved too, as they may have the better claim."""
+        settings, report, ledger = self._settings, self._run.report, self._run.store.ledger
+        platforms = {settings.platform(selector.connection) for selector in wanted}
+        configured = {str(selector) for _, selector in settings.selectors()}
+        bindings = {entry: ids for entry, ids in ledger.bindings().items() if entry in configured}
+        for department, selector in settings.selectors():
+            if settings.platform(selector.connection) not in platforms:
+                continue
+            try:
+                ids = self._resolve(selector, bindings.get(str(selector), []), selector in wanted)
+            except Exception as error:
+                if isinstance(error, Transient):
+                    self._unreachable[selector.connection] = error
+                if selector in wanted:
+                    report.misconfigured |= isinstance(error, UsageError)
+                    report.fail(department, str(selector), describe(error))
+            else:
+                bindings[str(selector)] = ids
+        ledger.save_bindings(bindings)
+        self.lost -= self.found.keys()
+
+    def _resolve(self, selector: Selector, bound: list[str], wanted: bool) -> list[str]:
+        connector = self.connector(selector.connection)
+        if connector is None:
+            if wanted:
+                self._run.report.warn(
+                    f"{selector} has no connection, so only `backscroll import` fills it."
+                )
+            return bound
+        if not selector.is_pattern:
+            if bound:
+                return self._look_up(connector, selector, bound[0])
+            return self._note(selector, connector.resolve(selector.path))
+        ids = self._note(selector, connector.resolve(selector.path))
+        if not ids and wanted:
+            self._run.report.warn(f"{selector} matches no public channel that can be read.")
+        # Renamed, made private or closed to us: find out which.
+        for source_id in set(bound) - set(ids):
+            try:
+                self._look_up(connector, selector, source_id)
+            except AccessLost:
+                ids.append(source_id)
+        return ids
+
+    def _look_up(self, connector: Connector, selector: Selector, source_id: str) -> list[str]:
+        try:
+            return self._note(selector, connector.resolve(source_id))
+        except AccessLost:
+            self.lost.add((self._settings.platform(selector.connection), source_id))
+            raise
+
+    def _note(self, selector: Selector, sources: list[Source]) -> list[str]:
+        for source in sources:
+            found = self.found.setdefault((source.platform, source.id), {})
+            found[selector] = Found(selector.connection, source)
+        return [source.id for source in sources]
+
+    def close(self) -> None:
+        for connector in self._connectors.values():
+            if connector is not None:
+                connector.close()

@@ -1,0 +1,163 @@
+"""A listed file to stored text: exclude, compare, download, extract, redact."""
+
+import hashlib
+import io
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from backscroll.clock import sane_time
+from backscroll.errors import StorageError, Unreadable
+from backscroll.index.files import FileRow
+from backscroll.index.messages import MessageRow
+from backscroll.index.sources import short_hash
+from backscroll.records import File, Section
+from backscroll.scope.identities import content_keys
+from backscroll.sync.context import Run, describe
+from backscroll.sync.editor import Editor
+from backscroll.sync.rules import Rules, forgotten_stub
+from backscroll.text import clean
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
+
+# A dry run downloads nothing, so it can only guess a file's tokens from its size.
+GUESSED_TOKENS_PER_BYTE = 0.25
+GUESSED_TOKENS_AT_MOST = 30_000
+GUESSED_TOKENS_WITHOUT_SIZE = 3000
+
+
+def _oversized(megabytes: int) -> Unreadable:
+    return Unreadable("oversized", f"over {megabytes} MB; raise `files.max_megabytes` to read it")
+
+
+class _CappedFile(io.BufferedRandom):
+    """Stops a download whose listed size was absent or wrong."""
+
+    def __init__(self, path: Path, megabytes: int) -> None:
+        path.touch(mode=0o600)
+        super().__init__(io.FileIO(path, "w+"))
+        self._megabytes = megabytes
+
+    def write(self, data: "ReadableBuffer", /) -> int:
+        written = super().write(data)
+        if self.tell() > self._megabytes << 20:
+            raise _oversized(self._megabytes)
+        return written
+
+
+class FileIntake:
+    def __init__(self, run: Run, editor: Editor, rules: Rules) -> None:
+        self._run = run
+        self._editor = editor
+        self._rules = rules
+        self.downloads = 0
+
+    def take(self, file: File, message: MessageRow | None = None) -> None:
+        editor, rules = self._editor, self._rules
+        message_id = message.id if message else ""
+        copies = editor.index.files.copies(editor.key, file.id)
+        old = next((copy for copy in copies if copy.message_id == message_id), None)
+        if file.hidden:
+            return
+        author = editor.author(message.author) if message else file.author
+        excluded = rules.excludes(clean(file.path))
+        if excluded or rules.forgets_file(editor, file.id, author):
+            editor.tally.files_excluded += excluded
+            if old is not None:
+                editor.remove_file(old)
+            return
+        row = FileRow(
+            key=old.key if old else None,
+            source=editor.key,
+            id=file.id,
+            message_id=message_id,
+            handle=short_hash(editor.row.handle, file.id),
+            path=rules.text(file.path),
+            parent=message_id or file.parent,
+            time_ms=message.time_ms if message else sane_time(file.time_ms),
+            author=None,
+            url=None if message else file.url,  # an upload is cited by its message
+            fingerprint=file.fingerprint,
+        )
+        row, sections = self._with_content(file, row, old, copies)
+        if row.state == "forgotten" or rules.forgets(content_keys(row.bytes_hash, row.text_hash)):
+            editor.put_file(forgotten_stub(row), old, None if sections is None else [])
+            return
+        author_key = editor.author_key(rules.author(author)) if author else None
+        editor.put_file(row._replace(author=author_key), old, sections)
+
+    def _with_content(
+        self, file: File, row: FileRow, old: FileRow | None, copies: list[FileRow]
+    ) -> tuple[FileRow, list[Section] | None]:
+        """The row with its outcome, and its sections unless the stored ones stay."""
+        editor = self._editor
+        for copy in [old, *copies] if old else copies:
+            if (
+                copy.fingerprint == file.fingerprint
+                and copy.state != "failed"
+                and not copy.outdated
+            ):
+                assert copy.key is not None
+                sections = None if copy is old else editor.index.files.sections(copy.key)
+                return _with_outcome(row, copy), sections
+        if self._run.dry_run:
+            self._rehearse(file, row)
+            return (_with_outcome(row, old) if old else row), None
+        self.downloads += 1
+        try:
+            return self._read(file, row)
+        except StorageError:
+            raise
+        except Exception as error:
+            reason = describe(error)
+            self._run.report.fail(editor.index.department, editor.row.label, reason, row.path)
+            kept = _with_outcome(row, old) if old and old.state != "forgotten" else row
+            return kept._replace(state="failed", reason=reason), None
+
+    def _read(self, file: File, row: FileRow) -> tuple[FileRow, list[Section]]:
+        tally = self._editor.tally
+        megabytes = self._run.settings.files.max_megabytes
+        path = self._run.scratch / "download"
+        try:
+            if (file.size_bytes or 0) > megabytes << 20:
+                raise _oversized(megabytes)
+            with _CappedFile(path, megabytes) as sink:
+                file.download(sink)
+                if sink.seek(0, io.SEEK_END):  # empty files are not copies of each other
+                    sink.seek(0)
+                    row = row._replace(bytes_hash=hashlib.file_digest(sink, "sha256").hexdigest())
+            sections = self._run.extractor.extract(path, row.name + file.export_suffix)
+        except Unreadable as refusal:
+            tally.files_skipped += 1
+            return row._replace(state="skipped", reason=str(refusal)), []
+        except OSError as error:
+            raise StorageError(
+                f"{path.parent} cannot be written ({error.strerror}); free some space and run again."
+            ) from None
+        finally:
+            path.unlink(missing_ok=True)
+        tally.files_read += 1
+        digest = hashlib.sha256()
+        for section in sections:
+            digest.update(
+                f"{section.table_header or ''}\n{section.text}\n".encode(errors="replace")
+            )
+        redacted = list(map(self._rules.section, sections))
+        return row._replace(text_hash=digest.hexdigest() if sections else ""), redacted
+
+    def _rehearse(self, file: File, row: FileRow) -> None:
+        self._editor.tally.files.append(row.path)
+        if self._run.settings.embedding is not None:
+            guess = GUESSED_TOKENS_WITHOUT_SIZE
+            if file.size_bytes is not None:
+                guess = min(int(file.size_bytes * GUESSED_TOKENS_PER_BYTE), GUESSED_TOKENS_AT_MOST)
+            self._run.report.tokens[self._editor.index.department] += guess
+
+
+def _with_outcome(row: FileRow, known: FileRow) -> FileRow:
+    return row._replace(
+        state=known.state,
+        reason=known.reason,
+        bytes_hash=known.bytes_hash,
+        text_hash=known.text_hash,
+    )

@@ -1,0 +1,143 @@
+"""Messages to stored rows, so that the API and any export agree in whatever order they come."""
+
+from backscroll.clock import sane_time
+from backscroll.index.messages import MessageRow, Origin
+from backscroll.records import Author, Message, Removal
+from backscroll.sync.context import Run
+from backscroll.sync.editor import Editor
+from backscroll.sync.file_intake import FileIntake
+from backscroll.sync.rules import Rules
+from backscroll.text import fold
+
+
+class MessageIntake:
+    def __init__(self, run: Run, editor: Editor, rules: Rules, files: FileIntake) -> None:
+        self._ledger = run.store.ledger
+        self._editor = editor
+        self._messages = editor.index.messages
+        self._rules = rules
+        self._files = files
+        self._authors: dict[Author, Author] = {}
+        self._tombstones: list[str] = []
+        self._any_tombstones = self._ledger.has_tombstones()
+        self._any_provisional = self._messages.any_provisional(editor.key)
+
+    def take(self, message: Message) -> None:
+        """Store what the API says."""
+        editor = self._editor
+        new, author = self._row(message, Origin.API)
+        old = self._messages.get(editor.key, new.id)
+        if old is None and self._any_provisional:
+            twin = self._twin(new, author, Origin.PROVISIONAL)
+            old = editor.rename_message(twin, new.id) if twin else None
+        if not (new.text or message.files):
+            if old is not None:
+                self.remove_stored(old)
+        elif self._rules.forgets_message(editor, new, author):
+            if old is not None:
+                editor.remove_message(old)
+        else:
+            new = new._replace(author=editor.author_key(author), alias=old.alias if old else None)
+            editor.put_message(new, old)
+            current = {file.id for file in message.files}
+            for upload in editor.index.files.uploads(editor.key, new.id) if old else ():
+                if upload.id not in current:
+                    editor.remove_file(upload)
+            for file in message.files:
+                self._files.take(file, new)
+
+    def take_exported(self, message: Message) -> str | None:
+        """Store what an export says, unless the API knows better. Returns why not, if it is not."""
+        editor = self._editor
+        provisional = message.provisional
+        new, author = self._row(message, Origin.PROVISIONAL if provisional else Origin.IMPORT)
+        old = self._messages.get(editor.key, new.id)
+        if provisional:
+            if new.root_id and (root := self._messages.by_alias(editor.key, new.root_id)):
+                new = new._replace(root_id=root.id)
+            old = old or self._messages.by_alias(editor.key, new.id) or self._alias(new, author)
+        if old is not None and (old.origin == Origin.API or old.edited_ms > new.edited_ms):
+            return None
+        if not (new.text or message.files):
+            return "empty"
+        if self._rules.forgets_message(editor, new, author):
+            return "forgotten"
+        if old is None and self._any_tombstones:
+            keys = editor.keys.probes(new.id, new.time_ms, author.username, provisional=provisional)
+            if self._ledger.is_buried(keys):
+                return "deleted since the export"
+        new = new._replace(author=editor.author_key(author))
+        editor.put_message(new, old)
+        for file in message.files:
+            self._files.take(file, new)
+        return None
+
+    def remove(self, removal: Removal) -> None:
+        editor = self._editor
+        if old := self._messages.get(editor.key, removal.id):
+            self.remove_stored(old)
+        elif removal.time_ms is None or removal.username is None:
+            self._tombstones += editor.keys.of_id(removal.id)
+        else:
+            self._tombstones += editor.keys.of_message(
+                removal.id, removal.time_ms, removal.username, provisional=False
+            )
+            # With its text gone, one of a tie cannot be told from another. The API restores the rest.
+            for row in self._messages.at(editor.key, removal.time_ms):
+                if row.origin == Origin.PROVISIONAL and self._by(row, removal.username):
+                    editor.remove_message(row)
+
+    def remove_stored(self, old: MessageRow) -> None:
+        username = self._editor.author(old.author).username
+        provisional = old.origin == Origin.PROVISIONAL
+        self._tombstones += self._editor.keys.of_message(
+            old.id, old.time_ms, username, provisional=provisional
+        )
+        self._editor.remove_message(old)
+
+    def save_tombstones(self) -> None:
+        """Before the removals commit, so that no kill can part them from their tombstones."""
+        self._any_tombstones |= bool(self._tombstones)
+        self._ledger.bury(self._tombstones)
+        self._tombstones.clear()
+
+    def _row(self, message: Message, origin: Origin) -> tuple[MessageRow, Author]:
+        """Without its author's key, which is made only for a message that will be stored."""
+        if (author := self._authors.get(message.author)) is None:
+            author = self._authors[message.author] = self._rules.author(message.author)
+        root_id = message.root_id if message.root_id and message.root_id != message.id else None
+        text = self._rules.text(message.text).strip()
+        edited_ms = message.edited_ms if origin else 0
+        time_ms = sane_time(message.time_ms)
+        return MessageRow(message.id, time_ms, 0, root_id, origin, edited_ms, None, 0, text), author
+
+    def _alias(self, exported: MessageRow, author: Author) -> MessageRow | None:
+        """Find an exported message among those from the API, and pair the two for good."""
+        twin = self._twin(exported, author, Origin.API)
+        if twin is not None:
+            self._editor.put_message(twin._replace(alias=exported.id), twin)
+            for reply in self._messages.replies(self._editor.key, exported.id):
+                self._editor.put_message(reply._replace(root_id=twin.id), reply)
+        return twin
+
+    def _twin(self, message: MessageRow, author: Author, origin: Origin) -> MessageRow | None:
+        """The same millisecond and author, or text if they were renamed; then root and text."""
+
+        def likeness(row: MessageRow) -> tuple[bool, ...]:
+            return (
+                self._by(row, author.username),
+                (row.root_id is None) == (message.root_id is None),
+                row.root_id == message.root_id,
+                row.text == message.text,
+            )
+
+        candidates = [
+            row
+            for row in self._messages.at(self._editor.key, message.time_ms)
+            if row.origin == origin and row.alias is None
+            if self._by(row, author.username) or (row.text and row.text == message.text)
+        ]
+        return max(candidates, key=likeness, default=None)
+
+    def _by(self, row: MessageRow, username: str) -> bool:
+        return fold(self._editor.author(row.author).username) == fold(username)

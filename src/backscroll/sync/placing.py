@@ -1,0 +1,104 @@
+"""Keeping each source in the file of the department that owns it, and in no other."""
+
+from backscroll.errors import UsageError
+from backscroll.index.department import Index
+from backscroll.index.sources import SourceRow
+from backscroll.index.vectors import PAGE_ROWS
+from backscroll.records import Source
+from backscroll.scope.identities import source_probes
+from backscroll.scope.routing import Route
+from backscroll.sync.context import Run
+from backscroll.text import fold
+
+Held = tuple[Index, SourceRow]
+
+
+def stored_sources(run: Run) -> list[Held]:
+    held: list[Held] = []
+    for index in run.indexes():
+        with run.contained(index.department, ""):
+            held += [(index, row) for row in index.sources.all()]
+    return held
+
+
+def same_source(row: SourceRow, connection: str, source: Source) -> bool:
+    """By id, or by name where either side came from an export that had none."""
+    if row.source.platform != source.platform:
+        return False
+    if row.source.id and source.id:
+        return row.source.id == source.id
+    return row.connection == connection and fold(row.source.name) == fold(source.name)
+
+
+def sole_owner(route: Route, label: str) -> str | None:
+    if len(route.departments) > 1:
+        raise UsageError(
+            f"{label} is claimed by {' and '.join(route.departments)}, so none of them can search "
+            "it; name it in one, and give the others `reads`."
+        )
+    return route.department
+
+
+def settle(run: Run, departments: set[str] | None = None) -> None:
+    """Move what has changed hands, then apply today's rules to what these departments hold."""
+    held = stored_sources(run)
+    routing = run.routing([row for _, row in held])
+    for index, row in held:
+        with run.contained(index.department, row.label):
+            if run.rules(index.department).forgets(source_probes(row.source)):
+                run.report.begin(index.department, row.label).removed = index.item_count(row.key)
+                index.remove_source(row)
+                continue
+            owner = routing.route(row.connection, row.source).department or index.department
+            if owner != index.department:
+                run.report.warn(f"{row.label} was moved from {index.department} to {owner}.")
+                index, row = _move(run, index, row, run.store.index(owner))
+            elif departments is not None and owner not in departments:
+                continue
+            editor = run.editor(index, row)
+            with editor.batch():
+                run.rules(owner).apply(editor)
+            if editor.tally.removed or editor.tally.updated:
+                run.report.sources.append(editor.tally)
+
+
+def _move(run: Run, origin: Index, row: SourceRow, target: Index) -> Held:
+    """The copy commits first, so a kill leaves two, and the next run drops the old one."""
+    copy = next((other for other in target.sources.all() if other.handle == row.handle), None)
+    if copy is None:
+        with target.transaction():
+            copy = _copy_records(run, origin, row, target)
+            _copy_vectors(origin, row.key, target)
+    origin.remove_source(row)
+    return target, copy
+
+
+def _copy_records(run: Run, origin: Index, row: SourceRow, target: Index) -> SourceRow:
+    editor = run.editor(target, target.sources.add(row.connection, row.source, row.handle))
+    authors = origin.authors.of(row.key)
+    with editor.batch():
+        for key, value in origin.sources.checkpoints(row.key).items():
+            target.sources.save_checkpoint(editor.key, key, value)
+        for message in origin.messages.scan(row.key):
+            author = editor.author_key(authors[message.author])
+            editor.put_message(message._replace(author=author), None)
+        for file in origin.files.of(row.key):
+            assert file.key is not None
+            by = None if file.author is None else editor.author_key(authors[file.author])
+            moved = file._replace(key=None, source=editor.key, author=by)
+            editor.put_file(moved, None, origin.files.sections(file.key))
+        state = ("withdrawn", "hidden_until_ms", "synced_ms", "reconciled_ms", "pass_unfinished")
+        editor.update(**{name: getattr(row, name) for name in (*state, "rules", "notices")})
+        # The new owner may exclude more, and must never be shown it meanwhile.
+        run.rules(target.department).apply(editor)
+    return editor.row
+
+
+def _copy_vectors(origin: Index, source: int, target: Index) -> None:
+    space = origin.vectors.space
+    if space is None or target.vectors.space not in (None, space):
+        return
+    vectors = origin.vectors.of_source(source)
+    for start in range(0, len(vectors), PAGE_ROWS):
+        keys, hashes = zip(*vectors[start : start + PAGE_ROWS], strict=True)
+        target.vectors.add(space, hashes, origin.vectors.get(keys).astype("float32"))

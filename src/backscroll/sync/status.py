@@ -1,0 +1,99 @@
+"""`status`: what each department's file holds, and what could not be read."""
+
+from typing import Any
+
+from backscroll.clock import iso_time
+from backscroll.config import Settings
+from backscroll.errors import StorageError
+from backscroll.index.department import Index
+from backscroll.index.sources import SourceRow
+from backscroll.index.store import Store
+from backscroll.scope.routing import Routing
+
+Json = dict[str, Any]
+
+RECENT_RUNS = 10
+_COUNTS = ("messages", "documents", "chunks", "unembedded")
+
+
+def status(settings: Settings, department: str | None = None) -> Json:
+    if department is not None:
+        settings.department(department)
+    with Store(settings.data_path, "read") as store:
+        names = [department] if department else [*settings.departments, *store.departments()]
+        return {"departments": {name: _department(settings, store, name) for name in names}}
+
+
+def _department(settings: Settings, store: Store, name: str) -> Json:
+    sources: list[Json] = []
+    failures: list[Json] = []
+    readable = True
+    try:
+        index = store.index(name)
+        with index.transaction():
+            rows = index.sources.all()
+            known = [(row.connection, row.source) for row in rows]
+            routing = Routing(settings, store.ledger.bindings(), known)
+            failures += [failure._asdict() for failure in index.sources.failures()]
+            for row in rows:
+                route = routing.route(row.connection, row.source)
+                source = source_status(settings, index, row) | {"restricted": route.restricted}
+                if route.department != name:
+                    source["state"] = "moving" if route.department else "not configured"
+                sources.append(source)
+                failures += file_troubles(index, row)
+    except StorageError as error:
+        failures.append({"source": "", "item": "", "reason": str(error)})
+        readable = False
+    return {
+        **{count: sum(source[count] for source in sources) for count in _COUNTS},
+        "sources": sources,
+        "failures": [{"permanent": False, **failure} for failure in failures],
+        "runs": store.ledger.runs(name, RECENT_RUNS) if readable else [],
+        "readable": readable,
+    }
+
+
+def source_status(settings: Settings, index: Index, row: SourceRow) -> Json:
+    zone, embedding = settings.zone, settings.embedding
+    chunks, unembedded = index.chunks.count(row.key)
+    if embedding is not None and index.vectors.space != embedding.space:
+        unembedded = chunks
+    notices = row.notices.splitlines()
+    if row.hidden_until_ms:
+        notices.append(plan_gap(row.hidden_until_ms, settings))
+    state = "withdrawn" if row.withdrawn else "available" if row.synced_ms else "incomplete"
+    return {
+        "source": row.label,
+        "id": row.source.id or None,
+        "title": row.source.title,
+        "state": state,
+        "messages": index.messages.count(row.key),
+        "documents": index.files.count(row.key),
+        "chunks": chunks,
+        "unembedded": unembedded,
+        "synced_at": iso_time(row.synced_ms, zone),
+        "reconciled_at": iso_time(row.reconciled_ms, zone),
+        "hidden_until": iso_time(row.hidden_until_ms or None, zone),
+        "notices": notices,
+    }
+
+
+def file_troubles(index: Index, row: SourceRow) -> list[Json]:
+    """Files that failed and will be retried, then those skipped until they change."""
+    return [
+        {
+            "source": row.label,
+            "item": file.path,
+            "reason": file.reason,
+            "permanent": file.state == "skipped",
+        }
+        for file in index.files.failed(row.key) + index.files.skipped(row.key)
+    ]
+
+
+def plan_gap(hidden_until_ms: int, settings: Settings) -> str:
+    return (
+        f"The plan's limit hides messages up to {iso_time(hidden_until_ms, settings.zone)}. "
+        "Those already stored are kept; `backscroll import` can add the others from an export."
+    )

@@ -1,0 +1,200 @@
+"""`sync` and `backfill`."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from typing import NamedTuple
+
+from backscroll.config import Selector, Settings, matches_pattern
+from backscroll.errors import UsageError
+from backscroll.index.department import Index
+from backscroll.index.sources import SourceRow
+from backscroll.scope.identities import source_probes
+from backscroll.scope.routing import Routing, named_by
+from backscroll.sync import embedding
+from backscroll.sync.context import Run, start_run
+from backscroll.sync.discovery import Discovery, Found
+from backscroll.sync.placing import same_source, settle, sole_owner, stored_sources
+from backscroll.sync.reading import Depth, Reading
+from backscroll.sync.report import Progress, Report
+from backscroll.sync.status import plan_gap
+
+
+class _Task(NamedTuple):
+    department: str
+    found: Found
+
+
+def sync(
+    settings: Settings,
+    *,
+    department: str | None = None,
+    full: bool = False,
+    dry_run: bool = False,
+    allow_removal: bool = False,
+    progress: Progress | None = None,
+) -> Report:
+    if department is not None:
+        settings.department(department)
+    departments = [department] if department else list(settings.departments)
+    wanted = {selector for name, selector in settings.selectors() if name in departments}
+    with start_run(settings, progress, dry_run=dry_run) as run:
+        with closing(Discovery(run)) as discovery:
+            discovery.discover(wanted)
+            tasks = [task for task in _plan(run, discovery) if task.department in departments]
+            settle(run, set(departments) if department else None)
+            depth: Depth = "full" if full or allow_removal else "changes"
+            _carry_out(run, discovery, tasks, departments, depth, allow_removal)
+        _finish(run, "sync", departments, None)
+        if department is None and run.report.ok:
+            run.store.ledger.note_clean_sync(run.started_ms)
+        return run.report
+
+
+def backfill(
+    settings: Settings,
+    source: str,
+    *,
+    dry_run: bool = False,
+    allow_removal: bool = False,
+    progress: Progress | None = None,
+) -> Report:
+    try:
+        asked = Selector.parse(source)
+    except ValueError as error:
+        raise UsageError(f"Please {error}.") from None
+    entries = {selector for _, selector in settings.selectors()}
+    near = {selector for selector in entries if selector.connection == asked.connection}
+    unlisted = UsageError(f"{asked} is in no department; add it to `sources` in {settings.file}.")
+    if not near:
+        raise unlisted
+    with start_run(settings, progress, dry_run=dry_run) as run:
+        with closing(Discovery(run)) as discovery:
+            discovery.discover({asked} & entries or near)
+            tasks = _plan(run, discovery)
+            chosen = [
+                found.source
+                for by_entry in discovery.found.values()
+                for entry, found in by_entry.items()
+                if entry == asked
+            ]
+            if asked not in entries:
+                listed = [task.found.source for task in tasks]
+                chosen = named_by(asked.path, listed) or [
+                    one
+                    for one in listed
+                    if asked.is_pattern and matches_pattern(asked.path, one.name)
+                ]
+                if not chosen and run.report.ok:
+                    raise unlisted
+            tasks = [task for task in tasks if task.found.source in chosen]
+            departments = list(dict.fromkeys(task.department for task in tasks))
+            settle(run, set(departments))
+            depth: Depth = "full" if allow_removal else "resume"
+            _carry_out(run, discovery, tasks, departments, depth, allow_removal)
+        tried = {str(asked), embedding.LABEL, *(tally.source for tally in run.report.sources)}
+        failed = [department for department, _ in run.report.problems if department]
+        _finish(run, "backfill", list(dict.fromkeys(departments + failed)), tried)
+        return run.report
+
+
+def _plan(run: Run, discovery: Discovery) -> list[_Task]:
+    """Bring the stored sources' names and access up to date, and say who gets each one found."""
+    held = stored_sources(run)
+    for index, row in held:
+        if (row.source.platform, row.source.id) in discovery.lost and not row.withdrawn:
+            index.sources.withdraw(row.key)
+            run.report.warn(f"{row.label} can no longer be read, so it is withdrawn from search.")
+    known = [found for by_entry in discovery.found.values() for found in by_entry.values()]
+    routing = Routing(run.settings, run.store.ledger.bindings(), known)
+    ids = {(row.source.platform, row.source.id) for _, row in held}
+    tasks = []
+    for identity, by_entry in discovery.found.items():
+        found = next(iter(by_entry.values()))
+        route = routing.route(*found)
+        found = next((by_entry[entry] for entry in route.selectors if entry in by_entry), found)
+        label = f"{found.connection}:{found.source.name}"
+        for index, row in held:
+            if same_source(row, *found) and (row.source.id or identity not in ids):
+                _describe(run, index, row, found, routed=bool(route.departments))
+        with run.contained(route.departments[0] if route.departments else "", label):
+            if owner := sole_owner(route, label):
+                if run.rules(owner).forgets(source_probes(found.source)):
+                    run.report.warn(
+                        f"{label} was forgotten; `backscroll forget --lift` undoes that."
+                    )
+                else:
+                    tasks.append(_Task(owner, found))
+    return tasks
+
+
+def _describe(run: Run, index: Index, row: SourceRow, found: Found, *, routed: bool) -> None:
+    if (row.connection, row.source) == found:
+        return
+    if not routed:
+        run.report.warn(f"{row.label} no longer matches `sources`, so it is left out of search.")
+    elif row.source.name != found.source.name:
+        run.report.warn(
+            f"{row.label} was renamed to {found.source.name}; it keeps syncing under its id."
+        )
+    index.sources.describe(row.key, *found)
+
+
+def _carry_out(
+    run: Run,
+    discovery: Discovery,
+    tasks: list[_Task],
+    departments: list[str],
+    depth: Depth,
+    allow_removal: bool,
+) -> None:
+    def commits() -> Iterator[Index]:
+        for department, (connection, source) in tasks:
+            label = f"{connection}:{source.name}"
+            with run.contained(department, label):
+                index = run.store.index(department)
+                rows = [row for row in index.sources.all() if row.source.id == source.id]
+                row = rows[0] if rows else index.sources.add(connection, source)
+                run.progress.begin(label)
+                editor = run.editor(index, row, run.report.begin(department, label))
+                rules = run.rules(department)
+                with editor.batch():
+                    rules.apply(editor)
+                connector = discovery.connector(connection)
+                assert connector is not None
+                reading = Reading(run, editor, rules)
+                for _ in reading.steps(connector, depth, allow_removal=allow_removal):
+                    yield index
+                if hidden := editor.row.hidden_until_ms:
+                    run.report.warn(f"{label}: {plan_gap(hidden, run.settings)}")
+        # Now, since embedding may take hours.
+        scrub(run)
+
+    embedding.embed_alongside(run, commits(), departments)
+
+
+def scrub(run: Run, *, compact: bool = False) -> None:
+    for index in run.indexes():
+        with run.contained(index.department, ""):
+            index.scrub(compact=compact)
+
+
+def _finish(run: Run, command: str, departments: list[str], tried: set[str] | None) -> None:
+    """Store the failures for `status`, in place of those of the sources tried (None for all)."""
+    for department in departments:
+        with run.contained(department, ""):
+            index = run.store.index(department)
+            # A failed file carries its own reason.
+            files = {
+                (row.label, file.path)
+                for row in index.sources.all()
+                for file in index.files.failed(row.key)
+            }
+            new = [
+                f for name, f in run.report.problems if name == department and f[:2] not in files
+            ]
+            replaced = {failure.source for failure in new} | (tried or set())
+            old = [] if tried is None else index.sources.failures()
+            with index.transaction():
+                index.sources.replace_failures([f for f in old if f.source not in replaced] + new)
+    scrub(run)
+    run.record(command, departments)

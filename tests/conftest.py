@@ -1,0 +1,12 @@
+import itertools
+
+import pytest
+
+from tests.support.deployment import Deployment
+
+
+@pytest.fixture
+def deploy(tmp_path):
+    """Make a deployment from TOML text. Each call has a folder of its own."""
+    numbers = itertools.count(1)
+    return lambda toml, env=None: Deployment(tmp_path / f"site{next(numbers)}", toml, env)

@@ -1,0 +1,143 @@
+"""A configuration and its data folder, driven in this process or through the real command."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from contextlib import closing, contextmanager
+
+from backscroll.config import load_settings
+from backscroll.index.store import Store
+from backscroll.retrieval.arguments import ReadArguments, SearchArguments
+from backscroll.retrieval.searcher import Searcher
+from backscroll.scope.access import Caller
+from backscroll.sync.importing import import_export
+from backscroll.sync.status import status
+from backscroll.sync.syncing import backfill, sync
+
+COMMAND = (sys.executable, "-m", "backscroll")
+
+
+class Deployment:
+    def __init__(self, root, toml, env=None):
+        self.root = root
+        self.config = root / "backscroll.toml"
+        self.data = root / "data"
+        root.mkdir(parents=True, exist_ok=True)
+        self.configure(toml, env or {})
+
+    def configure(self, toml, env=None):
+        self.config.write_text(toml, encoding="utf-8")
+        if env is not None:
+            lines = [
+                f"{name}={json.dumps(value, ensure_ascii=False)}\n" for name, value in env.items()
+            ]
+            (self.root / ".env").write_text("".join(lines), encoding="utf-8")
+
+    @property
+    def settings(self):
+        return load_settings(self.config)
+
+    def sync(self, **options):
+        return sync(self.settings, **options)
+
+    def backfill(self, source, **options):
+        return backfill(self.settings, source, **options)
+
+    def import_(self, path):
+        return import_export(self.settings, path)
+
+    def status(self):
+        return status(self.settings)
+
+    def search(self, query, department, *, channel=None, **arguments):
+        with closing(Searcher(self.settings)) as searcher:
+            caller = Caller(department, channel=channel)
+            return searcher.search(caller, SearchArguments(query=query, **arguments))
+
+    def found(self, query, department, **arguments):
+        """The items of every hit, best hit first."""
+        hits = self.search(query, department, **arguments)["hits"]
+        return [item for hit in hits for item in hit["items"]]
+
+    def read(self, ref, department, *, channel=None, **arguments):
+        with closing(Searcher(self.settings)) as searcher:
+            caller = Caller(department, channel=channel)
+            return searcher.read(caller, ReadArguments(ref=ref, **arguments))
+
+    @contextmanager
+    def index(self, department):
+        with Store(self.settings.data_path, "read") as store:
+            yield store.index(department)
+
+    def messages(self, department):
+        with self.index(department) as index:
+            rows = index.sources.all()
+            return {one.id: one.text for row in rows for one in index.messages.scan(row.key)}
+
+    def files(self, department):
+        with self.index(department) as index:
+            return {
+                file.id: "\n".join(section.text for section in index.files.sections(file.key))
+                for row in index.sources.all()
+                for file in index.files.of(row.key)
+                if file.state != "forgotten"
+            }
+
+    def holding(self, needle):
+        """The names of the files in the data folder whose bytes hold this text or these bytes."""
+        needle = needle.encode() if isinstance(needle, str) else needle
+        files = [path for path in self.data.rglob("*") if path.is_file()]
+        return [path.name for path in files if needle in path.read_bytes()]
+
+    def start(self, *arguments, **options):
+        command = [*COMMAND, *map(str, arguments)]
+        return subprocess.Popen(command, cwd=self.root, env=_environment(), **options)
+
+    def cli(self, *arguments, input=None, timeout=300):
+        return subprocess.run(
+            [*COMMAND, *map(str, arguments)],
+            cwd=self.root,
+            env=_environment(),
+            input=input or "",
+            capture_output=True,
+            encoding="utf-8",
+            timeout=timeout,
+        )
+
+    @contextmanager
+    def serve(self, *, port=0, schedule=False):
+        """Run the real `serve`, and yield its URL. Its process is `server`, and its log `log`."""
+        self.log = self.root / "serve.log"
+        flags = [] if schedule else ["--no-schedule"]
+        with self.log.open("wb") as log:
+            self.server = self.start("serve", "--port", port, *flags, stdout=log, stderr=log)
+        try:
+            yield wait_for(self._served_url, "the service to start")
+        finally:
+            self.server.send_signal(signal.SIGTERM)
+            try:
+                self.server.wait(30)
+            finally:
+                self.server.kill()
+
+    def _served_url(self):
+        log = self.log.read_text(encoding="utf-8", errors="replace")
+        assert self.server.poll() is None, log
+        match = re.search(r"Serving on (http://\S+)\s", log)
+        return match and match[1]
+
+
+def wait_for(condition, what, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.05)
+    return result
+
+
+def _environment():
+    return {name: value for name, value in os.environ.items() if name != "BACKSCROLL_CONFIG"}
