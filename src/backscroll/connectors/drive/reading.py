@@ -275,7 +275,7 @@ class Reading:
         try:
             content.download(self._api, item, out)
         except BackscrollError as error:
-            self._download_failed = True
+            self._download_failed = not isinstance(error, Unreadable)
             if isinstance(error, Refused) and error.gone and self._api.get(item.id) is None:
                 self._vanished.add(item.id)
                 raise Unreadable("forbidden", "deleted or unshared during the sync") from None
