@@ -18,6 +18,7 @@ from backscroll.text import fold
 _ID = re.compile(r"[a-z0-9]{26}")
 _CHANNEL_URL = re.compile(r"/([^/]+)/channels/([^/]+)(?:/[a-z0-9]{26})?/?$")
 _PUBLIC, _PRIVATE = "O", "P"  # the other types are direct and group messages
+_LOOK_UPS_BEFORE_LISTING = 1  # of unjoined channels, which would otherwise cost a request each
 
 
 class Directory:
@@ -28,6 +29,7 @@ class Directory:
         self._site_url = site_url
         self._seen: dict[str, Json] = {}
         self._other_teams: dict[str, Json] = {}
+        self._look_ups = 0
         self._readable_kinds = {(True, False)}  # (joined, archived)
 
     def resolve(self, path: str) -> list[Source]:
@@ -93,6 +95,9 @@ class Directory:
             return None
         if channel := self._joined.get(channel_id) or self._seen.get(channel_id):
             return channel
+        self._look_ups += 1
+        if self._look_ups > _LOOK_UPS_BEFORE_LISTING and channel_id in self._listed:
+            return self._listed[channel_id]
         try:
             channel = self._api.channel(channel_id)
         except Refused:
