@@ -126,7 +126,8 @@ class FileIntake:
                 if sink.seek(0, io.SEEK_END):  # empty files are not copies of each other
                     sink.seek(0)
                     row = row._replace(bytes_hash=hashlib.file_digest(sink, "sha256").hexdigest())
-            sections = self._run.extractor.extract(path, row.name + file.export_suffix)
+            name = row.name + file.export_suffix
+            sections = self._run.extractor.extract(path, name, self._rules.excludes)
         except Unreadable as refusal:
             tally.files_skipped += 1
             return row._replace(state="skipped", reason=str(refusal)), []
