@@ -69,7 +69,9 @@ class MessageIntake:
         new = new._replace(author=editor.author_key(author))
         editor.put_message(new, old)
         for file in message.files:
-            self._files.take(file, new)
+            # No fingerprint means that this export lacks the bytes, which another may have given.
+            if file.fingerprint or old is None:
+                self._files.take(file, new)
         return None
 
     def remove(self, removal: Removal) -> None:
