@@ -44,6 +44,16 @@ def array_items(stream: IO[bytes]) -> Iterator[Any]:
         raise Damaged(f"it is not a valid JSON array{where}; export it again") from None
 
 
+def holds(stream: IO[bytes], word: bytes) -> bool:
+    """Whether an ASCII word occurs, which is found far faster than the JSON is parsed."""
+    tail = b""
+    for block in _utf8_or_korean_blocks(stream):
+        if word in tail + block:
+            return True
+        tail = block[-len(word) :]
+    return False
+
+
 def lines(stream: IO[bytes]) -> Iterator[tuple[int, bytes | None]]:
     """Each line that is not blank with its number, or None for one past the limit."""
     number, size = 1, 0

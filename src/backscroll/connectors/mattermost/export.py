@@ -192,7 +192,7 @@ class MattermostExport:
         return File(
             id=file_id,
             path=path.rpartition("/")[2],
-            fingerprint=file_id if member else "absent",  # an upload's bytes never change
+            fingerprint=file_id if member else "",  # an upload's bytes never change
             time_ms=message.time_ms,
             download=partial(self._copy, member),
             size_bytes=self._archive.size_bytes(member) if member else None,

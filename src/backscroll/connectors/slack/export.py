@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from typing import IO, Any, NamedTuple
 
 from backscroll.connectors.exports.archive import MAX_WRAPPING, Archive, Damaged, redecode
-from backscroll.connectors.exports.streams import MALFORMED, array_items
+from backscroll.connectors.exports.streams import MALFORMED, array_items, holds
 from backscroll.connectors.slack import render
 from backscroll.connectors.slack.render import Json, Renderer, ts_ms
 from backscroll.errors import UsageError
@@ -198,7 +198,7 @@ class SlackExport:
     def _final_changes(self, days: list[str]) -> dict[str, _Change]:
         """A change lies in the file of its own day, so all are found before anything is stored."""
         changes: dict[str, _Change] = {}
-        for day in days:
+        for day in filter(self._may_hold_changes, days):
             for raw in self._sound_items(day):
                 if isinstance(raw, dict) and raw.get("subtype") in _CHANGES:
                     with suppress(*MALFORMED):
@@ -208,6 +208,11 @@ class SlackExport:
                         ):  # deletion beats edits
                             changes[ts] = change
         return changes
+
+    def _may_hold_changes(self, day: str) -> bool:
+        with suppress(Damaged), self._archive.open(day) as stream:
+            return holds(stream, b'"message_')
+        return True
 
     def _record(self, raw: Json, change: _Change | None, skipped: Counter[str]) -> Record | None:
         if render.is_tombstone(raw) or (change and change.deleted):

@@ -16,9 +16,11 @@ _SYSTEM_SUBTYPES = frozenset(
     | {"channel_convert_to_private", "channel_convert_to_public", "pinned_item", "unpinned_item"}
 )
 _TS = re.compile(r"([0-9]{1,11})(?:\.([0-9]{1,6}))?")
-_MARKUP = re.compile(r"<([^<>|\s]+)(?:\|([^<>]*))?>")
+_MARKUP = re.compile(r"<([^<>|\n]+)(?:\|([^<>]*))?>")
 _SCHEME = re.compile(r"[A-Za-z][\w+.-]*:")
-_SLACK_URL = re.compile(r"(https?://[\w.-]*slack[\w-]*\.com/[^\s?<>|]{0,2000})\?([^\s<>|)]*)")
+_SLACK_URL = re.compile(
+    r"(https?://[\w.-]{0,99}slack[\w-]{0,9}\.com/[^\s?<>|]{0,2000})\?([^\s<>|)]*)"
+)
 _SECRET_PARAMETER = re.compile(r"(amp;)?(t|token|pub_secret)=")
 _TOKEN_PARAMETER = re.compile(r"[?&](amp;)?\w+=xox[a-z][.-][\w.%-]*")
 _NOT_WORD = re.compile(r"[\W_]+")
