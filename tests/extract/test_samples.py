@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from email.message import EmailMessage
 
 from tests.support import documents
 from tests.support.shared import SHARED_DATA, needs_shared_data
@@ -39,6 +40,18 @@ def test_files_are_found_with_their_place_and_bad_ones_are_listed(deploy):
     assert found(site, "육각볼트 | 2.5%")["재고.xlsx"]["locator"] == "sheet 창고, row 1 of 1"
     assert skipped(site) == {"견적서.docx": "damaged"}
     assert list(found(site, "견적서")) == ["견적서.docx"]
+
+
+def test_exclude_reaches_the_attachments_of_a_mail(deploy):
+    site = deploy('exclude = ["*급여*"]\n' + CONFIG)
+    message = EmailMessage()
+    message["Subject"] = "3월 자료"
+    for name, text in {"급여.txt": "salary", ".env": "setting", "공지.txt": "notice"}.items():
+        message.add_attachment(text, filename=name)
+    (site.root / "files").mkdir()
+    (site.root / "files" / "a.eml").write_bytes(message.as_bytes())
+    assert site.sync().ok
+    assert [word for word in ("salary", "setting", "notice") if found(site, word)] == ["notice"]
 
 
 @needs_shared_data

@@ -67,6 +67,11 @@ def test_which_row_is_the_header(read, content, header):
     assert [section.table_header for section in read(content, "a.csv")] == [header]
 
 
+def test_a_bar_in_a_cell_does_not_shift_the_columns(read):
+    (table,) = read("이름,비고,값\n가 | 나,|,on|off\n", "a.csv")
+    assert table.text == "가 ¦ 나 | ¦ | on|off"
+
+
 SHOWN = [
     (453233, 0, "453233"),
     (8801234567890, 0, "8801234567890"),

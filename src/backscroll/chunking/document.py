@@ -22,7 +22,7 @@ _ROW_NOTE_CHARS = len("[part of row 10000000 of 10000000]\n\n")
 # Places to cut, best first; a match's group number is its rank.
 _PARAGRAPH, _SENTENCE_AND_LINE, _SENTENCE, _LINE, _WORD = range(1, 6)
 _BORDER = re.compile(
-    r"(\n(?:[ \t]*\n)+)|((?<=[.!?。])[ \t]*\n(?![ \t]*\n))|((?<=\D[.!?。]) +(?=\S))|(\n)"
+    r"(\n(?:[ \t]*\n)++)|((?<=[.!?。])[ \t]*\n(?![ \t]*\n))|((?<=\D[.!?。]) +(?=\S))|(\n)"
 )
 # On a laid-out page a Korean line may end anywhere, even inside a word.
 _POSSIBLE_WRAP = re.compile(r"(?<=[가-힣]) ?\n(?=[가-힣])")

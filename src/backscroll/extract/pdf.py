@@ -1,6 +1,7 @@
 """PDF, page by page, with OCR for the pages that are pictures."""
 
 import ctypes
+import math
 import re
 import tempfile
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ from pypdfium2 import raw
 from backscroll.extract import limits, ocr
 from backscroll.records import Section
 
+PAGES_PER_OPENING = 50  # PDFium keeps every font and picture it has met until the file is closed
 OCR_DOTS_PER_INCH = 300
 MAX_OCR_PIXELS = 20_000_000
 # A scanner or a fax may stamp a line of real text on the picture of a page.
@@ -25,25 +27,39 @@ _LIGATURES = str.maketrans({"ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl", "ﬃ": "ffi",
 
 
 def read(path: Path, ocr_languages: str | None) -> Iterator[Section]:
+    texts = [_page_text(page) for page in _pages(path)]
+    words = {word for text in texts for word in _whole_words(text)}
+    for index, text in enumerate(texts):
+        locator = f"page {index + 1}"
+        yield Section(_mend_wraps(text, words), locator)
+        if ocr_languages and len(text) <= MAX_STAMP_CHARS:
+            with _open(path) as document, closing(document[index]) as page:
+                seen = _recognise(page, ocr_languages) if _is_scan(page, text) else ""
+            mended = _mend_wraps(seen, words | _whole_words(seen)) if seen else ""
+            yield Section(mended, locator, approximate=True)
+
+
+def _open(path: Path) -> closing[Any]:
     try:
-        document = pypdfium2.PdfDocument(path)
+        return closing(pypdfium2.PdfDocument(path))
     except pypdfium2.PdfiumError as error:
         locked = error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY)
         raise (limits.encrypted() if locked else limits.damaged()) from None
-    with closing(document):
-        limits.check_pages(len(document))
-        texts = [_page_text(document, index) for index in range(len(document))]
-        words = {word for text in texts for word in _whole_words(text)}
-        for index, text in enumerate(texts):
-            locator = f"page {index + 1}"
-            yield Section(_mend_wraps(text, words), locator)
-            if ocr_languages and (seen := _recognise(document, index, text, ocr_languages)):
-                mended = _mend_wraps(seen.text, words | _whole_words(seen.text))
-                yield seen._replace(text=mended, locator=locator)
 
 
-def _page_text(document: Any, index: int) -> str:
-    with closing(document[index]) as page, closing(page.get_textpage()) as layer:
+def _pages(path: Path) -> Iterator[Any]:
+    with _open(path) as document:
+        count = len(document)
+    limits.check_pages(count)
+    for first in range(0, count, PAGES_PER_OPENING):
+        with _open(path) as document:
+            for index in range(first, min(first + PAGES_PER_OPENING, count)):
+                with closing(document[index]) as page:
+                    yield page
+
+
+def _page_text(page: Any) -> str:
+    with closing(page.get_textpage()) as layer:
         parts = [layer.get_text_range(), *_annotations(page)]
     return "\n\n".join(parts).replace("\r\n", "\n").translate(_LIGATURES).strip()
 
@@ -80,24 +96,19 @@ def _mend_wraps(text: str, words: set[str]) -> str:
     return _HYPHEN_WRAP.sub(mend, text)
 
 
-def _recognise(document: Any, index: int, text: str, languages: str) -> Section | None:
-    if len(text) > MAX_STAMP_CHARS:
-        return None
-    with closing(document[index]) as page, tempfile.NamedTemporaryFile() as picture:
-        width, height = page.get_size()
-        if not _is_scan(page, text, width * height):
-            return None
-        scale = min(OCR_DOTS_PER_INCH / 72, (MAX_OCR_PIXELS / (width * height)) ** 0.5)
+def _recognise(page: Any, languages: str) -> str:
+    scale = min(OCR_DOTS_PER_INCH / 72, math.sqrt(MAX_OCR_PIXELS / math.prod(page.get_size())))
+    with tempfile.NamedTemporaryFile() as picture:
         with closing(page.render(scale=scale, grayscale=True)) as bitmap:
             picture.write(b"P5 %d %d 255\n" % (bitmap.stride, bitmap.height))
             picture.write(bitmap.buffer)
         picture.flush()
-        return Section("\n".join(ocr.recognise(Path(picture.name), languages)), approximate=True)
+        return "\n".join(ocr.recognise(Path(picture.name), languages))
 
 
-def _is_scan(page: Any, text: str, page_area: float) -> bool:
+def _is_scan(page: Any, text: str) -> bool:
     if not text:
         return bool(raw.FPDFPage_CountObjects(page))  # pictures, or letters drawn as outlines
     bounds = (image.get_bounds() for image in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE]))
     covered = sum((right - left) * (top - bottom) for left, bottom, right, top in bounds)
-    return bool(covered > page_area / 3)
+    return bool(covered > math.prod(page.get_size()) / 3)

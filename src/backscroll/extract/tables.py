@@ -11,6 +11,7 @@ from backscroll.records import Section
 CELL_SEPARATOR = " | "
 MAX_TITLE_ROWS = 10
 MAX_LABEL_CHARS = 80  # a longer cell is prose: not a column's name, nor a group's
+_LONE_BAR = re.compile(r"(?<!\S)\|(?!\S)")
 _FIGURE = re.compile(r"[-+(]?[$€£¥₩]? ?-?\d[\d,.:/ -]*(%|원|\))? ?")
 _UNIT = re.compile(r"[(\[].{1,12}[)\]]|-|%|[천만억]?원|백만원|개|명|kg|EA|KRW|USD")
 _PERIOD = re.compile(r"(19|20)\d\d([-./]\d\d?)?")
@@ -87,7 +88,10 @@ class Grid:
 
 
 def _line(cells: Iterable[str]) -> str:
-    return CELL_SEPARATOR.join(cells).strip()
+    """Splitting this at the separator gives the columns back, which redaction relies on."""
+    return CELL_SEPARATOR.join(
+        _LONE_BAR.sub("¦", cell) if "|" in cell else cell for cell in cells
+    ).strip()
 
 
 def _filled(cells: list[str]) -> set[int]:

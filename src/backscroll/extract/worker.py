@@ -1,8 +1,8 @@
 """The process that parses files.
 
 It reads one job a line and answers in lines of JSON: a list for each section, null as a sign of
-life after a blank page of OCR, a string to ask whether that attachment is excluded, and last an
-object that says how the job ended.
+life after a page that OCR added nothing to, a string to ask whether that attachment is excluded,
+and last an object that says how the job ended.
 """
 
 import fcntl
