@@ -43,6 +43,7 @@ class Reading:
         self._run = run
         self._editor = editor
         self._index = editor.index
+        self._rules = rules
         self._files = FileIntake(run, editor, rules)
         self._messages = MessageIntake(run, editor, rules, self._files)
         self._notices: list[str] = []
@@ -132,6 +133,8 @@ class Reading:
                 self._index.sources.save_checkpoint(editor.key, record.key, record.value)
                 if self._full and not editor.row.pass_unfinished:
                     editor.update(pass_unfinished=True)
+            case Failure() if self._is_excluded_folder(record.item):
+                pass  # a payroll folder is often closed to us as well
             case Failure():
                 self._incomplete = True
                 department, label = self._index.department, editor.row.label
@@ -140,6 +143,10 @@ class Reading:
                 self._notices.append(record.text)
             case Expected():
                 self._run.progress.expect(record.items)
+
+    def _is_excluded_folder(self, path: str) -> bool:
+        holds_files = self._editor.row.source.platform in ("drive", "folder")
+        return holds_files and self._rules.excludes(f"{path}/*")
 
     def _count(self) -> None:
         self._editor.tally.read += 1
