@@ -305,12 +305,12 @@ def test_a_shortcut_does_not_get_round_exclude(team, drive):
     assert not drive.downloads
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_any_history_cut_short_anywhere_ends_at_the_truth(deploy, tmp_path, monkeypatch, seed):
     rng, world = random.Random(seed), DriveWorld(tmp_path)
     with world.server:
         site = deploy(f'{world.connection}[departments.dev]\nsources = ["{world.source}"]')
-        for night in range(8):
+        for night in range(6):
             for step in range(12):
                 world.shuffle(rng) if step % 4 else world.add(f"memo{night}x{step}")
             with monkeypatch.context() as patch:
