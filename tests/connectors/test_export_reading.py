@@ -119,6 +119,12 @@ def test_files_saved_again_by_an_editor(tmp_path, encoding):
     assert (read.texts, read.failed) == (["견적"], [])
 
 
+def test_a_decomposed_korean_name_reads_like_a_composed_one(tmp_path):
+    user = {"type": "user", "user": {"username": "mina", "first_name": "민아", "last_name": "김"}}
+    (tmp_path / "b.jsonl").write_text(nfd(jsonl([*HEADER, user, post("견적")])))
+    assert Read(tmp_path / "b.jsonl").messages[0].author.full_name == "김민아"
+
+
 def test_enterprise_grid_nests_its_workspaces(tmp_path):
     files = renamed(SALES, "teams/korea/{}".format)
     files["org_users.json"] = files.pop("teams/korea/users.json")
@@ -206,10 +212,11 @@ def test_damage_is_named_and_the_rest_is_read(tmp_path):
         *("01.json", "02.json, record 1", "02.json, record 2", "03.json", "04.json")
     ]
     faulty = jsonl([post("a", "noon"), post(["b"]), post("c", 10**30), [], post("d", replies=[1])])
+    faulty += jsonl([post("e") | {"type": "Post"}])
     (tmp_path / "b.jsonl").write_text(jsonl(HEADER) + "{cut\n" + faulty + jsonl([post("sound")]))
     read = Read(tmp_path / "b.jsonl")
     assert read.texts == ["sound"]
-    assert read.failed == [f"b.jsonl, line {number}" for number in range(3, 9)]
+    assert read.failed == [f"b.jsonl, line {number}" for number in range(3, 10)]
 
 
 def test_a_member_damaged_in_the_zip_is_named(tmp_path):

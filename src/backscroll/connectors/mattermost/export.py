@@ -124,7 +124,8 @@ class MattermostExport:
                         case {"type": "channel", "channel": channel}:
                             self._sources[channel["team"], channel["name"]] = _source(channel)
                         case {"type": "user", "user": user}:
-                            self._users[user["username"]] = {k: user.get(k) for k in _USER_FIELDS}
+                            names = {key: clean(user.get(key) or "") for key in _USER_FIELDS}
+                            self._users[user["username"]] = names
                         case {"type": "bot", "bot": bot}:  # the API shows this as a first name
                             user = {"username": bot["username"], "first_name": bot["display_name"]}
                             self._users[bot["username"]] = user
@@ -143,6 +144,8 @@ class MattermostExport:
         """All of one line's records, so that a faulty line yields none."""
         kind = entry["type"]
         if kind not in ("post", "direct_post"):
+            if entry.get("post"):
+                raise ValueError("a post under another type would vanish unreported")
             return []
         post = entry[kind]
         replies = post.get("replies") or []
