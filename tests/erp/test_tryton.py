@@ -66,12 +66,10 @@ def test_sales_sees_live_changes_that_are_never_stored_and_dev_sees_no_tool(tryt
         assert look_up(dev).status_code == look_up(dev, "erp_absent").status_code == 404
 
     assert site.sync().ok
-    files = [file for file in (site.root / "data").rglob("*") if file.is_file()]
-    stored = b"".join(file.read_bytes() for file in files)
-    assert "금요일".encode() in stored
+    assert site.holding("금요일")
     for text in ("상사", "물산", "CUSTOMER-7731", tryton.env["TRYTON_PASSWORD"]):
-        assert text.encode() not in stored
-        assert json.dumps(text).strip('"').encode() not in stored
+        assert site.holding(text) == site.holding(json.dumps(text).strip('"')) == []
+        assert text not in site.log.read_text(encoding="utf-8")
 
 
 def test_the_command_line_calls_a_tool_for_its_department_only(tryton, site):
