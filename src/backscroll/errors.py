@@ -29,3 +29,7 @@ class Unreadable(BackscrollError):
 
 class StorageError(BackscrollError):
     """A data file cannot be used, so there is no point in going on to its next source."""
+
+
+class Busy(BackscrollError):
+    """Another run holds the writers' lock."""

@@ -66,7 +66,7 @@ class Files(Table):
 
 class Service(Table):
     audit_days: int = Field(default=90, ge=0)
-    requests_per_minute: int = Field(default=600, gt=0)
+    requests_per_minute: int = Field(default=6000, gt=0)
 
 
 class Department(Table):

@@ -39,8 +39,9 @@ class Catalog:
         generation = self._db.setting("generation")
         if generation == self._generation:
             return
-        sql = "SELECT group_concat(id), group_concat((source << 32) | (kind << 24) | length) FROM chunks"
-        ids, packed = map(_numbers, self._db.rows(f"{sql} NOT INDEXED")[0])
+        packing = "(source << 32) | (kind << 24) | length"
+        sql = f"SELECT group_concat(id), group_concat({packing}) FROM chunks NOT INDEXED"
+        ids, packed = map(_numbers, self._db.rows(sql)[0])
         self.ids = ids
         self.sources = (packed >> 32).astype(np.int32)
         self.kinds = (packed >> 24 & 0xFF).astype(np.int8)
@@ -101,7 +102,7 @@ class Catalog:
     def code_distances(self, code: NDArray[np.uint8]) -> NDArray[np.uint16]:
         """Each chunk's Hamming distance from `code`; meaningless where it has no vector."""
         if self._code_rows is None:
-            self._codes.catch_up(np.count_nonzero(self.vector_keys))
+            self._codes.catch_up(int(np.count_nonzero(self.vector_keys)))
             self._code_rows = np.searchsorted(self._codes.keys, self.vector_keys)
         return self._codes.distances(code)[self._code_rows]
 

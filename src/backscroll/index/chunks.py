@@ -28,8 +28,8 @@ class Place(NamedTuple):
     kind: int
     start_ms: int
     end_ms: int
-    first_id: str  # of `count` messages; empty in a document
-    count: int
+    first_id: str  # empty in a document
+    messages: int
     offset: int  # in the document, or in a message that was split
     size: int  # of that message's piece; otherwise 0
     authors: str  # their keys, as in `,3,7,`
@@ -163,6 +163,12 @@ class Chunks:
     @property
     def terms_are_current(self) -> bool:
         return self._db.setting("analyser") in (None, ANALYSER_VERSION)
+
+    def clear(self) -> None:
+        """Drop every chunk and term without trusting either. Vectors stay, for their hashes."""
+        self._db.add_to_setting("churn", self._db.value("SELECT count(*) FROM chunks"))
+        self._db.run("DELETE FROM chunks; DELETE FROM chunk_texts")
+        self.analyse_again()
 
     def analyse_again(self) -> None:
         self._db.run("INSERT INTO terms (terms) VALUES ('delete-all')")

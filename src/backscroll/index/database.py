@@ -81,6 +81,12 @@ class Database:
         except apsw.Error as error:
             raise self._explain(error) from error
 
+    def stream(self, sql: str) -> Iterator[Row]:
+        try:
+            yield from self.connection.execute(sql)
+        except apsw.Error as error:
+            raise self._explain(error) from error
+
     def value(self, sql: str, values: Sequence[Any] = ()) -> Any:
         rows = self.rows(sql, values)
         return rows[0][0] if rows else None

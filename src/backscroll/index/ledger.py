@@ -102,5 +102,13 @@ class Ledger:
     def note_clean_sync(self, started_ms: int) -> None:
         self._db.set_setting("last_sync_ms", started_ms)
 
+    @property
+    def last_notice(self) -> tuple[str, int]:
+        text, time_ms = json.loads(self._db.setting("last_notice") or '["", 0]')
+        return text, time_ms
+
+    def note_notice(self, text: str, time_ms: int) -> None:
+        self._db.set_setting("last_notice", json.dumps([text, time_ms]))
+
     def close(self) -> None:
         self._db.close()

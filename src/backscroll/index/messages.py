@@ -115,7 +115,7 @@ class Messages:
     def count_by_day(self, source: int, offset_ms: int) -> dict[int, int]:
         """Messages on each day since the epoch, in a zone that is `offset_ms` ahead of UTC."""
         sql = "SELECT (time_ms + ?) / 86400000, count(*) FROM messages WHERE source = ? GROUP BY 1"
-        return {day: count for day, count in self._db.rows(sql, (offset_ms, source))}
+        return dict(self._db.rows(sql, (offset_ms, source)))
 
     def put(self, source: int, row: MessageRow) -> None:
         self._db.run(

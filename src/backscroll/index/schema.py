@@ -109,7 +109,7 @@ MIGRATIONS = (
         start_ms INTEGER NOT NULL,
         end_ms INTEGER NOT NULL,
         first_id TEXT NOT NULL,
-        count INTEGER NOT NULL,
+        messages INTEGER NOT NULL,
         offset INTEGER NOT NULL,
         size INTEGER NOT NULL,
         authors TEXT NOT NULL,

@@ -4,12 +4,13 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
-from backscroll.errors import BackscrollError, StorageError
+from backscroll.errors import Busy, StorageError
 from backscroll.index.database import Mode
 from backscroll.index.department import Index
 from backscroll.index.ledger import Ledger
 
 LEDGER_FILE = "ledger.sqlite"
+AUDIT_FILE = "audit.sqlite"
 LOCK_FILE = "writer.lock"
 
 
@@ -38,7 +39,7 @@ class Store:
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._cleanup.enter_context(FileLock(self.folder / LOCK_FILE, timeout=0, mode=0o600))
         except Timeout:
-            raise BackscrollError(
+            raise Busy(
                 f"Another Backscroll run is writing to {self.folder}; try again when it ends."
             ) from None
         except OSError as error:

@@ -17,14 +17,14 @@ import Stemmer
 ANALYSER_VERSION = 1
 MAX_TERM_CHARS = 64
 
-_SYLLABLES = "가-힣\u1100-\u11ff\u3040-\u30ff\u3400-\u9fff"
-_LETTER = rf"[^\W_{_SYLLABLES}]"
+SYLLABLES = "가-힣\u1100-\u11ff\u3040-\u30ff\u3400-\u9fff"
+_LETTER = rf"[^\W_{SYLLABLES}]"
 _EMOJI = "\u2600-\u27bf\u2b00-\u2bff\U0001f000-\U0001faff"
 _ASCII_WORD = re.compile(r"[a-z0-9]+(?:(?:[-._']|(?<=\d),(?=\d{3}\b))[a-z0-9]+)*")
 _WORD = re.compile(
     rf"{_LETTER}+(?:(?:[-._'’]|(?<=\d),(?=\d{{3}}(?!\d))){_LETTER}+)*|[{_EMOJI}]",
 )
-_SYLLABLE_RUN = re.compile(rf"[{_SYLLABLES}]+(?:\s+[{_SYLLABLES}]+)*")
+_SYLLABLE_RUN = re.compile(rf"[{SYLLABLES}]+(?:\s+[{SYLLABLES}]+)*")
 _JOINER = re.compile(r"[-._]")
 _stemmer = Stemmer.Stemmer("english", 0)
 _stemmer_lock = threading.Lock()

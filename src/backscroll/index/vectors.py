@@ -68,7 +68,7 @@ class Vectors:
             after = rows[-1][0]
 
     def add(self, space: str, hashes: Sequence[int], vectors: NDArray[np.float32]) -> None:
-        """Store vectors. The first of a new space replaces the old, now that it is shown to work."""
+        """Store vectors. The first of a new space replaces the old, as it is shown to work."""
         import numpy as np
 
         if self.space != space:
@@ -114,6 +114,19 @@ class Vectors:
                 self.load_extension()
                 self._db.run("DELETE FROM embeddings WHERE id = ?", (key,))
                 self._db.run("DELETE FROM vectors WHERE rowid = ?", (key,))
+
+    def drop_strays(self) -> None:
+        """Drop what no chunk uses, and what has lost its other half, to be embedded again."""
+        if self.space is not None:
+            self.load_extension()
+            self._db.run(
+                "DELETE FROM embeddings WHERE id NOT IN (SELECT rowid FROM vectors)"
+                " OR NOT EXISTS (SELECT 1 FROM chunks WHERE vector = embeddings.id);"
+                " UPDATE chunks SET vector = NULL WHERE vector NOT IN (SELECT id FROM embeddings)"
+            )
+            sql = "SELECT rowid FROM vectors EXCEPT SELECT id FROM embeddings"
+            self._db.run_many("DELETE FROM vectors WHERE rowid = ?", self._db.rows(sql))
+            self._db.add_to_setting("generation", 1)
 
     def clear(self) -> None:
         self.load_extension()

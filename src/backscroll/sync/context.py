@@ -85,7 +85,7 @@ class Run:
 
 
 def describe(error: Exception) -> str:
-    """An unforeseen error's message may quote a secret or indexed text, so only its place is told."""
+    """Of an unforeseen error only the place is told: its message may quote a secret or a text."""
     if isinstance(error, BackscrollError):
         return str(error)
     trace = error.__traceback__

@@ -35,7 +35,7 @@ class Discovery:
         return self._connectors[connection]
 
     def discover(self, wanted: set[Selector]) -> None:
-        """Other entries on the same platforms are resolved too, as they may have the better claim."""
+        """Other entries on those platforms are resolved too: they may have the better claim."""
         settings, report, ledger = self._settings, self._run.report, self._run.store.ledger
         platforms = {settings.platform(selector.connection) for selector in wanted}
         configured = {str(selector) for _, selector in settings.selectors()}

@@ -133,7 +133,7 @@ class FileIntake:
             return row._replace(state="skipped", reason=str(refusal)), []
         except OSError as error:
             raise StorageError(
-                f"{path.parent} cannot be written ({error.strerror}); free some space and run again."
+                f"{path.parent} cannot be written ({error.strerror}); free some space and rerun."
             ) from None
         finally:
             path.unlink(missing_ok=True)

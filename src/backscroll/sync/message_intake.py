@@ -84,7 +84,7 @@ class MessageIntake:
             self._tombstones += editor.keys.of_message(
                 removal.id, removal.time_ms, removal.username, provisional=False
             )
-            # With its text gone, one of a tie cannot be told from another. The API restores the rest.
+            # Without its text, all of a tie must go. The API brings back the others.
             for row in self._messages.at(editor.key, removal.time_ms):
                 if row.origin == Origin.PROVISIONAL and self._by(row, removal.username):
                     editor.remove_message(row)

@@ -59,6 +59,17 @@ class Report:
         self.sources.append(SourceReport(department, source))
         return self.sources[-1]
 
+    def summary(self) -> str:
+        added, updated, removed = (
+            sum(getattr(source, count) for source in self.sources)
+            for count in ("added", "updated", "removed")
+        )
+        about = "about " if self.dry_run else ""
+        return (
+            f"{added:,} added, {updated:,} updated, {removed:,} removed, {len(self.problems):,} "
+            f"failed; {self.embedded:,} chunks embedded with {about}{self.tokens.total():,} tokens."
+        )
+
     def as_json(self) -> dict[str, Any]:
         return {
             "ok": self.ok,

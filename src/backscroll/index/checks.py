@@ -1,0 +1,76 @@
+"""Whether a file's tables agree with each other."""
+
+from collections.abc import Iterator
+from zlib import crc32
+
+import numpy as np
+
+from backscroll.index.chunks import chunk_text, text_hash
+from backscroll.index.department import Index
+from backscroll.index.terms import analyse
+from backscroll.index.vectors import PAGE_ROWS, sign_codes
+
+_STRAYS = {
+    **{
+        f"{table} of no source": f"{table} WHERE source NOT IN (SELECT key FROM sources)"
+        for table in ("messages", "files", "authors", "chunks", "checkpoints")
+    },
+    "messages without their author": "messages WHERE author NOT IN (SELECT key FROM authors)",
+    "sections of no file": "sections WHERE file NOT IN (SELECT key FROM files)",
+    "uploads of no message": "files f WHERE message_id != '' AND NOT EXISTS"
+    " (SELECT 1 FROM messages WHERE source = f.source AND id = f.message_id)",
+    "chunks without text": "chunks WHERE id NOT IN (SELECT chunk FROM chunk_texts)",
+    "texts of no chunk": "chunk_texts WHERE chunk NOT IN (SELECT id FROM chunks)",
+    "chunks with the wrong vector": "chunks c"
+    " WHERE vector IS NOT (SELECT id FROM embeddings WHERE hash = c.hash)",
+    "vectors of no chunk": "embeddings e"
+    " WHERE NOT EXISTS (SELECT 1 FROM chunks WHERE vector = e.id)",
+}
+
+
+def damage(index: Index) -> list[str]:
+    index.vectors.load_extension()
+    return [line for line in index.database.column("PRAGMA integrity_check(5)") if line != "ok"]
+
+
+def disagreements(index: Index) -> Iterator[tuple[str, int]]:
+    """Each kind of fault, with how often it occurs."""
+    for fault, rows in _STRAYS.items():
+        yield fault, index.database.value(f"SELECT count(*) FROM {rows}")
+    yield from _check_terms(index)
+    if index.vectors.space is not None:
+        yield from _check_vectors(index)
+
+
+def _check_terms(index: Index) -> Iterator[tuple[str, int]]:
+    """Add up each chunk's terms from its text, and take away those that FTS5 holds for it."""
+    database = index.database
+    last = database.value("SELECT max(seq) FROM sqlite_sequence WHERE name = 'chunks'") or 0
+    balance = np.zeros(last + 2, np.int64)
+    altered = 0
+    for chunk_id, (place, context, body) in index.chunks.scan():
+        altered += place.hash != text_hash(context, body)
+        balance[chunk_id] = sum(map(crc32, analyse(chunk_text(context, body)).encode().split()))
+    yield "chunks whose text does not match their hash", altered
+    if not index.chunks.terms_are_current:
+        return
+    for term, chunk_ids in database.stream(
+        "SELECT CAST(term AS BLOB), group_concat(doc) FROM term_instances GROUP BY term"
+    ):
+        rows = np.fromstring(chunk_ids, np.int64, sep=",").clip(0, last + 1)
+        np.subtract.at(balance, rows, crc32(term))
+    yield "chunks with missing or left-over terms", int(np.count_nonzero(balance))
+
+
+def _check_vectors(index: Index) -> Iterator[tuple[str, int]]:
+    database = index.database
+    stored = set(database.column("SELECT rowid FROM vectors"))
+    listed = set(database.column("SELECT id FROM embeddings"))
+    yield "vectors that are missing or left over", len(stored ^ listed)
+    keys, altered = sorted(stored & listed), 0
+    for start in range(0, len(keys), PAGE_ROWS):
+        page = keys[start : start + PAGE_ROWS]
+        for key, code in zip(page, sign_codes(index.vectors.get(page)), strict=True):
+            sql = "SELECT code FROM embeddings WHERE id = ?"
+            altered += database.value(sql, (key,)) != code.tobytes()
+    yield "vectors that do not match their codes", altered
