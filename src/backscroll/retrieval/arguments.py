@@ -1,8 +1,13 @@
 """The arguments of `rag_search` and `rag_read`, which the command line shares."""
 
-from typing import Literal
+from typing import Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from backscroll.errors import UsageError
+from backscroll.text import clean
+
+Model = TypeVar("Model", bound=BaseModel)
 
 MAX_QUERY_CHARS = 2000
 MAX_CHARS = 50_000
@@ -66,3 +71,20 @@ class ReadArguments(Arguments):
     @property
     def budget_chars(self) -> int:
         return self.max_chars or DEFAULT_READ_CHARS
+
+
+def check_arguments(model: type[Model], given: Any) -> Model:
+    """Any tool's arguments. A null counts as left out, which is how models write it."""
+    if not isinstance(given, dict):
+        raise UsageError("The arguments must be a JSON object; send one, such as {}.")
+    known = [field.alias or name for name, field in model.model_fields.items()]
+    for name in given.keys() - set(known):
+        raise UsageError(
+            f"There is no argument `{clean(name)[:50]}`; use {', '.join(known) or 'none'}."
+        )
+    try:
+        return model.model_validate({k: value for k, value in given.items() if value is not None})
+    except ValidationError as error:
+        problem = error.errors()[0]
+        message = problem["msg"].removeprefix("Value error, ")
+        raise UsageError(f"`{problem['loc'][0]}` is not accepted. {message}.") from None

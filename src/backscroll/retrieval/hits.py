@@ -35,7 +35,9 @@ def _link(source: OpenSource, post: Post) -> str | None:
 
 
 def _base(source: OpenSource, kind: str) -> Json:
-    return {"department": source.index.department, "source": source.row.label, "kind": kind}
+    base: Json = {"department": source.index.department, "source": source.row.label, "kind": kind}
+    # The Hermes plugin keeps what is so marked out of the bot's memory.
+    return base | {"restricted": True} if source.restricted else base
 
 
 @dataclass

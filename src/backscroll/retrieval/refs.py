@@ -29,6 +29,13 @@ def file_ref(file: FileRow, offset: int = 0) -> str:
     return f"f-{file.handle}" + (f"~{offset}" if offset else "")
 
 
+def shown_refs(hit: dict[str, Any]) -> list[str]:
+    """A ref for each item of a hit, without positions."""
+    match = _REF.fullmatch(hit["ref"])
+    assert match is not None
+    return [f"f-{match[3]}"] if match[3] else [f"m-{match[1]}-{item}" for item in hit["items"]]
+
+
 def find_targets(written: str, sources: list[OpenSource]) -> Iterator[Target]:
     """What a ref, a permalink or a bare id stands for among these sources."""
     written = written.strip().strip("<>")

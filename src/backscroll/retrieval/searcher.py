@@ -13,10 +13,9 @@ from backscroll.embed import Embedder
 from backscroll.errors import BackscrollError, UsageError
 from backscroll.index.store import Store
 from backscroll.retrieval.arguments import ReadArguments, SearchArguments
-from backscroll.retrieval.filters import Filters, apply_filters
+from backscroll.retrieval.filters import apply_filters
 from backscroll.retrieval.hits import Json, Page
 from backscroll.retrieval.listing import list_period
-from backscroll.retrieval.query import query_terms
 from backscroll.retrieval.reading import read_around
 from backscroll.retrieval.view import View, open_view
 from backscroll.scope.access import Caller
@@ -25,7 +24,7 @@ from backscroll.scope.redaction import Redactor
 from backscroll.text import clean
 
 if TYPE_CHECKING:
-    from backscroll.retrieval.ranking import Scores
+    from backscroll.retrieval.field import Scores
 
 
 class Searcher:
@@ -61,7 +60,9 @@ class Searcher:
                 view.warnings.append(trouble)
             if listing:
                 return _result(view, list_period(view, filters, arguments))
-            return _result(view, self._ranked(view, filters, query, vector, arguments))
+            from backscroll.retrieval.ranked_search import search_ranked  # NumPy loads slowly
+
+            return _result(view, search_ranked(view, filters, query, vector, arguments))
 
     def read(self, caller: Caller, arguments: ReadArguments) -> Json:
         with self.view(caller) as view:
@@ -78,38 +79,6 @@ class Searcher:
             return self._embedder.embed_query(self._redactor.redact(query)), None
         except BackscrollError as error:
             return None, f"This search was by keyword only, as embedding failed. {error}"
-
-    def _ranked(
-        self,
-        view: View,
-        filters: Filters,
-        query: str,
-        vector: Scores | None,
-        asked: SearchArguments,
-    ) -> Page:
-        from backscroll.retrieval.ranking import Ranking  # NumPy is slow to import
-        from backscroll.retrieval.selection import Selection
-
-        settings = self.settings
-        ranking = Ranking(view, filters)
-        space = settings.embedding.space if settings.embedding else None
-        if vector is not None and space is not None:
-            covered, total = ranking.vector_cover(space, len(vector))
-            if covered < total:
-                view.warnings.append(
-                    f"{total - covered:,} of {total:,} chunks have no vector from this model yet, "
-                    "so only keywords find them."
-                )
-            vector = vector if covered else None
-        if not all(source.index.chunks.terms_are_current for source in view.sources):
-            view.warnings.append("Keyword search may miss things until the next sync.")
-        departments = [settings.departments[name] for name in view.caller.departments(settings)]
-        glossary = settings.synonyms + [group for one in departments for group in one.synonyms]
-        terms = query_terms(query, glossary)
-        if not terms and vector is None:
-            view.warnings.append("The query holds no word to look for.")
-        by_keyword = terms if asked.mode != "vector" or vector is None else {}
-        return Selection(view, filters, terms).page(ranking.rank(by_keyword, space, vector), asked)
 
     def prepare(self) -> None:
         """Load now what the first search would otherwise wait for."""

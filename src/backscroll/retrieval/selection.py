@@ -80,7 +80,7 @@ class Selection:
         """The chunk's messages within the period, if one of them is by the author asked for."""
         place, filters = chunk.place, self._filters
         posts = source.index.messages.of_chunk(
-            place.source, place.unit, place.start_ms, place.first_id, place.count
+            place.source, place.unit, place.start_ms, place.first_id, place.messages
         )
         within = [post for post in posts if filters.start_ms <= post.time_ms < filters.end_ms]
         authors = filters.authors_in(source.index.department)

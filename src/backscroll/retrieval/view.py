@@ -20,6 +20,7 @@ MOST_NAMED_IN_WARNING = 5
 class OpenSource:
     index: Index
     row: SourceRow
+    restricted: bool = False
 
 
 @dataclass
@@ -94,7 +95,7 @@ def open_view(settings: Settings, store: Store, caller: Caller) -> Iterator[View
                 filled.update(route.selectors)
                 if caller.may_read(department, row.source, route):
                     (view.withdrawn if row.withdrawn else view.sources).append(
-                        OpenSource(index, row)
+                        OpenSource(index, row, route.restricted)
                     )
             table = settings.departments[department]
             view.unread += [

@@ -1,0 +1,58 @@
+"""The vector leg: sign bits choose the candidates, and their stored vectors score them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from backscroll.index.catalog import Rows
+from backscroll.index.vectors import sign_codes
+from backscroll.retrieval.field import Field, Scores, Shelf, best
+
+CANDIDATES = 200
+
+
+class QueryVector(NamedTuple):
+    space: str
+    values: Scores  # of unit length
+
+
+class Nearest(NamedTuple):
+    rows: Rows
+    cosines: Scores
+
+
+def count_with_vectors(field: Field, query: QueryVector) -> int:
+    """How many of the chunks searched have a vector that compares with the query's."""
+    return sum(
+        int(np.count_nonzero(shelf.catalog.vector_keys[field.searched[shelf.span]]))
+        for shelf in _comparable(field, query)
+    )
+
+
+def find_nearest(field: Field, query: QueryVector, also: Rows) -> Nearest:
+    """The allowed chunks nearest to the query, and those of `also` that have a vector."""
+    shelves, vector = _comparable(field, query), query.values
+    code = sign_codes(vector[None])[0]
+    agreement = np.zeros(len(field), np.float32)
+    for shelf in shelves:
+        same_bits = len(vector) + 1 - shelf.catalog.code_distances(code)
+        agreement[shelf.span] = same_bits * (shelf.catalog.vector_keys > 0)
+    agreement *= field.allowed
+    rows = np.union1d(best(agreement, CANDIDATES), also[agreement[also] > 0])
+    cosines = np.zeros(len(rows), np.float32)
+    for shelf in shelves:
+        own = (rows >= shelf.start) & (rows < shelf.span.stop)
+        keys = shelf.catalog.vector_keys[rows[own] - shelf.start]
+        stored = shelf.index.vectors.get(keys.tolist()).astype(np.float32)
+        cosines[own] = stored @ vector / np.linalg.norm(stored, axis=1)
+    return Nearest(rows, cosines)
+
+
+def _comparable(field: Field, query: QueryVector) -> list[Shelf]:
+    return [
+        shelf
+        for shelf in field.shelves
+        if shelf.index.vectors.space == query.space
+        and shelf.index.vectors.dimensions == len(query.values)
+        and shelf.catalog.vector_keys.any()
+    ]

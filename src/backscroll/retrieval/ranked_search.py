@@ -1,0 +1,41 @@
+"""A search with a query: its terms and vector, to ranked chunks, to a page of hits."""
+
+from backscroll.retrieval.arguments import SearchArguments
+from backscroll.retrieval.field import Field, Scores
+from backscroll.retrieval.filters import Filters
+from backscroll.retrieval.hits import Page
+from backscroll.retrieval.nearest import QueryVector, count_with_vectors
+from backscroll.retrieval.query import query_terms
+from backscroll.retrieval.ranking import rank
+from backscroll.retrieval.selection import Selection
+from backscroll.retrieval.view import View
+
+
+def search_ranked(
+    view: View, filters: Filters, query: str, embedded: Scores | None, arguments: SearchArguments
+) -> Page:
+    settings = view.settings
+    field = Field(view, filters)
+    vector = _usable_vector(view, field, embedded)
+    if not all(shelf.index.chunks.terms_are_current for shelf in field.shelves):
+        view.warnings.append("Keyword search may miss things until the next sync.")
+    departments = [settings.departments[name] for name in view.caller.departments(settings)]
+    glossary = settings.synonyms + [group for one in departments for group in one.synonyms]
+    terms = query_terms(query, glossary)
+    if not terms and vector is None:
+        view.warnings.append("The query holds no word to look for.")
+    by_keyword = terms if arguments.mode != "vector" or vector is None else {}
+    return Selection(view, filters, terms).page(rank(field, by_keyword, vector), arguments)
+
+
+def _usable_vector(view: View, field: Field, embedded: Scores | None) -> QueryVector | None:
+    if embedded is None or view.settings.embedding is None:
+        return None
+    vector = QueryVector(view.settings.embedding.space, embedded)
+    covered, total = count_with_vectors(field, vector), int(field.searched.sum())
+    if covered < total:
+        view.warnings.append(
+            f"{total - covered:,} of {total:,} chunks have no vector from this model yet, so only "
+            "keywords find them."
+        )
+    return vector if covered else None
