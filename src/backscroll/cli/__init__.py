@@ -1,0 +1,35 @@
+"""The command line: parse, call, print. Each command imports what it needs, to start quickly."""
+
+import io
+import logging
+import os
+import sys
+
+from backscroll.errors import BackscrollError, NotFound, UsageError
+
+
+def main() -> None:
+    # Its thread pool costs start-up time and memory, and our matrices are small.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    _set_up_logging()
+    from backscroll.cli.app import app
+    from backscroll.cli.common import tell
+
+    try:
+        app(prog_name="backscroll")
+    except BackscrollError as error:
+        tell(f"Error: {error}")
+        sys.exit(2 if isinstance(error, UsageError | NotFound) else 1)
+
+
+def _set_up_logging() -> None:
+    """Only our own records are shown: a library's may quote a URL, a header or a body."""
+    logging.getLogger().addHandler(logging.NullHandler())
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %X"))
+    log = logging.getLogger("backscroll")
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)

@@ -1,0 +1,43 @@
+"""The list of commands."""
+
+from typing import Annotated
+
+import typer
+
+from backscroll.cli import erp, forget, hermes, ingest, look_after, search, serve
+from backscroll.cli.common import ConfigOption, example
+
+app = typer.Typer(
+    help="The whole history of a department's channels and drives, for its chat bot.",
+    epilog=example("demo"),
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,  # they print local variables, secrets among them
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"backscroll {version('backscroll')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    config: ConfigOption = None,
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    pass
+
+
+for group in (ingest, search, look_after, forget, serve):
+    app.add_typer(group.app)
+app.add_typer(hermes.app, name="hermes")
+app.add_typer(erp.app, name="erp")

@@ -1,0 +1,78 @@
+"""What the commands share: options, the configuration, and printing."""
+
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from backscroll.config import Settings
+
+_chosen: dict[str, Path] = {}
+
+
+def _choose_config(path: Path | None) -> None:
+    if path is not None:
+        _chosen["config"] = path
+
+
+def _complete_department(context: typer.Context, incomplete: str) -> list[str]:
+    from backscroll.errors import UsageError
+
+    try:
+        return [name for name in settings().departments if name.startswith(incomplete)]
+    except UsageError:
+        return []
+
+
+# Declared by every command that reads the configuration, so that it may come before or after it.
+ConfigOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--config",
+        callback=_choose_config,
+        help="The configuration file. Default: $BACKSCROLL_CONFIG, or ./backscroll.toml.",
+        show_default=False,
+    ),
+]
+DepartmentOption = Annotated[
+    str,
+    typer.Option("--department", "-d", help="The department.", autocompletion=_complete_department),
+]
+OnlyDepartmentOption = Annotated[
+    str | None,
+    typer.Option(
+        "--department", "-d", help="Only this department.", autocompletion=_complete_department
+    ),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+
+
+def config_file() -> Path:
+    from backscroll.config import find_config
+
+    return find_config(_chosen.get("config"))
+
+
+def settings() -> "Settings":
+    from backscroll.config import load_settings
+
+    return load_settings(config_file())
+
+
+def example(*commands: str) -> str:
+    """A command's `epilog`."""
+    return "\n\n".join(f"Example: backscroll {command}" for command in commands)
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, ensure_ascii=False, indent=2))
+
+
+def tell(message: str) -> None:
+    """Progress and trouble go to standard error."""
+    from backscroll.text import clean
+
+    print(clean(message), file=sys.stderr, flush=True)

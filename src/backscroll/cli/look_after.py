@@ -1,0 +1,161 @@
+"""`status`, `verify`, `backup`, `reindex` and `audit`."""
+
+import json
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from backscroll.cli.common import (
+    ConfigOption,
+    JsonOption,
+    OnlyDepartmentOption,
+    example,
+    print_json,
+    settings,
+    tell,
+)
+from backscroll.text import clean
+
+app = typer.Typer()
+
+
+def _minute(time: str | None) -> str:
+    return time[:16].replace("T", " ") if time else "never"
+
+
+@app.command(epilog=example("status -d sales"))
+def status(
+    department: OnlyDepartmentOption = None,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+) -> None:
+    """Show what is stored, how fresh it is, and what could not be read."""
+    from backscroll.sync.status import status as gather
+
+    result = gather(settings(), department)
+    if as_json:
+        print_json(result)
+    else:
+        _print_status(result["departments"])
+    raise typer.Exit(0 if all(one["readable"] for one in result["departments"].values()) else 1)
+
+
+def _print_status(departments: dict[str, Any]) -> None:
+    from backscroll.cli.printing import print_table
+
+    columns = ("source", "state", "messages", "documents", "chunks", "unembedded")
+    print_table(
+        ("Department", *map(str.capitalize, columns), "Synced"),
+        [
+            (name, *(source[column] for column in columns), _minute(source["synced_at"]))
+            for name, department in departments.items()
+            for source in department["sources"]
+        ],
+    )
+    for name, department in departments.items():
+        if not department["sources"] and department["readable"]:
+            print(f"{name} holds nothing of its own yet.")
+        for source in department["sources"]:
+            for notice in source["notices"]:
+                print(clean(f"Note: {source['source']}: {notice}"))
+        for failure in department["failures"]:
+            place = " ".join(filter(None, (failure["source"] or name, failure["item"])))
+            word = "Skipped" if failure["permanent"] else "Failed"
+            print(clean(f"{word}: {place}: {failure['reason']}"))
+
+
+@app.command(epilog=example("verify"))
+def verify(
+    department: OnlyDepartmentOption = None,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+) -> None:
+    """Check that records, chunks, terms and vectors agree."""
+    from backscroll.sync import upkeep
+
+    problems = upkeep.verify(settings(), department)
+    ok = not any(problems.values())
+    if as_json:
+        print_json({"ok": ok, "problems": problems})
+    elif not problems:
+        tell("There is no index yet; run `backscroll sync`.")
+    else:
+        for name, found in problems.items():
+            for line in found or ["records, chunks, terms and vectors agree."]:
+                print(clean(f"{name}: {line}"))
+    raise typer.Exit(0 if ok else 1)
+
+
+@app.command(epilog=example("backup /backups/monday"))
+def backup(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to put the copy.")],
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+) -> None:
+    """Copy the data files as of one moment. It is safe during a sync."""
+    from backscroll.sync import upkeep
+
+    files = list(map(str, upkeep.backup(settings(), folder)))
+    if as_json:
+        print_json({"files": files})
+    else:
+        print("\n".join(files))
+
+
+@app.command(epilog=example("reindex -d dev"))
+def reindex(
+    department: OnlyDepartmentOption = None,
+    vectors: Annotated[
+        bool, typer.Option("--vectors", help="Embed everything again too, and pay for it again.")
+    ] = False,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+) -> None:
+    """Make chunks and terms again from the stored records, fetching nothing."""
+    from backscroll.cli.printing import finish_run
+    from backscroll.cli.progress import showing_progress
+    from backscroll.sync import upkeep
+
+    with showing_progress() as progress:
+        report = upkeep.reindex(
+            settings(), department=department, vectors=vectors, progress=progress
+        )
+    finish_run(report, as_json=as_json)
+
+
+@app.command(epilog=example("audit -d finance --limit 20"))
+def audit(
+    department: OnlyDepartmentOption = None,
+    limit: Annotated[int, typer.Option(min=1, max=1_000_000, help="The most calls.")] = 50,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+) -> None:
+    """Show the latest tool calls: who asked for what, and which refs they got."""
+    from backscroll.cli.printing import print_table
+    from backscroll.clock import iso_time
+    from backscroll.index.audit import AuditLog
+
+    loaded = settings()
+    with closing(AuditLog(loaded.data_path, "read")) as log:
+        calls = [call._asdict() for call in log.recent(department, limit)]
+    for call in calls:
+        call["time"] = iso_time(call.pop("time_ms"), loaded.zone)
+    if as_json:
+        print_json({"calls": calls})
+        return
+    print_table(
+        ("Time", "Department", "Asker", "Tool", "Outcome", "Items", "Arguments"),
+        [
+            (
+                *(_minute(call["time"]), call["department"], call["asker"] or "-", call["tool"]),
+                *(
+                    call["outcome"],
+                    len(call["refs"]),
+                    json.dumps(call["arguments"], ensure_ascii=False),
+                ),
+            )
+            for call in calls
+        ],
+    )

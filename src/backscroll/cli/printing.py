@@ -1,0 +1,100 @@
+"""Results as people read them. Indexed text is never taken for markup or terminal codes."""
+
+import os
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+from backscroll.cli.common import print_json, tell
+from backscroll.text import clean
+
+if TYPE_CHECKING:
+    from backscroll.sync.report import Report
+
+_BOLD, _DIM, _MATCH, _PLAIN = "\x1b[1m", "\x1b[2m", "\x1b[1;33m", "\x1b[0m"
+
+
+def _styled(text: str, style: str) -> str:
+    return (
+        f"{style}{text}{_PLAIN}" if sys.stdout.isatty() and not os.environ.get("NO_COLOR") else text
+    )
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Columns line up by the cells that text takes on screen: two for each Hangul syllable."""
+    from rich.cells import cell_len
+
+    values: list[Sequence[object]] = [headings, *rows]
+    cells = [
+        [f"{v:,}" if isinstance(v, int) else re.sub(r"\s", " ", clean(str(v))) for v in row]
+        for row in values
+    ]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    numeric = [
+        any(isinstance(value, int) for value in column) for column in zip(*values, strict=True)
+    ]
+    for number, row in enumerate(cells):
+        padded = []
+        for cell, width, right in zip(row, widths, numeric, strict=True):
+            padding = " " * (width - cell_len(cell))
+            padded.append(padding + cell if right else cell + padding)
+        line = "  ".join(padded).rstrip()
+        print(line if number else _styled(line, _BOLD))
+
+
+def print_hits(result: dict[str, Any], query: str | None = None) -> None:
+    from backscroll.retrieval.highlight import split_at_matches
+
+    for hit in result["hits"]:
+        when = hit["time"][:16].replace("T", " ")
+        title = hit["title"] if hit["kind"] == "document" else hit.get("topic")
+        print(
+            _styled(
+                clean(" · ".join(filter(None, (hit["source"], title, hit["locator"], when)))), _BOLD
+            )
+        )
+        parts = split_at_matches(clean(hit["text"]), query or "")
+        text = "".join(_styled(part, _MATCH) if matched else part for part, matched in parts)
+        print("  " + text.replace("\n", "\n  "))
+        why = "+".join(hit["matched"]) + (" (weak)" if hit.get("weak") else "")
+        notes = (hit.get("note"), hit["url"], f"ref {hit['ref']}", why)
+        print(_styled(clean("  " + " · ".join(filter(None, notes))), _DIM), end="\n\n")
+    sys.stdout.flush()
+    if not result["hits"]:
+        tell("Nothing was found.")
+    if result["next_cursor"]:
+        tell(f"There is more: add --cursor {result['next_cursor']}")
+    for warning in result["warnings"]:
+        tell(f"Warning: {warning}")
+
+
+def finish_run(report: "Report", *, as_json: bool, extra: dict[str, Any] | None = None) -> None:
+    """Print a run's report, and exit with its status."""
+    if as_json:
+        print_json(report.as_json() | (extra or {}))
+    else:
+        if report.sources:
+            print_table(
+                ("Department", "Source", "Read", "Added", "Updated", "Removed", "Files skipped"),
+                [
+                    (s.department, s.source, s.read, s.added, s.updated, s.removed, s.files_skipped)
+                    for s in report.sources
+                ],
+            )
+        for source in report.sources:
+            for path in source.files:
+                print(clean(f"Would download from {source.source}: {path}"))
+        print(("Dry run, so nothing was stored: " if report.dry_run else "") + report.summary())
+    print_troubles(report)
+    raise typer.Exit(report.exit_status)
+
+
+def print_troubles(report: "Report") -> None:
+    sys.stdout.flush()
+    for warning in report.warnings:
+        tell(f"Warning: {warning}")
+    for department, (source, item, reason) in report.problems:
+        tell(f"Failed: {' '.join(filter(None, (source or department, item)))}: {reason}")

@@ -1,0 +1,93 @@
+"""`search` and `read`."""
+
+from contextlib import closing
+from typing import Annotated, Any, Literal
+
+import typer
+
+from backscroll.cli.common import (
+    ConfigOption,
+    DepartmentOption,
+    JsonOption,
+    example,
+    print_json,
+    settings,
+)
+
+app = typer.Typer()
+
+Cursor = Annotated[str | None, typer.Option(help="Go on from where a result was cut short.")]
+MaxChars = Annotated[int | None, typer.Option(help="The most text to return, up to 50,000.")]
+Channel = Annotated[
+    str | None,
+    typer.Option(help="Ask as if inside the channel with this id, which may be restricted."),
+]
+
+
+@app.command(epilog=example('search "견적 단가" -d sales --after 2026-07-01'))
+def search(
+    department: DepartmentOption,
+    query: Annotated[
+        str | None, typer.Argument(help="Key words or a question. Leave it out to list a period.")
+    ] = None,
+    limit: Annotated[int, typer.Option(help="The most hits, up to 100.")] = 10,
+    source: Annotated[str | None, typer.Option(help="Only this channel or folder.")] = None,
+    author: Annotated[str | None, typer.Option(help="Only what this person wrote.")] = None,
+    after: Annotated[str | None, typer.Option(help="From this date or time, inclusive.")] = None,
+    before: Annotated[str | None, typer.Option(help="Up to this date or time, exclusive.")] = None,
+    kind: Annotated[
+        Literal["conversation", "document"] | None, typer.Option(help="Only chat, or only files.")
+    ] = None,
+    sort: Annotated[
+        Literal["relevance", "newest"], typer.Option(help="The order of hits.")
+    ] = "relevance",
+    mode: Annotated[
+        Literal["hybrid", "keyword", "vector"], typer.Option(help="Match words, meaning or both.")
+    ] = "hybrid",
+    cursor: Cursor = None,
+    max_chars: MaxChars = None,
+    channel: Channel = None,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+) -> None:
+    """Search as a department's bot would."""
+    from backscroll.retrieval.arguments import SearchArguments, check_arguments
+    from backscroll.retrieval.searcher import Searcher
+    from backscroll.scope.access import Caller
+
+    given = {
+        name: value for name, value in locals().items() if name in SearchArguments.model_fields
+    }
+    arguments = check_arguments(SearchArguments, given)
+    with closing(Searcher(settings())) as searcher:
+        _print(searcher.search(Caller(department, channel=channel), arguments), query, as_json)
+
+
+@app.command(epilog=example("read https://chat.example.com/acme/pl/8xk3f9 -d dev"))
+def read(
+    ref: Annotated[str, typer.Argument(help="A hit's ref, or a permalink.")],
+    department: DepartmentOption,
+    cursor: Cursor = None,
+    max_chars: MaxChars = None,
+    channel: Channel = None,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+) -> None:
+    """Show the conversation or document around a hit."""
+    from backscroll.retrieval.arguments import ReadArguments, check_arguments
+    from backscroll.retrieval.searcher import Searcher
+    from backscroll.scope.access import Caller
+
+    given = {"ref": ref, "cursor": cursor, "max_chars": max_chars}
+    arguments = check_arguments(ReadArguments, given)
+    with closing(Searcher(settings())) as searcher:
+        _print(searcher.read(Caller(department, channel=channel), arguments), None, as_json)
+
+
+def _print(result: dict[str, Any], query: str | None, as_json: bool) -> None:
+    from backscroll.cli.printing import print_hits
+
+    if as_json:
+        print_json(result)
+    else:
+        print_hits(result, query)

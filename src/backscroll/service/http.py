@@ -1,0 +1,88 @@
+"""The routes."""
+
+import json
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from backscroll.scope.access import Caller
+from backscroll.service.callers import authenticate, header
+from backscroll.service.limits import MAX_BODY_BYTES
+from backscroll.service.mcp import McpEndpoint
+from backscroll.service.registry import Refusal, Registry
+
+NO_STORE = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+
+
+def make_app(registry: Registry) -> Starlette:
+    mcp = McpEndpoint(registry)
+
+    async def health(_: Request) -> Response:
+        return JSONResponse({"status": "ok"})
+
+    async def list_tools(request: Request) -> Response:
+        department = authenticate(registry, request)
+        return JSONResponse({"tools": registry.tools(department)}, headers=NO_STORE)
+
+    async def call_tool(request: Request) -> Response:
+        caller = Caller(
+            authenticate(registry, request),
+            asker=header(request, "Backscroll-Asker"),
+            channel=header(request, "Backscroll-Channel"),
+        )
+        arguments = await read_json(request)
+        name = request.path_params["name"]
+        result = await run_in_threadpool(registry.call, caller, name, arguments)
+        return JSONResponse(result, headers=NO_STORE)
+
+    @asynccontextmanager
+    async def lifespan(_: Starlette) -> AsyncIterator[None]:
+        async with mcp.running():
+            yield
+
+    return Starlette(
+        routes=[
+            Route("/healthz", health),
+            Route("/v1/tools", list_tools),
+            Route("/v1/tools/{name}", call_tool, methods=["POST"]),
+            Route("/mcp", mcp),
+        ],
+        exception_handlers={Refusal: _refuse, HTTPException: _refuse},
+        lifespan=lifespan,
+    )
+
+
+async def read_json(request: Request) -> Any:
+    body = bytearray()
+    try:
+        async for part in request.stream():
+            body += part
+            if len(body) > MAX_BODY_BYTES:
+                raise Refusal(
+                    413, "too_large", f"The body is over {MAX_BODY_BYTES:,} bytes; send less."
+                )
+        return json.loads(body) if body.strip() else {}
+    except (ValueError, RecursionError, ClientDisconnect):
+        raise Refusal(
+            422, "invalid_argument", "The body is not JSON; send a JSON object."
+        ) from None
+
+
+async def _refuse(_: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        code = "not_found" if error.status_code == 404 else "bad_request"
+        error = Refusal(error.status_code, code, f"{error.detail}; GET /v1/tools lists the tools.")
+    assert isinstance(error, Refusal)
+    headers = dict(NO_STORE)
+    if error.status == 401:
+        headers["WWW-Authenticate"] = "Bearer"
+    if error.wait_seconds:
+        headers["Retry-After"] = str(error.wait_seconds)
+    return JSONResponse(error.as_json(), error.status, headers)

@@ -1,0 +1,126 @@
+"""The tools that a caller has, and the one way in which they are called."""
+
+import logging
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel
+
+from backscroll.erp import LiveTool
+from backscroll.errors import BackscrollError, NotFound, StorageError, UsageError
+from backscroll.retrieval.arguments import ReadArguments, SearchArguments, check_arguments
+from backscroll.retrieval.guidance import READ_DESCRIPTION, SEARCH_DESCRIPTION
+from backscroll.scope.access import Caller
+from backscroll.scope.inert import make_inert
+from backscroll.service.auditing import Auditor
+from backscroll.service.limits import RateLimiter, TooManyRequests
+from backscroll.service.state import LiveState, State
+from backscroll.sync.context import describe
+
+log = logging.getLogger("backscroll")
+
+Json = dict[str, Any]
+
+
+class Tool(NamedTuple):
+    name: str
+    description: str
+    arguments: type[BaseModel]
+    run: Callable[[Caller, Any], Json]
+
+    def as_json(self) -> Json:
+        schema = self.arguments.model_json_schema()
+        return {"name": self.name, "description": self.description, "parameters": schema}
+
+
+class Refusal(Exception):
+    """A call that was not answered, as the caller is to be told."""
+
+    def __init__(self, status: int, code: str, message: str, wait_seconds: int = 0) -> None:
+        super().__init__(message)
+        self.status = status
+        self.code = code
+        self.wait_seconds = wait_seconds
+
+    def as_json(self) -> Json:
+        return {"error": {"code": self.code, "message": make_inert(str(self))}}
+
+    @classmethod
+    def of(cls, error: Exception) -> "Refusal":
+        if isinstance(error, NotFound):
+            return cls(404, "not_found", str(error))
+        if isinstance(error, UsageError):
+            return cls(422, "invalid_argument", str(error))
+        if isinstance(error, TooManyRequests):
+            return cls(429, "rate_limited", str(error), error.wait_seconds)
+        if isinstance(error, BackscrollError) and not isinstance(error, StorageError):
+            return cls(502, "upstream_failed", str(error))
+        log.error("A call failed. %s", describe(error))
+        return cls(503, "unavailable", "Search is unavailable; the service's log says why.")
+
+
+class Registry:
+    def __init__(self, config: Path) -> None:
+        self.live = LiveState(config)
+        self.auditor = Auditor()
+        self._limiter = RateLimiter()
+
+    def department(self, token: str) -> str | None:
+        with self.live.current() as state:
+            return state.tokens.department(token)
+
+    def tools(self, department: str) -> list[Json]:
+        with self.live.current() as state:
+            return [tool.as_json() for tool in _tools(state, department).values()]
+
+    def call(self, caller: Caller, name: str, arguments: Any) -> Json:
+        """Raises `Refusal`, and nothing else."""
+        with self.live.current() as state:
+            try:
+                self._limiter.admit(caller.department, state.settings.service.requests_per_minute)
+                tools = _tools(state, caller.department)
+                if name not in tools:
+                    raise NotFound(f"You have no such tool; yours are {', '.join(tools)}.")
+                result = tools[name].run(caller, check_arguments(tools[name].arguments, arguments))
+            except Exception as error:
+                refusal = Refusal.of(error)
+                if not refusal.wait_seconds:  # or a looping bot would fill the disk
+                    self.auditor.record(state, caller, name, arguments, refusal.code, [])
+                raise refusal from None
+            self.auditor.record(state, caller, name, arguments, "ok", result.get("hits", []))
+            if state.superseded_by_broken_file and "warnings" in result:
+                result["warnings"].append(
+                    "The latest configuration has an error, and is not in use."
+                )
+            return result
+
+    def close(self) -> None:
+        self.live.close()
+        self.auditor.close()
+
+
+def _tools(state: State, department: str) -> dict[str, Tool]:
+    tools = [
+        Tool("rag_search", SEARCH_DESCRIPTION, SearchArguments, state.searcher.search),
+        Tool("rag_read", READ_DESCRIPTION, ReadArguments, state.searcher.read),
+        *(
+            Tool(tool.name, tool.description, tool.arguments, partial(_call_erp, tool))
+            for tool in state.erp.for_department(department)
+        ),
+    ]
+    return {tool.name: tool for tool in tools}
+
+
+def _call_erp(tool: LiveTool, caller: Caller, arguments: BaseModel) -> Json:
+    result: Json = _inert(tool.call(arguments, asker=caller.asker))
+    return result
+
+
+def _inert(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {_inert(key): _inert(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_inert, value))
+    return make_inert(value) if isinstance(value, str) else value
