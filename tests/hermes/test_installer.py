@@ -1,4 +1,5 @@
 import ast
+import json
 import os
 import shutil
 import stat
@@ -63,7 +64,7 @@ class Home:
 
     def install(self, profile="sales", **options):
         settings = load_settings(self.path.parent / "backscroll.toml")
-        defaults = {"home": self.path, "department": profile, "url": "http://backscroll:8420/"}
+        defaults = {"home": self.path, "department": profile, "url": "http://backscroll:8750/"}
         return installer.install(settings, profile=profile, **defaults | options)
 
     def uninstall(self, **options):
@@ -225,7 +226,7 @@ def test_the_installed_plugin_imports_only_the_standard_library_and_hermes(home)
         ({"profile": "..", "department": "sales"}, "no profile `..`; choose one of dev, finance"),
         ({"department": "sails"}, "no department `sails`"),
         ({"department": "company"}, "has no token"),
-        ({"url": "backscroll:8420"}, "whole address"),
+        ({"url": "backscroll:8750"}, "whole address"),
         ({"url": "http://backscroll:port"}, "--url"),
         ({"url": "http://backscroll/?a=1"}, "only the service's address"),
         ({"keep": ["memory"]}, "add --lockdown"),
@@ -283,7 +284,7 @@ def test_a_profiles_settings_are_read_and_its_secrets_never_shown(home):
         "fake-bot-token",
         ("one", "two"),
     )
-    assert (sales.backscroll_url, sales.department) == ("http://backscroll:8420", "sales")
+    assert (sales.backscroll_url, sales.department) == ("http://backscroll:8750", "sales")
     assert "fake-" not in repr(sales)
 
 
@@ -318,3 +319,19 @@ def test_what_could_carry_restricted_text_away_is_named(home):
     file = home.sales / "config.yaml"
     file.write_text(file.read_text().replace("holographic", "honcho"))
     assert "honcho" in mentions(department="finance")[0]
+
+
+def test_the_commands_say_what_to_do_next_and_print_no_secret(home, deploy):
+    site = deploy(DEPARTMENTS, env={name.upper(): token for name, token in TOKENS.items()})
+    where = ["--home", home.path, "--profile", "sales"]
+    install = ["hermes", "install", *where, "-d", "sales", "--url", "http://backscroll:8750"]
+    dry = site.cli(*install, "--lockdown", "--keep", "memory,skills", "--dry-run")
+    assert '["backscroll", "no_mcp", "memory", "skills"]' in dry.stdout
+    assert home.profile("sales").backscroll_token is None
+    done = site.cli(*install)
+    assert "hermes -p sales gateway restart" in done.stdout
+    assert "SOUL.md" in done.stdout
+    assert "The dev bot can read the Backscroll token of sales" in done.stderr
+    assert "fake-" not in dry.stdout + dry.stderr + done.stdout + done.stderr
+    removed = site.cli("hermes", "uninstall", *where, "--json")
+    assert ".env: remove BACKSCROLL_TOKEN" in json.loads(removed.stdout)["changes"]

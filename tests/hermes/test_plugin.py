@@ -114,6 +114,17 @@ def test_while_the_service_is_well_erp_may_take_longer_than_search(call, service
     assert "error" not in run("erp_stock")
 
 
+def test_past_conversations_close_once_one_holds_restricted_text(call, service):
+    call.session["HERMES_SESSION_CHAT_ID"] = "payroll"
+    run()
+    assert guards.screen_tool("session_search") is None
+    service.answer = Response({"hits": [{"restricted": True}]})
+    run()
+    call.session["HERMES_SESSION_CHAT_ID"] = "finance"
+    assert guards.screen_tool("session_search")["action"] == "block"
+    assert guards.screen_tool("memory") is None
+
+
 def test_current_outside_a_thread_is_explained(call, service):
     assert run("rag_read", ref="current")["error"]["code"] == "no_thread"
     assert not service.requests

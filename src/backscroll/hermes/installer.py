@@ -227,7 +227,7 @@ def _checked_url(url: str) -> str:
         raise UsageError(f"--url: {explain(error)}") from None
     parts = urlsplit(checked)
     if parts.query or parts.fragment or not re.fullmatch(r"[!-~]+", checked):
-        raise UsageError("--url: give only the service's address, such as http://backscroll:8420.")
+        raise UsageError("--url: give only the service's address, such as http://backscroll:8750.")
     return checked.rstrip("/")
 
 
