@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -20,9 +20,17 @@ BUSY_TIMEOUT_MS = 30_000
 
 
 class Database:
-    def __init__(self, path: Path, migrations: Sequence[str], mode: Mode) -> None:
+    def __init__(
+        self,
+        path: Path,
+        migrations: Sequence[str],
+        mode: Mode,
+        *,
+        without_backup: str = "sync again",
+    ) -> None:
         """A missing file is created for writing, and otherwise stands in as an empty one."""
         self.path = path
+        self._remedy = f"restore it from a backup, or move it away and {without_backup}"
         self.mode = mode
         self.on_disk = mode == "write" or path.exists()
         try:
@@ -41,18 +49,24 @@ class Database:
     def _prepare(self, migrations: Sequence[str]) -> None:
         self.connection.set_busy_timeout(BUSY_TIMEOUT_MS)
         version = self._check_format(len(migrations))
+        if self.mode == "read" and self.on_disk and not version:
+            # A writer is making the file, and may keep its lock for a whole backfill.
+            self.connection.close()
+            self.connection, self.on_disk = apsw.Connection(""), False
         self.run("PRAGMA secure_delete = ON")
-        if self.mode == "write":
+        if self.on_disk:
             self._choose_journal()
-        for number in range(version, len(migrations)):
-            self.run("BEGIN IMMEDIATE")
-            if self.value("PRAGMA user_version") == number:  # unless another process was first
-                self.run(migrations[number])
-                self.run(f"PRAGMA application_id = {APPLICATION_ID}")
-                self.run(f"PRAGMA user_version = {number + 1}")
-            self.run("COMMIT")
-        if self.mode == "rehearse":
+        if self.mode == "write":
+            with suppress(OSError):  # a restored file may have come back open to others
+                self.path.chmod(0o600)
+        elif self.mode == "rehearse":
             self.run("BEGIN")
+        for number in range(version, len(migrations)):
+            with self.transaction(writing=True):
+                if self.value("PRAGMA user_version") == number:  # unless another process was first
+                    self.run(migrations[number])
+                    self.run(f"PRAGMA application_id = {APPLICATION_ID}")
+                    self.run(f"PRAGMA user_version = {number + 1}")
 
     def _check_format(self, newest: int) -> int:
         version, application, tables = self.rows(
@@ -70,9 +84,11 @@ class Database:
 
     def _choose_journal(self) -> None:
         if shared_file_system(self.path.parent):
-            # Spilling would lock readers out until the commit.
-            self.run("PRAGMA journal_mode = DELETE; PRAGMA cache_spill = OFF")
-        else:
+            self.run("PRAGMA cache_spill = OFF")  # it would lock readers out until the commit
+            # Readers too: one that kept the log open would bar every writer from leaving it.
+            if self.mode != "rehearse":
+                self.run("PRAGMA journal_mode = DELETE")
+        elif self.mode == "write":
             self.run("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
 
     def rows(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
@@ -117,10 +133,11 @@ class Database:
         self.set_setting(key, (self.setting(key) or 0) + amount)
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
+    def transaction(self, *, writing: bool = False) -> Iterator[None]:
         """All or nothing when writing, and one unchanging view when reading. It nests."""
         outermost = not self.connection.in_transaction
-        self.run("BEGIN" if outermost else "SAVEPOINT step")
+        begin = "BEGIN IMMEDIATE" if writing else "BEGIN"
+        self.run(begin if outermost else "SAVEPOINT step")
         try:
             yield
             self.run("COMMIT" if outermost else "RELEASE step")
@@ -137,7 +154,13 @@ class Database:
                 "holding it; run `backscroll sync` again when that ends."
             )
 
+    def check(self) -> None:
+        """Raise if SQLite finds the file damaged."""
+        if self.value("PRAGMA integrity_check(1)") != "ok":
+            raise self._explain(apsw.CorruptError())
+
     def copy_to(self, target: Path) -> None:
+        self.check()  # or a damaged file would take the place of its last good copy
         os.close(os.open(target, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
         copy = apsw.Connection(str(target))
         try:
@@ -150,14 +173,17 @@ class Database:
             copy.close()
 
     def close(self) -> None:
+        if self.mode == "rehearse" and self.connection.in_transaction:
+            # What outgrew the cache went to the log, which `serve` would keep on disk.
+            with suppress(StorageError):
+                self.run("ROLLBACK")
+                self.truncate_log()
         self.connection.close()
 
     def _explain(self, error: Exception, path: Path | None = None) -> StorageError:
         path = path or self.path
         if isinstance(error, apsw.CorruptError | apsw.NotADBError):
-            return StorageError(
-                f"{path} is damaged; restore it from a backup, or move it away and sync again."
-            )
+            return StorageError(f"{path} is damaged; {self._remedy}.")
         if isinstance(error, apsw.FullError | apsw.IOError):
             return StorageError(
                 f"The disk that holds {path} is full or failing ({error}); free some space and "

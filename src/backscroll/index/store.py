@@ -1,17 +1,19 @@
 """The data folder: its files, opened as needed, and the lock that keeps writers apart."""
 
+import re
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
 from backscroll.errors import Busy, StorageError
-from backscroll.index.database import Mode
+from backscroll.index.database import Database, Mode
 from backscroll.index.department import Index
 from backscroll.index.ledger import Ledger
 
 LEDGER_FILE = "ledger.sqlite"
 AUDIT_FILE = "audit.sqlite"
 LOCK_FILE = "writer.lock"
+_DEPARTMENT_NAME = re.compile(r"\w[\w-]*")
 
 
 def _identity(path: Path) -> int | None:
@@ -51,7 +53,7 @@ class Store:
     @property
     def ledger(self) -> Ledger:
         path = self.folder / LEDGER_FILE
-        if self._ledger is not None and self._replaced(path):
+        if self._ledger is not None and self._replaced(self._ledger.database):
             self._ledger.close()
             self._ledger = None
         if self._ledger is None:
@@ -61,20 +63,23 @@ class Store:
 
     def index(self, department: str) -> Index:
         path = self.folder / f"{department}.db"
-        if department in self._indexes and self._replaced(path):
+        if department in self._indexes and self._replaced(self._indexes[department].database):
             self._indexes.pop(department).close()
         if department not in self._indexes:
             self._identities[path] = _identity(path)
             self._indexes[department] = Index(path, self.mode)
         return self._indexes[department]
 
-    def _replaced(self, path: Path) -> bool:
+    def _replaced(self, database: Database) -> bool:
         """A reader lives long enough to see a file appear, go, or be restored."""
-        return self.mode == "read" and self._identities[path] != _identity(path)
+        opened = self._identities[database.path] if database.on_disk else None
+        return self.mode == "read" and opened != _identity(database.path)
 
     def departments(self) -> list[str]:
         """Every department with a file, whether or not it is still configured."""
-        return sorted({path.stem for path in self.folder.glob("*.db")} | self._indexes.keys())
+        names = {path.stem for path in self.folder.glob("*.db")}
+        # Not `._dev.db` or `dev copy.db`, which a Mac or a person may leave beside them.
+        return sorted(set(filter(_DEPARTMENT_NAME.fullmatch, names)) | self._indexes.keys())
 
     def close(self) -> None:
         with self._cleanup:
