@@ -19,6 +19,7 @@ MAX_HEADING_CHARS = 100
 PATH_SEPARATOR = " > "
 
 _ROW_NOTE_CHARS = len("[part of row 10000000 of 10000000]\n\n")
+_ROW_NOTE = re.compile(r"^\[(?:part of )?rows? [\d–]+ of \d+\]\n", re.MULTILINE)
 # Places to cut, best first; a match's group number is its rank.
 _PARAGRAPH, _SENTENCE_AND_LINE, _SENTENCE, _LINE, _WORD = range(1, 6)
 _BORDER = re.compile(
@@ -46,6 +47,11 @@ def chunk_document(title: str, sections: Sequence[Section]) -> list[Passage]:
             locator = ", ".join(filter(None, [where, piece.rows, caution]))
             passages.append(Passage(context, piece.body, piece.offset, locator or None))
     return passages
+
+
+def without_row_note(body: str) -> str:
+    """What is indexed of a body. With the note, one more row would re-embed a whole table."""
+    return _ROW_NOTE.sub("", body) if "]\n" in body else body
 
 
 def _pieces_by_place(sections: Sequence[Section]) -> list[tuple[Section, list[_Piece]]]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple
 
+from backscroll.chunking.document import without_row_note
 from backscroll.index.database import Database
 from backscroll.index.messages import END, PAGE_ROWS, START, Position
 from backscroll.index.terms import ANALYSER_VERSION, analyse
@@ -45,7 +46,7 @@ class Chunk(NamedTuple):
 
 def chunk_text(context: str, body: str) -> str:
     """What is analysed and embedded."""
-    return f"{context}\n{body}"
+    return f"{context}\n{without_row_note(body)}"
 
 
 def text_hash(context: str, body: str) -> int:
