@@ -253,3 +253,12 @@ def test_every_message_of_other_peoples_exports_is_accounted_for(deploy, tmp_pat
         report = site.import_(path)
         assert report.ok and report.stored, (path.name, report.failures)
         assert report.stored + sum(report.skipped.values()) == records_in(path), path.name
+
+
+def test_an_excluded_upload_leaves_not_even_its_name(deploy, tmp_path):
+    files = [{"id": "F1", "name": "급여대장.xlsx"}, {"id": "F2", "name": "계약서.pdf"}]
+    site = deploy('exclude = ["*급여*"]\n' + department("slack:dev"))
+    export = write_zip(tmp_path / "a.zip", slack_files({"dev": [said(T1, "첨부", files=files)]}))
+    assert site.import_(export).ok
+    assert site.found("계약서", "dev") == ["F2"]
+    assert not site.holding("급여대장")

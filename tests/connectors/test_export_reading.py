@@ -137,7 +137,7 @@ def test_slackdump_adds_the_files(tmp_path):
     files = slack_files({"dev": [said(T1, "", files=uploads)]})
     files |= {"__uploads/F1/1.txt": "one", "dev/attachments/F2-2.txt": "two"}
     read = Read(write_zip(tmp_path / "dump.zip", files))
-    assert read.texts == ["[file: 1.txt]\n[file: 2.txt]\n[file: 3.txt]"]
+    assert [file.path for file in read.messages[0].files] == ["1.txt", "2.txt", "3.txt"]
     assert (read.files["F1"], read.files["F2"]) == (b"one", b"two")
 
 

@@ -22,7 +22,7 @@ class SlackConnection(Table):
     url: Url = "https://slack.com/api/"
     timeout_seconds: float = Field(default=30, gt=0)
     retries: int = Field(default=4, ge=0)
-    thread_budget: int = Field(default=500, ge=0)  # unchanged threads reread per channel a day
+    thread_budget: int = Field(default=500, ge=0)  # unchanged threads reread in a channel's scan
     history_days: int | None = Field(default=None, gt=0)  # older absence is never deletion
 
 

@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import IO, Any, NamedTuple
 
@@ -12,8 +13,18 @@ from backscroll.connectors.exports.archive import MAX_WRAPPING, Archive, Damaged
 from backscroll.connectors.exports.streams import MALFORMED, array_items, holds
 from backscroll.connectors.slack import render
 from backscroll.connectors.slack.render import Json, Renderer, ts_ms
-from backscroll.errors import UsageError
-from backscroll.records import Author, Failure, Message, Platform, Record, Removal, Skipped, Source
+from backscroll.errors import Unreadable, UsageError
+from backscroll.records import (
+    Author,
+    Failure,
+    File,
+    Message,
+    Platform,
+    Record,
+    Removal,
+    Skipped,
+    Source,
+)
 from backscroll.text import clean
 
 _CHANNEL_LISTS = ("channels.json", "groups.json")
@@ -228,12 +239,13 @@ class SlackExport:
     def _message(self, raw: Json) -> Message:
         message = self._renderer.message(raw)
         if files := render.uploads(raw):
-            message.files = tuple(
-                render.upload_record(file, message, partial(self._copy_upload, file["id"]))
-                for file in files
-                if file["id"] in self._uploads
-            )
+            uploads = (file for file in files if not render.is_external(file))
+            message.files = tuple(self._upload(file, message) for file in uploads)
         return message
+
+    def _upload(self, file: Json, message: Message) -> File:
+        record = render.upload_record(file, message, partial(self._copy_upload, file["id"]))
+        return record if file["id"] in self._uploads else replace(record, fingerprint="")
 
     @cached_property
     def _uploads(self) -> dict[str, str]:
@@ -241,6 +253,8 @@ class SlackExport:
         return {match[1] or match[2]: name for match, name in found if match}
 
     def _copy_upload(self, file_id: str, out: IO[bytes]) -> None:
+        if file_id not in self._uploads:
+            raise Unreadable("no text", "Slack's exports hold no files; sync by API to read it")
         self._archive.copy(self._uploads[file_id], out)
 
 

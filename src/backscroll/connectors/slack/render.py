@@ -165,10 +165,11 @@ class Renderer:
         if comment := raw.get("comment"):
             extras.append(self._plain(comment.get("comment")))
         lines = _without_repeats(text, extras) if extras else [text]
-        for file in uploads(raw):
+        # An upload's name stays out of the text, where `exclude` could not reach it.
+        for file in filter(is_external, uploads(raw)):
             if name := _file_name(file):
                 link = file.get("external_url") or file.get("url_private")
-                lines.append(f"[file: {_link(link, name) if link and is_external(file) else name}]")
+                lines.append(f"[file: {_link(link, name) if link else name}]")
         return "\n".join(filter(None, lines))
 
     def _plain(self, markup: object) -> str:
