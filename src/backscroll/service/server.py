@@ -70,7 +70,7 @@ def _listen(host: str, port: int) -> socket.socket:
         listener = socket.create_server((host, port), family=family, backlog=256)
     except OSError as error:
         raise BackscrollError(
-            f"Nothing can listen on {host}:{port} ({error.strerror}); choose another --port or --host."
+            f"Nothing can listen on {host}:{port} ({error.strerror}); change --port or --host."
         ) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # connections inherit it
     return listener

@@ -1,0 +1,122 @@
+import json
+from contextlib import closing
+
+import pytest
+
+from backscroll.errors import NotFound
+from backscroll.retrieval.arguments import SearchArguments
+from backscroll.retrieval.searcher import Searcher
+from backscroll.scope.access import Caller
+from tests.support.company import DEPARTMENTS
+
+
+@pytest.fixture
+def posts(company):
+    posts = {name: company.say(name, f"walrus in {name}") for name in company.channels}
+    company.sync()
+    return posts
+
+
+@pytest.mark.parametrize(
+    ("department", "channels"),
+    [
+        ("dev", {"dev", "town-square"}),
+        ("sales", {"sales", "dev"}),  # `reads` is not transitive
+        ("finance", {"finance"}),
+        ("company", {"town-square"}),
+    ],
+)
+def test_a_department_finds_its_own_and_what_it_reads(company, posts, department, channels):
+    expected = {posts[name] for name in channels}
+    assert set(company.site.found("walrus", department)) == expected
+    assert (
+        set(company.site.found(None, department, after="2001-01-01", kind="conversation"))
+        == expected
+    )
+
+
+def test_no_argument_widens_the_scope(company, posts):
+    for source in ("mattermost:acme/finance", "acme/*e", "finance", company.channels["finance"]):
+        assert posts["finance"] not in company.site.found("walrus", "dev", source=source)
+
+
+def test_a_forbidden_ref_looks_like_a_removed_one(company, posts):
+    site = company.site
+    (hit,) = site.search("walrus", "finance")["hits"]
+    messages = set()
+    for ref in (hit["ref"], hit["url"], posts["finance"]):
+        assert site.read(ref, "finance")["hits"][0]["items"] == [posts["finance"]]
+        with pytest.raises(NotFound) as forbidden:
+            site.read(ref, "sales")
+        messages.add(str(forbidden.value))
+    company.chat.delete(posts["finance"])
+    with pytest.raises(NotFound) as removed:
+        company.sync().read(hit["ref"], "finance")
+    assert messages == {str(removed.value)}
+
+
+def test_a_restricted_source_is_open_only_inside_its_channel(company, posts):
+    site, board = company.site, company.channels["board"]
+    inside = site.search("walrus board", "finance", channel=board)["hits"][0]
+    assert inside["items"] == [posts["board"]]
+    assert site.read(inside["ref"], "finance", channel=board)["hits"]
+    for channel in (None, "", company.channels["finance"]):
+        assert site.found("walrus", "finance", channel=channel) == [posts["finance"]]
+        with pytest.raises(NotFound):
+            site.read(inside["ref"], "finance", channel=channel)
+    assert posts["board"] not in site.found("walrus", "dev", channel=board)
+
+
+def test_a_restricted_source_shows_in_no_warning(company, posts):
+    company.say("board", "secret", "chairperson")
+    site = company.sync()
+    site.configure(company.toml("stale_after_hours = 1e-9"))
+    results = [
+        site.search("walrus", "finance"),
+        site.search("walrus", "finance", source="nowhere"),
+        site.search("walrus", "finance", author="chairpersen"),
+    ]
+    assert "Stale" in str(results[0]) and "acme/finance" in str(results[1]["warnings"])
+    assert "board" not in json.dumps(results) and "chairperson" not in json.dumps(results)
+
+
+def test_a_source_taken_out_or_restricted_is_unsearchable_before_any_sync(company, posts):
+    site = company.site
+    site.configure(company.toml(departments=DEPARTMENTS.replace('["mattermost:acme/dev"]', "[]")))
+    assert site.found("walrus", "dev") == [posts["town-square"]]
+    restricted = DEPARTMENTS.replace(
+        'sources = ["mattermost:acme/dev"]', 'restricted = ["mattermost:acme/d*"]'
+    )
+    site.configure(company.toml(departments=restricted))
+    assert site.found("walrus", "dev") == [posts["town-square"]]
+    assert posts["dev"] in site.found("walrus", "dev", channel=company.channels["dev"])
+
+
+def test_a_named_source_wins_over_a_pattern_at_once(company):
+    secret = company.say("finance", "walrus")
+    everything = '[departments.all]\nsources = ["mattermost:acme/*"]\n'
+    company.site.configure(company.toml(departments=everything))
+    assert company.sync().found("walrus", "all") == [secret]
+    named = '[departments.money]\nsources = ["mattermost:acme/finance"]\n'
+    company.site.configure(company.toml(departments=everything + named))
+    assert company.site.found("walrus", "all") == []
+    assert company.sync().found("walrus", "money") == [secret]
+
+
+def test_a_search_before_any_sync_says_so_and_writes_nothing(company):
+    result = company.site.search("walrus", "dev")
+    assert (result["hits"], result["synced_at"]) == ([], None)
+    assert any("Not yet read in full: mattermost:acme/dev" in line for line in result["warnings"])
+    assert not company.site.data.exists()
+
+
+def test_a_file_that_a_writer_is_still_making_is_neither_waited_for_nor_missed(company):
+    site = company.site
+    site.data.mkdir()
+    (site.data / "dev.db").touch()
+    post, arguments = company.say("dev", "walrus"), SearchArguments(query="walrus")
+    with closing(Searcher(site.settings)) as searcher:
+        assert searcher.search(Caller("dev"), arguments)["hits"] == []
+        assert (site.data / "dev.db").stat().st_size == 0
+        company.sync()
+        assert searcher.search(Caller("dev"), arguments)["hits"][0]["items"] == [post]
