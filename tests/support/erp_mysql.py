@@ -1,22 +1,21 @@
 """A real MySQL or MariaDB on loopback, whichever `mysqld` is."""
 
 import getpass
-import shutil
 import subprocess
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-import pytest
+import pymysql
 
 from tests.support.erp import free_port, running
+from tests.support.programs import system_program
 
 
 @contextmanager
 def running_mysql():
     """Yields root's connection to the database `erp`, in autocommit."""
-    pymysql = pytest.importorskip("pymysql")
-    mysqld = shutil.which("mysqld") or pytest.skip("MySQL or MariaDB is not installed")
+    mysqld = system_program("mysqld")
     version = subprocess.run([mysqld, "--version"], capture_output=True, text=True, check=True)
     with tempfile.TemporaryDirectory(prefix="mysql-") as name:
         folder, port = Path(name), free_port()
