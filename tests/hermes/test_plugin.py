@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from backscroll.hermes.plugin import client, guards, tools
+from backscroll.hermes.plugin import client, guards, register, tools
 from backscroll.hermes.plugin.orientation import describe_dates
 from tests.support.loopback import LoopbackServer, Response
 
@@ -123,6 +123,13 @@ def test_past_conversations_close_once_one_holds_restricted_text(call, service):
     call.session["HERMES_SESSION_CHAT_ID"] = "finance"
     assert guards.screen_tool("session_search")["action"] == "block"
     assert guards.screen_tool("memory") is None
+
+
+@pytest.mark.parametrize("body", [{}, {"tools": None}, {"tools": [{"name": "other"}]}])
+def test_a_strange_listing_does_not_stop_the_plugin_and_its_guards(call, service, body):
+    service.answer, hooks = Response(body), []
+    register(SimpleNamespace(register_hook=lambda name, hook: hooks.append(hook)))
+    assert guards.screen_reply in hooks
 
 
 def test_current_outside_a_thread_is_explained(call, service):

@@ -20,6 +20,7 @@ def edited(text, keys, value):
     [
         ("", "a.b", "off", 'a:\n  b: "off"\n'),
         ("# 메모", "a", 1, "# 메모\na: 1\n"),
+        ('a: "x"\n', "a", ".", "a: .\n"),
         ("{}\n", "a", 1, "a: 1\n"),
         ("a:\n    b: 1  # why\n", "a.b", 2, "a:\n    b: 2  # why\n"),
         ("a: # x\n    # y\n    b: 1\n", "a.c", [], "a: # x\n    c: []\n    # y\n    b: 1\n"),

@@ -19,7 +19,8 @@ from dataclasses import dataclass
 from tests.support.chat_model import Script, cite
 from tests.support.programs import venv_program
 
-PATIENCE_SECONDS = 180  # for a loaded machine; a quiet one needs under ten
+REPEAT_SECONDS = 3
+PATIENCE_SECONDS = 120  # for a loaded machine; a quiet one needs under ten
 # All but the model keeps Hermes from calling out, or from posting more than its answers.
 CONFIG = """\
 # {name}'s own settings
@@ -134,6 +135,24 @@ class Bot:
     def ask(self, text, calls=(), reply=cite, **where):
         """Mention the bot, have the model make these calls, and wait for the posted reply."""
         return self.answer(self.mention(text, calls, reply, **where))
+
+    def follow_up(self, question, text, **who):
+        """Ask again in a question's thread, which is answered only after that turn's uploads.
+
+        Hermes can drop a message that arrives just as a turn ends, so it is repeated until heard.
+        """
+        again = self.mention(text, root=question.post, **who)
+        repeat_at = time.monotonic() + REPEAT_SECONDS
+
+        def heard():
+            nonlocal repeat_at
+            if not again.script.requests and time.monotonic() > repeat_at:
+                self.say(f"{text} {again.script.tag}", root=question.post, **who)
+                repeat_at = time.monotonic() + 4 * REPEAT_SECONDS
+            return again.script.requests
+
+        self.wait_for(heard, "the follow-up")
+        return self.answer(again)
 
     def mention(self, text, calls=(), reply=cite, *, release=None, **where):
         script = self.home.model.script(calls, reply, release)

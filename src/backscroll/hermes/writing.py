@@ -52,13 +52,13 @@ class ProfileWriter:
             Path(temporary).unlink(missing_ok=True)
 
     def remove(self, path: Path) -> None:
-        """Remove a file, and the folders that this leaves empty."""
+        """Remove a file, and the folders that this leaves empty, below the profile's own."""
         file = self.folder / path
         file.unlink(missing_ok=True)
         if file.suffix == ".py":
             shutil.rmtree(file.parent / "__pycache__", ignore_errors=True)
         with contextlib.suppress(OSError):
-            for parent in path.parents[:-1]:
+            for parent in path.parents[:-2]:
                 (self.folder / parent).rmdir()
 
     def _make_folder(self, folder: Path) -> None:

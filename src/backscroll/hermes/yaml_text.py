@@ -67,7 +67,8 @@ def differences(old: Any, new: Any, keys: Keys = ()) -> Iterator[tuple[Keys, Any
 
 def rewrite(text: str, wanted: dict[str, Any], file: Path) -> str:
     """`text` edited so that it reads as `wanted`."""
-    changes = sorted(differences(parse(text, file), wanted), key=lambda pair: pair[1] is ABSENT)
+    expected = parse(text, file)
+    changes = sorted(differences(expected, wanted), key=lambda pair: pair[1] is ABSENT)
     if not changes:
         return text
     mark = "\ufeff" if text.startswith("\ufeff") else ""
@@ -75,7 +76,7 @@ def rewrite(text: str, wanted: dict[str, Any], file: Path) -> str:
     text = text.removeprefix(mark).replace("\r\n", "\n")
     text += "\n" if text and not text.endswith("\n") else ""
     for keys, value in changes:
-        expected = assign(parse(text, file), keys, value)
+        expected = assign(expected, keys, value)
         try:
             text = _edit(text, keys, expected)
             sound = not any(differences(parse(text, file), expected))
@@ -189,6 +190,6 @@ def _flow(value: Any) -> str:
         return f"[{', '.join(map(_flow, value))}]"
     if isinstance(value, dict):
         return f"{{{', '.join(f'{_flow(key)}: {_flow(item)}' for key, item in value.items())}}}"
-    if isinstance(value, str) and re.fullmatch(r"[A-Za-z][\w-]*", value):
+    if isinstance(value, str) and re.fullmatch(r"[A-Za-z/][\w./-]*|\.", value):
         return value if _reader().load(value) == value else json.dumps(value)
     return json.dumps(value, ensure_ascii=False, default=str)

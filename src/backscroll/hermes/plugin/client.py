@@ -18,6 +18,7 @@ from .files import TOKEN_VARIABLE, is_own, read_env, read_state
 HEALTH_INTERVAL_SECONDS = 1.5
 HEALTH_TIMEOUT_SECONDS = 3.0
 MAX_RESPONSE_BYTES = 4_000_000
+_TOOL_KEYS = ("name", "description", "parameters")
 
 
 class Unavailable(Exception):
@@ -41,9 +42,10 @@ class Client:
 
     def list_tools(self, timeout_seconds: float) -> list[dict[str, Any]]:
         listing = self._request("GET", "/v1/tools", None, {}, timeout_seconds)
-        if not isinstance(tools := listing.get("tools"), list):
-            raise Unavailable("the service listed no tools")
-        return tools
+        try:
+            return [{key: tool[key] for key in _TOOL_KEYS} for tool in listing["tools"]]
+        except (KeyError, TypeError):
+            raise Unavailable("its address gave no list of tools") from None
 
     def call(
         self, tool: str, arguments: object, *, asker: str, channel: str, timeout_seconds: float
