@@ -8,11 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from backscroll.index.database import Database
+from backscroll.index.signs import Signs
+from backscroll.index.vectors import Vectors
 
 Rows = NDArray[np.intp]  # positions in the catalog's arrays
 
 POSTINGS_CACHE_BYTES = 4 << 20
-CODES_PER_PAGE = 4096
+_VECTOR_KEYS = "coalesce(vector, 0)"
 
 
 class Postings(NamedTuple):
@@ -26,16 +28,21 @@ def _numbers(joined: str | None, kind: type[Any] = np.int64) -> NDArray[Any]:
 
 
 class Catalog:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, vectors: Vectors) -> None:
         self._db = database
         self._generation: object = object()
         self._postings: OrderedDict[str, Postings] = OrderedDict()
         self._postings_bytes = 0
         self._columns: dict[str, NDArray[Any]] = {}
-        self._codes = _Codes(database)
-        self._code_rows: Rows | None = None
+        self._vector_generation: object = None
+        self._signs = Signs(vectors)
+        self._sign_rows: NDArray[np.int32] | None = None
 
     def refresh(self) -> None:
+        if (generation := self._db.setting("vector_generation")) != self._vector_generation:
+            self._columns.pop(_VECTOR_KEYS, None)
+            self._sign_rows = None
+            self._vector_generation = generation
         generation = self._db.setting("generation")
         if generation == self._generation:
             return
@@ -49,7 +56,7 @@ class Catalog:
         self._postings.clear()
         self._postings_bytes = 0
         self._columns.clear()
-        self._code_rows = None
+        self._sign_rows = None
         self._generation = generation
 
     def __len__(self) -> int:
@@ -66,7 +73,7 @@ class Catalog:
     @property
     def vector_keys(self) -> NDArray[np.int64]:
         """0 for a chunk that has no vector yet."""
-        return self._column("coalesce(vector, 0)")
+        return self._column(_VECTOR_KEYS)
 
     def _column(self, expression: str) -> NDArray[np.int64]:
         if expression not in self._columns:
@@ -99,44 +106,14 @@ class Catalog:
             self._postings_bytes -= _size(self._postings.popitem(last=False)[1])
         return found
 
-    def code_distances(self, code: NDArray[np.uint8]) -> NDArray[np.uint16]:
-        """Each chunk's Hamming distance from `code`; meaningless where it has no vector."""
-        if self._code_rows is None:
-            self._codes.catch_up(int(np.count_nonzero(self.vector_keys)))
-            self._code_rows = np.searchsorted(self._codes.keys, self.vector_keys)
-        return self._codes.distances(code)[self._code_rows]
+    def estimate_cosines(self, query: NDArray[np.float32]) -> NDArray[np.float32]:
+        """Roughly how near each chunk is to a unit vector; meaningless where it has no vector."""
+        if self._sign_rows is None:
+            keys = self.vector_keys
+            self._signs.catch_up(np.unique(keys[keys > 0]))
+            self._sign_rows = np.searchsorted(self._signs.keys, keys).astype(np.int32)
+        return self._signs.cosines(query).take(self._sign_rows)
 
 
 def _size(postings: Postings) -> int:
     return 400 + postings.rows.nbytes + postings.counts.nbytes
-
-
-class _Codes:
-    """The vectors' sign bits. Keys are never reused, so only new ones need loading."""
-
-    def __init__(self, database: Database) -> None:
-        self._db = database
-        self._clear()
-
-    def _clear(self) -> None:
-        self.keys: NDArray[np.int64] = np.empty(0, np.int64)
-        self._pages: list[NDArray[np.uint64]] = []  # each is words by vectors
-
-    def catch_up(self, in_use: int) -> None:
-        first = self._db.value("SELECT min(id) FROM embeddings") or 0
-        if len(self.keys) and (first > self.keys[-1] or len(self.keys) > in_use * 1.25):
-            self._clear()  # another model's, or mostly of removed chunks
-        if self._pages and self._pages[-1].shape[1] < CODES_PER_PAGE:
-            self.keys = self.keys[: -self._pages.pop().shape[1]]
-        sql = "SELECT id, code FROM embeddings WHERE id > ? ORDER BY id LIMIT ?"
-        while rows := self._db.rows(sql, (int(self.keys.max(initial=0)), CODES_PER_PAGE)):
-            keys, codes = zip(*rows, strict=True)
-            words = np.frombuffer(b"".join(codes), np.uint64).reshape(len(rows), -1)
-            self._pages.append(np.ascontiguousarray(words.T))
-            self.keys = np.concatenate([self.keys, keys])
-
-    def distances(self, code: NDArray[np.uint8]) -> NDArray[np.uint16]:
-        words = code.view(np.uint64)[:, None]
-        return np.concatenate(
-            [np.bitwise_count(page ^ words).sum(axis=0, dtype=np.uint16) for page in self._pages]
-        )

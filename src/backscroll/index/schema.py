@@ -129,7 +129,7 @@ MIGRATIONS = (
 
     -- The vectors are in the sqlite-vec table `vectors`, made once their dimension is known.
     CREATE TABLE embeddings (
-        id INTEGER PRIMARY KEY AUTOINCREMENT, hash INTEGER NOT NULL UNIQUE, code BLOB NOT NULL
+        id INTEGER PRIMARY KEY AUTOINCREMENT, hash INTEGER NOT NULL UNIQUE, crc INTEGER NOT NULL
     ) STRICT;
 
     -- Holds no text. `backscroll.index.terms` makes the terms; chunks keep their own lengths.

@@ -1,11 +1,12 @@
-"""Vectors: one byte a dimension in sqlite-vec, and one bit a dimension for the first pass."""
+"""Vectors, one byte a dimension, in sqlite-vec."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
+from zlib import crc32
 
-from backscroll.errors import BackscrollError
+from backscroll.errors import BackscrollError, StorageError
 from backscroll.index.chunks import chunk_text
 from backscroll.index.database import Database
 
@@ -14,14 +15,8 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 PAGE_ROWS = 256
-
-
-def sign_codes(vectors: NDArray[np.float32] | NDArray[np.int8]) -> NDArray[np.uint8]:
-    """Each row's signs as bits, padded to whole 64-bit words."""
-    import numpy as np
-
-    bits = np.packbits(vectors > 0, axis=1)
-    return np.pad(bits, ((0, 0), (0, -bits.shape[1] % 8)))
+# The fewest that sqlite-vec allows: fetching one vector walks the pages of its block.
+BLOCK_ROWS = 8
 
 
 class Vectors:
@@ -82,26 +77,59 @@ class Vectors:
             )
         self.load_extension()
         scaled = np.rint(vectors * (127 / np.abs(vectors).max(axis=1, keepdims=True)))
-        quantised = scaled.astype(np.int8)
-        for hashed, vector, code in zip(hashes, quantised, sign_codes(quantised), strict=True):
+        for hashed, vector in zip(hashes, scaled.astype(np.int8), strict=True):
             waiting = "chunks INDEXED BY unembedded_chunks"
             where = "WHERE hash = ?1 AND vector IS NULL"
             if not self._db.value(f"SELECT 1 FROM {waiting} {where} LIMIT 1", (hashed,)):
                 continue  # its text went while the request was out
             sql = "INSERT INTO embeddings VALUES (NULL, ?, ?)"
-            key = self._db.insert(sql, (hashed, code.tobytes()))
+            key = self._db.insert(sql, (hashed, crc32(vector.data)))
             sql = "INSERT INTO vectors (rowid, vector) VALUES (?, vec_int8(?))"
             self._db.run(sql, (key, vector.tobytes()))
             self._db.run(f"UPDATE {waiting} SET vector = ?2 {where}", (hashed, key))
-        self._db.add_to_setting("generation", 1)
+        self._db.add_to_setting("vector_generation", 1)
 
     def get(self, keys: Sequence[int]) -> NDArray[np.int8]:
         import numpy as np
 
         self.load_extension()
-        sql = "SELECT vector FROM vectors WHERE rowid = ?"
-        data = b"".join([self._db.value(sql, (key,)) for key in keys])
-        return np.frombuffer(data, np.int8).reshape(len(keys), self.dimensions)
+        found = self._db.column(
+            "SELECT vector FROM json_each(?) CROSS JOIN vectors ON vectors.rowid = value",
+            (str(list(keys)),),
+        )
+        self._expect(len(found), len(keys))
+        return np.frombuffer(b"".join(found), np.int8).reshape(len(keys), self.dimensions)
+
+    def get_run(self, keys: NDArray[np.int64]) -> NDArray[np.int8]:
+        """As `get`, but five times as fast for neighbours: it reads sqlite-vec's own blocks."""
+        import numpy as np
+
+        places = self._db.rows(
+            "SELECT chunk_id, chunk_offset FROM json_each(?)"
+            " CROSS JOIN vectors_rowids ON vectors_rowids.rowid = value",
+            (str(keys.tolist()),),
+        )
+        self._expect(len(places), len(keys))
+        block_ids, offsets = zip(*places, strict=True)
+        distinct, block_of = np.unique(block_ids, return_inverse=True)
+        blocks = self._db.column(
+            "SELECT vectors FROM json_each(?)"
+            " CROSS JOIN vectors_vector_chunks00 b ON b._rowid_ = value",
+            (str(distinct.tolist()),),
+        )
+        self._expect(len(blocks), len(distinct))
+        stored = np.frombuffer(b"".join(blocks), np.int8).reshape(len(blocks), -1, self.dimensions)
+        return stored[block_of, offsets]
+
+    def _expect(self, found: int, wanted: int) -> None:
+        if found != wanted:
+            raise StorageError(f"{self._db.path} has lost vectors; run `backscroll verify`.")
+
+    def altered(self) -> list[int]:
+        """The keys of vectors whose bytes are not those that were stored."""
+        self.load_extension()
+        sql = "SELECT id, crc, vector FROM embeddings CROSS JOIN vectors ON vectors.rowid = id"
+        return [key for key, crc, vector in self._db.stream(sql) if crc32(vector) != crc]
 
     def of_source(self, source: int) -> list[tuple[int, int]]:
         """The key and text hash of each vector that the source uses."""
@@ -116,9 +144,9 @@ class Vectors:
                 self._db.run("DELETE FROM vectors WHERE rowid = ?", (key,))
 
     def drop_strays(self) -> None:
-        """Drop what no chunk uses, and what has lost its other half, to be embedded again."""
+        """Drop what no chunk uses, and what is damaged or incomplete, to be embedded again."""
         if self.space is not None:
-            self.load_extension()
+            self._db.run_many("DELETE FROM embeddings WHERE id = ?", zip(self.altered()))
             self._db.run(
                 "DELETE FROM embeddings WHERE id NOT IN (SELECT rowid FROM vectors)"
                 " OR NOT EXISTS (SELECT 1 FROM chunks WHERE vector = embeddings.id);"
@@ -126,7 +154,7 @@ class Vectors:
             )
             sql = "SELECT rowid FROM vectors EXCEPT SELECT id FROM embeddings"
             self._db.run_many("DELETE FROM vectors WHERE rowid = ?", self._db.rows(sql))
-            self._db.add_to_setting("generation", 1)
+            self._db.add_to_setting("vector_generation", 1)
 
     def clear(self) -> None:
         self.load_extension()
@@ -136,7 +164,7 @@ class Vectors:
             " UPDATE chunks SET vector = NULL WHERE vector IS NOT NULL;"
             " DELETE FROM meta WHERE key IN ('space', 'dimensions')"
         )
-        self._db.add_to_setting("generation", 1)
+        self._db.add_to_setting("vector_generation", 1)
 
     def compact(self) -> None:
         """sqlite-vec reuses no slot and cannot be renamed, so its rows go out and back."""
@@ -161,8 +189,6 @@ class Vectors:
             self._extension_loaded = True
 
     def _create(self, dimensions: int) -> None:
-        # Small blocks: fetching one vector walks its block's pages.
-        self._db.run(
-            f"CREATE VIRTUAL TABLE vectors USING vec0(vector int8[{dimensions}], chunk_size=32)"
-        )
+        columns = f"vector int8[{dimensions}], chunk_size={BLOCK_ROWS}"
+        self._db.run(f"CREATE VIRTUAL TABLE vectors USING vec0({columns})")
         self._db.set_setting("dimensions", dimensions)

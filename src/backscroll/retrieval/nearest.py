@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from backscroll.index.catalog import Rows
-from backscroll.index.vectors import sign_codes
 from backscroll.retrieval.field import Field, Scores, Shelf, best
 
 CANDIDATES = 200
+ABOVE_ANY_ESTIMATE = 4
 
 
 class QueryVector(NamedTuple):
@@ -29,22 +29,33 @@ def count_with_vectors(field: Field, query: QueryVector) -> int:
     )
 
 
+def candidate_count(dimensions: int) -> int:
+    return CANDIDATES
+
+
 def find_nearest(field: Field, query: QueryVector, also: Rows) -> Nearest:
     """The allowed chunks nearest to the query, and those of `also` that have a vector."""
     shelves, vector = _comparable(field, query), query.values
-    code = sign_codes(vector[None])[0]
-    agreement = np.zeros(len(field), np.float32)
+    eligible = np.zeros(len(field), bool)
     for shelf in shelves:
-        same_bits = len(vector) + 1 - shelf.catalog.code_distances(code)
-        agreement[shelf.span] = same_bits * (shelf.catalog.vector_keys > 0)
-    agreement *= field.allowed
-    rows = np.union1d(best(agreement, CANDIDATES), also[agreement[also] > 0])
+        eligible[shelf.span] = shelf.catalog.vector_keys > 0
+    eligible &= field.allowed
+    count = candidate_count(len(vector))
+    if np.count_nonzero(eligible) <= count:
+        rows = np.flatnonzero(eligible)
+    else:
+        estimates = np.zeros(len(field), np.float32)
+        for shelf in shelves:
+            estimates[shelf.span] = shelf.catalog.estimate_cosines(vector)
+        estimates += ABOVE_ANY_ESTIMATE
+        estimates *= eligible
+        rows = np.union1d(best(estimates, count), also[eligible[also]])
     cosines = np.zeros(len(rows), np.float32)
     for shelf in shelves:
         own = (rows >= shelf.start) & (rows < shelf.span.stop)
         keys = shelf.catalog.vector_keys[rows[own] - shelf.start]
         stored = shelf.index.vectors.get(keys.tolist()).astype(np.float32)
-        cosines[own] = stored @ vector / np.linalg.norm(stored, axis=1)
+        cosines[own] = stored @ vector / np.sqrt(np.vecdot(stored, stored))
     return Nearest(rows, cosines)
 
 
