@@ -8,17 +8,25 @@ import numpy as np
 from backscroll.index.chunks import chunk_text, text_hash
 from backscroll.index.department import Index
 from backscroll.index.terms import analyse
-from backscroll.index.vectors import PAGE_ROWS, sign_codes
 
-_STRAYS = {
+# Records that belong to nothing, each kind before those that its removal would orphan.
+_ORPHANS = {
     **{
         f"{table} of no source": f"{table} WHERE source NOT IN (SELECT key FROM sources)"
-        for table in ("messages", "files", "authors", "chunks", "checkpoints")
+        for table in ("messages", "files", "authors", "checkpoints")
     },
-    "messages without their author": "messages WHERE author NOT IN (SELECT key FROM authors)",
+    "uploads of no message": "files WHERE message_id != '' AND NOT EXISTS"
+    " (SELECT 1 FROM messages WHERE source = files.source AND id = files.message_id)",
     "sections of no file": "sections WHERE file NOT IN (SELECT key FROM files)",
-    "uploads of no message": "files f WHERE message_id != '' AND NOT EXISTS"
-    " (SELECT 1 FROM messages WHERE source = f.source AND id = f.message_id)",
+}
+_AUTHORLESS = (
+    "(SELECT author, source FROM messages UNION ALL SELECT author, source FROM files)"
+    " WHERE author IS NOT NULL AND author NOT IN (SELECT key FROM authors)"
+)
+_STRAYS = {
+    **_ORPHANS,
+    "items without their author": _AUTHORLESS,
+    "chunks of no source": "chunks WHERE source NOT IN (SELECT key FROM sources)",
     "chunks without text": "chunks WHERE id NOT IN (SELECT chunk FROM chunk_texts)",
     "texts of no chunk": "chunk_texts WHERE chunk NOT IN (SELECT id FROM chunks)",
     "chunks with the wrong vector": "chunks c"
@@ -28,9 +36,16 @@ _STRAYS = {
 }
 
 
-def damage(index: Index) -> list[str]:
-    index.vectors.load_extension()
-    return [line for line in index.database.column("PRAGMA integrity_check(5)") if line != "ok"]
+def mend_records(index: Index) -> None:
+    """Drop what belongs to nothing. A lost author is nameless until the full read that follows."""
+    database = index.database
+    for rows in _ORPHANS.values():
+        database.run(f"DELETE FROM {rows}")
+    database.run(
+        f"UPDATE sources SET reconciled_ms = NULL WHERE key IN (SELECT source FROM {_AUTHORLESS});"
+        " INSERT OR IGNORE INTO authors (key, source, id, username, full_name, nickname, own_bot)"
+        f" SELECT author, source, '', '', '', '', 0 FROM {_AUTHORLESS}"
+    )
 
 
 def disagreements(index: Index) -> Iterator[tuple[str, int]]:
@@ -67,10 +82,4 @@ def _check_vectors(index: Index) -> Iterator[tuple[str, int]]:
     stored = set(database.column("SELECT rowid FROM vectors"))
     listed = set(database.column("SELECT id FROM embeddings"))
     yield "vectors that are missing or left over", len(stored ^ listed)
-    keys, altered = sorted(stored & listed), 0
-    for start in range(0, len(keys), PAGE_ROWS):
-        page = keys[start : start + PAGE_ROWS]
-        for key, code in zip(page, sign_codes(index.vectors.get(page)), strict=True):
-            sql = "SELECT code FROM embeddings WHERE id = ?"
-            altered += database.value(sql, (key,)) != code.tobytes()
-    yield "vectors that do not match their codes", altered
+    yield "vectors that do not match their checksums", len(index.vectors.altered())

@@ -34,15 +34,19 @@ class Index:
         self._catalog: Catalog | None = None
         # Before any write, since erasing with another analyser would leave terms behind.
         if mode != "read" and self.database.setting("analyser") != ANALYSER_VERSION:
-            with self.transaction():
-                self.chunks.analyse_again()
+            try:
+                with self.transaction():
+                    self.chunks.analyse_again()
+            except BaseException:
+                self.close()
+                raise
 
     def catalog(self) -> "Catalog":
         """Call it inside a transaction: it then agrees with whatever else that one reads."""
         from backscroll.index.catalog import Catalog
 
         if self._catalog is None:
-            self._catalog = Catalog(self.database)
+            self._catalog = Catalog(self.database, self.vectors)
         self._catalog.refresh()
         return self._catalog
 
@@ -54,19 +58,22 @@ class Index:
             self.vectors.drop_unused(self.chunks.remove(self.chunks.ids(row.key)))
             self.sources.remove(row)
 
-    def scrub(self, *, compact: bool = False) -> None:
+    def scrub(self) -> None:
         """Leave nothing removed in the bytes on disk. Every writer ends with this."""
         database = self.database
         if database.mode != "write":
             return
         with self.transaction():
             self.chunks.scrub()
-        if compact or self._churned():
-            with self.transaction():
-                self.vectors.compact()
-            database.run("VACUUM")
-            database.set_setting("churn", 0)
-        database.truncate_log()
+        database.truncate_log()  # first, since compacting needs room and may fail
+        if self._churned():
+            try:
+                with self.transaction():
+                    self.vectors.compact()
+                database.run("VACUUM")
+                database.set_setting("churn", 0)
+            finally:
+                database.truncate_log()
 
     def _churned(self) -> bool:
         churn = self.database.setting("churn") or 0

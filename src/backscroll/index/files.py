@@ -112,12 +112,6 @@ class Files:
     def clear_missing(self, source: int) -> None:
         self._db.run("UPDATE files SET missing = 0 WHERE source = ? AND missing", (source,))
 
-    def mark_outdated(self, source: int, states: Sequence[State]) -> None:
-        self._db.run_many(
-            "UPDATE files SET outdated = 1 WHERE source = ? AND state = ?",
-            [(source, state) for state in states],
-        )
-
     def sections(self, key: int) -> list[Section]:
         rows = self._db.rows(
             "SELECT text, locator, headings, table_header, approximate FROM sections"

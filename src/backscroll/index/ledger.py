@@ -23,7 +23,7 @@ MIGRATIONS = (
         kind TEXT NOT NULL,
         label TEXT NOT NULL,
         created_ms INTEGER NOT NULL,
-        keys TEXT NOT NULL
+        hashes TEXT NOT NULL
     ) STRICT;
     CREATE TABLE tombstones (hash INTEGER PRIMARY KEY) STRICT;
     CREATE TABLE runs (
@@ -38,16 +38,18 @@ class ForgetRule(NamedTuple):
     kind: str
     label: str
     created_ms: int
-    keys: list[str]
+    hashes: frozenset[int]
 
 
-def _hash(key: str) -> int:
+def key_hash(key: str) -> int:
+    """Keys are stored hashed, as a file's path is both its identity and indexed text."""
     return int.from_bytes(hashlib.sha256(key.encode()).digest()[:8], signed=True)
 
 
 class Ledger:
     def __init__(self, path: Path, mode: Mode) -> None:
-        self.database = self._db = Database(path, MIGRATIONS, mode)
+        repeat = "repeat every `forget` before the next sync or import"
+        self.database = self._db = Database(path, MIGRATIONS, mode, without_backup=repeat)
 
     def bindings(self) -> dict[str, list[str]]:
         return {name: json.loads(ids) for name, ids in self._db.rows("SELECT * FROM bindings")}
@@ -61,11 +63,11 @@ class Ledger:
 
     def rules(self) -> list[ForgetRule]:
         rows = self._db.rows("SELECT * FROM rules ORDER BY id")
-        return [ForgetRule._make((*row[:4], json.loads(row[4]))) for row in rows]
+        return [ForgetRule._make((*row[:4], frozenset(json.loads(row[4])))) for row in rows]
 
-    def add_rule(self, kind: str, label: str, created_ms: int, keys: Iterable[str]) -> int:
+    def add_rule(self, rule: ForgetRule) -> int:
         sql = "INSERT INTO rules VALUES (NULL, ?, ?, ?, ?)"
-        return self._db.insert(sql, (kind, label, created_ms, json.dumps(sorted(keys))))
+        return self._db.insert(sql, (*rule[1:4], json.dumps(sorted(rule.hashes))))
 
     def remove_rule(self, rule_id: int) -> None:
         self._db.run("DELETE FROM rules WHERE id = ?", (rule_id,))
@@ -74,14 +76,14 @@ class Ledger:
         if keys:
             with self._db.transaction():
                 sql = "INSERT OR IGNORE INTO tombstones VALUES (?)"
-                self._db.run_many(sql, [(_hash(key),) for key in keys])
+                self._db.run_many(sql, [(key_hash(key),) for key in keys])
 
     def has_tombstones(self) -> bool:
         return bool(self._db.value("SELECT 1 FROM tombstones LIMIT 1"))
 
     def is_buried(self, keys: Iterable[str]) -> bool:
         sql = "SELECT 1 FROM tombstones WHERE hash = ?"
-        return any(self._db.value(sql, (_hash(key),)) for key in keys)
+        return any(self._db.value(sql, (key_hash(key),)) for key in keys)
 
     def add_run(self, department: str, summary: dict[str, Any]) -> None:
         with self._db.transaction():

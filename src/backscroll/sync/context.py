@@ -66,7 +66,35 @@ class Run:
             self.report.misconfigured |= isinstance(error, UsageError)
             self.report.fail(department, source, describe(error))
 
-    def record(self, command: str, departments: list[str]) -> None:
+    def scrub(self) -> None:
+        for index in self.indexes():
+            with self.contained(index.department, ""):
+                index.scrub()
+
+    def finish(self, command: str, departments: list[str], tried: set[str] | None) -> None:
+        """Store the failures for `status`, in place of those of what was tried (None for all)."""
+        for department in departments:
+            with self.contained(department, ""):
+                self._store_failures(self.store.index(department), tried)
+        self.scrub()
+        with self.contained("", ""):
+            self._record(command, departments)
+
+    def _store_failures(self, index: Index, tried: set[str] | None) -> None:
+        # A failed file carries its own reason.
+        rows = index.sources.all()
+        files = {(row.label, file.path) for row in rows for file in index.files.failed(row.key)}
+        new = [
+            failure
+            for department, failure in self.report.problems
+            if department == index.department and failure[:2] not in files
+        ]
+        replaced = {failure.source for failure in new} | (tried or set())
+        old = [] if tried is None else index.sources.failures()
+        with index.transaction():
+            index.sources.replace_failures([f for f in old if f.source not in replaced] + new)
+
+    def _record(self, command: str, departments: list[str]) -> None:
         report = self.report
         for department in departments:
             tallies = [tally for tally in report.sources if tally.department == department]

@@ -6,7 +6,7 @@ from backscroll.config import Selector
 from backscroll.connectors import connect
 from backscroll.connectors.protocol import Connector
 from backscroll.connectors.retrying import Transient
-from backscroll.errors import AccessLost, UsageError
+from backscroll.errors import AccessLost, BackscrollError, UsageError
 from backscroll.records import Source
 from backscroll.sync.context import Run, describe
 
@@ -23,6 +23,7 @@ class Discovery:
         self._run = run
         self._settings = run.settings
         self._connectors: dict[str, Connector | None] = {}
+        self._doubted: set[str] = set()
         self._unreachable: dict[str, Exception] = {}
         self.found: dict[Identity, dict[Selector, Found]] = {}
         self.lost: set[Identity] = set()
@@ -32,7 +33,17 @@ class Discovery:
             raise self._unreachable[connection]  # once is enough to wait for its time-outs
         if connection not in self._connectors:
             self._connectors[connection] = connect(self._settings, connection)
-        return self._connectors[connection]
+        connector = self._connectors[connection]
+        if connector is not None and connection in self._doubted:
+            self._doubted.remove(connection)
+            try:
+                connector.check()  # was it the server that failed, or only one of its sources?
+            except Transient as error:
+                self._unreachable[connection] = error
+                raise
+            except BackscrollError:
+                pass  # each source will meet it for itself
+        return connector
 
     def discover(self, wanted: set[Selector]) -> None:
         """Other entries on those platforms are resolved too: they may have the better claim."""
@@ -47,7 +58,7 @@ class Discovery:
                 ids = self._resolve(selector, bindings.get(str(selector), []), selector in wanted)
             except Exception as error:
                 if isinstance(error, Transient):
-                    self._unreachable[selector.connection] = error
+                    self._doubted.add(selector.connection)
                 if selector in wanted:
                     report.misconfigured |= isinstance(error, UsageError)
                     report.fail(department, str(selector), describe(error))

@@ -107,7 +107,7 @@ class Editor:
         if old is not None and old.author is not None and old.author != new.author:
             self._loose_authors.add(old.author)
         if old is None:
-            self.tally.added += 1
+            self.tally.added += new.state != "forgotten"
         elif new.state == "forgotten" and old.state != "forgotten":
             self.tally.removed += 1
         elif sections is not None or old.path != new.path:

@@ -92,10 +92,10 @@ class _Filler:
         self._reading = False
         for index in self._run.indexes():
             if index.department in self._departments:
-                lacking = index.vectors.count_wanted(self._settings.space)
-                if lacking:
-                    self._run.progress.begin(f"embedding {index.department}", lacking)
-                    yield from self._offer(index, index.chunks.last_id())
+                with self._run.contained(index.department, LABEL):
+                    if lacking := index.vectors.count_wanted(self._settings.space):
+                        self._run.progress.begin(f"embedding {index.department}", lacking)
+                        yield from self._offer(index, index.chunks.last_id())
 
     def _offer(self, index: Index, until: int) -> Iterator[tuple[Key, str]]:
         space = self._settings.space

@@ -10,7 +10,7 @@ from backscroll.config import Settings
 from backscroll.errors import NotFound, UsageError
 from backscroll.index.audit import AuditLog, Call
 from backscroll.index.files import FileRow
-from backscroll.index.ledger import ForgetRule
+from backscroll.index.ledger import ForgetRule, key_hash
 from backscroll.index.messages import Origin
 from backscroll.index.store import Store
 from backscroll.records import Author
@@ -29,7 +29,6 @@ from backscroll.sync.context import Run, start_run
 from backscroll.sync.placing import settle, stored_sources
 from backscroll.sync.report import Report
 from backscroll.sync.rules import Rules
-from backscroll.sync.syncing import scrub
 from backscroll.text import clean
 
 Kind = Literal["source", "author", "item"]
@@ -73,16 +72,16 @@ def forget(
         name = clean(name).strip()
         kind = kind or ("item" if any(find_targets(name, near)) else "source")
         label, keys = _RULE_MAKERS[kind](name, near)
-        rule = ForgetRule(0, kind, label, run.started_ms, sorted(keys))
+        rule = ForgetRule(0, kind, label, run.started_ms, frozenset(map(key_hash, keys)))
         refs: list[str] = []
         affected = [_affected(run, rule, source, refs) for source in everywhere]
         with closing(AuditLog(settings.data_path, "read")) as audit:
             shown = audit.showing(refs)
         outcome = Forgetting(label, [one for one in affected if one], shown, run.report)
         if confirmed:
-            outcome.rule_id = run.store.ledger.add_rule(kind, label, run.started_ms, keys)
+            outcome.rule_id = run.store.ledger.add_rule(rule)
             settle(run)
-            scrub(run, compact=True)
+            run.scrub()
         return outcome
 
 

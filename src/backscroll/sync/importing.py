@@ -12,14 +12,13 @@ from backscroll.index.department import Index
 from backscroll.records import Failure, Message, Notice, Record, Removal, Skipped, Source
 from backscroll.scope.identities import source_probes
 from backscroll.scope.routing import Route, Routing
+from backscroll.sync import embedding
 from backscroll.sync.context import Run, start_run
 from backscroll.sync.editor import Editor
-from backscroll.sync.embedding import embed_alongside
 from backscroll.sync.file_intake import FileIntake
 from backscroll.sync.message_intake import MessageIntake
 from backscroll.sync.placing import same_source, settle, sole_owner, stored_sources
 from backscroll.sync.report import Progress, Report
-from backscroll.sync.syncing import scrub
 
 BATCH_RECORDS = 4000
 
@@ -29,9 +28,8 @@ def import_export(settings: Settings, path: Path, progress: Progress | None = No
         settle(run)
         job = _Import(run, export, path.name)
         departments = sorted({editor.index.department for editor, _ in job.targets.values()})
-        embed_alongside(run, job.commits(), departments)
-        scrub(run)
-        run.record("import", departments)
+        embedding.embed_alongside(run, job.commits(), departments)
+        run.finish("import", departments, {embedding.LABEL, path.name})
         return run.report
 
 

@@ -1,13 +1,18 @@
 """Keeping each source in the file of the department that owns it, and in no other."""
 
+from collections.abc import Iterable
+
 from backscroll.errors import UsageError
 from backscroll.index.department import Index
+from backscroll.index.files import FileRow
+from backscroll.index.messages import MessageRow, Origin
 from backscroll.index.sources import SourceRow
 from backscroll.index.vectors import PAGE_ROWS
 from backscroll.records import Source
 from backscroll.scope.identities import source_probes
 from backscroll.scope.routing import Route
 from backscroll.sync.context import Run
+from backscroll.sync.editor import Editor
 from backscroll.text import fold
 
 Held = tuple[Index, SourceRow]
@@ -51,8 +56,9 @@ def settle(run: Run, departments: set[str] | None = None) -> None:
                 continue
             owner = routing.route(row.connection, row.source).department or index.department
             if owner != index.department:
-                run.report.warn(f"{row.label} was moved from {index.department} to {owner}.")
+                moved = f"{row.label} was moved from {index.department} to {owner}."
                 index, row = _move(run, index, row, run.store.index(owner))
+                run.report.warn(moved)
             elif departments is not None and owner not in departments:
                 continue
             editor = run.editor(index, row)
@@ -64,34 +70,79 @@ def settle(run: Run, departments: set[str] | None = None) -> None:
 
 def _move(run: Run, origin: Index, row: SourceRow, target: Index) -> Held:
     """The copy commits first, so a kill leaves two, and the next run drops the old one."""
-    copy = next((other for other in target.sources.all() if other.handle == row.handle), None)
-    if copy is None:
-        with target.transaction():
-            copy = _copy_records(run, origin, row, target)
-            _copy_vectors(origin, row.key, target)
+    if target.database.on_disk and origin.database.path.samefile(target.database.path):
+        raise UsageError(
+            f"{origin.department} and {target.department} are one file on this disk; "
+            f"rename it to {target.database.path.name}."
+        )
+    with target.transaction():
+        copy = next((other for other in target.sources.all() if other.handle == row.handle), None)
+        editor = run.editor(
+            target, copy or target.sources.add(row.connection, row.source, row.handle)
+        )
+        with editor.batch():
+            if copy is None:
+                _copy_source(origin, row, editor)
+            else:
+                _copy_missing_history(run, origin, row, editor)
+            # The new owner may exclude more, and must never be shown it meanwhile.
+            run.rules(target.department).apply(editor)
+        _copy_vectors(origin, row.key, target)
     origin.remove_source(row)
-    return target, copy
+    return target, editor.row
 
 
-def _copy_records(run: Run, origin: Index, row: SourceRow, target: Index) -> SourceRow:
-    editor = run.editor(target, target.sources.add(row.connection, row.source, row.handle))
+def _copy_source(origin: Index, row: SourceRow, editor: Editor) -> None:
+    for key, value in origin.sources.checkpoints(row.key).items():
+        editor.index.sources.save_checkpoint(editor.key, key, value)
+    _copy_records(origin, row, editor, origin.messages.scan(row.key), origin.files.of(row.key))
+    state = ("withdrawn", "hidden_until_ms", "synced_ms", "reconciled_ms", "pass_unfinished")
+    editor.update(**{name: getattr(row, name) for name in (*state, "rules", "notices")})
+
+
+def _copy_missing_history(run: Run, origin: Index, row: SourceRow, editor: Editor) -> None:
+    """After a move that failed, the new owner reads afresh, and lacks what only `origin` has."""
+    authors, ledger = origin.authors.of(row.key), run.store.ledger
+
+    def is_lacking(message: MessageRow) -> bool:
+        username, provisional = (
+            authors[message.author].username,
+            message.origin == Origin.PROVISIONAL,
+        )
+        keys = editor.keys.probes(message.id, message.time_ms, username, provisional=provisional)
+        messages = editor.index.messages
+        if messages.get(editor.key, message.id) or ledger.is_buried(keys):
+            return False
+        # Under a made-up id on either side, only the moment tells that it is the same message.
+        return not any(
+            provisional or other.origin == Origin.PROVISIONAL
+            for other in messages.at(editor.key, message.time_ms)
+        )
+
+    lacking = list(filter(is_lacking, origin.messages.scan(row.key)))
+    if lacking:
+        run.rules(editor.index.department).apply(editor)  # before its stamp is replaced
+        uploads = origin.files.uploads(row.key, *(message.id for message in lacking))
+        _copy_records(origin, row, editor, lacking, uploads)
+        editor.update(rules=row.rules, reconciled_ms=None, pass_unfinished=False)
+
+
+def _copy_records(
+    origin: Index,
+    row: SourceRow,
+    editor: Editor,
+    messages: Iterable[MessageRow],
+    files: Iterable[FileRow],
+) -> None:
     authors = origin.authors.of(row.key)
-    with editor.batch():
-        for key, value in origin.sources.checkpoints(row.key).items():
-            target.sources.save_checkpoint(editor.key, key, value)
-        for message in origin.messages.scan(row.key):
-            author = editor.author_key(authors[message.author])
-            editor.put_message(message._replace(author=author), None)
-        for file in origin.files.of(row.key):
-            assert file.key is not None
-            by = None if file.author is None else editor.author_key(authors[file.author])
-            moved = file._replace(key=None, source=editor.key, author=by)
-            editor.put_file(moved, None, origin.files.sections(file.key))
-        state = ("withdrawn", "hidden_until_ms", "synced_ms", "reconciled_ms", "pass_unfinished")
-        editor.update(**{name: getattr(row, name) for name in (*state, "rules", "notices")})
-        # The new owner may exclude more, and must never be shown it meanwhile.
-        run.rules(target.department).apply(editor)
-    return editor.row
+    for message in messages:
+        author = editor.author_key(authors[message.author])
+        editor.put_message(message._replace(author=author), None)
+    for file in files:
+        assert file.key is not None
+        by = None if file.author is None else editor.author_key(authors[file.author])
+        moved = file._replace(key=None, source=editor.key, author=by)
+        editor.put_file(moved, None, origin.files.sections(file.key))
 
 
 def _copy_vectors(origin: Index, source: int, target: Index) -> None:

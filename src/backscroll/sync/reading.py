@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from shlex import quote
 from typing import Literal
 
 from backscroll.clock import DAY_MS, now_ms
@@ -138,7 +139,9 @@ class Reading:
             case Failure():
                 self._incomplete = True
                 department, label = self._index.department, editor.row.label
-                self._run.report.fail(department, label, record.reason, record.item)
+                self._run.report.fail(
+                    department, label, record.reason, self._rules.text(record.item)
+                )
             case Notice():
                 self._notices.append(record.text)
             case Expected():
@@ -164,8 +167,9 @@ class Reading:
                 if len(missing) * 2 > total:
                     return (
                         f"{len(missing):,} of {total:,} items have gone missing, so none was "
-                        "removed; run `backscroll sync --allow-removal` if they really were "
-                        "deleted, or `backscroll sync --full` once they are back."
+                        f"removed; run `backscroll backfill {quote(editor.row.label)}` with "
+                        "`--allow-removal` if they really were deleted, or without it once they "
+                        "are back."
                     )
         for message_id in message_ids:
             if message := index.messages.get(editor.key, message_id):

@@ -7,7 +7,7 @@ from typing import Any
 from backscroll.config import Settings
 from backscroll.extract import EXTRACTOR_VERSION
 from backscroll.index.files import FileRow, State
-from backscroll.index.ledger import ForgetRule
+from backscroll.index.ledger import ForgetRule, key_hash
 from backscroll.index.messages import MessageRow, Origin
 from backscroll.index.sources import short_hash
 from backscroll.records import Author, Section
@@ -16,6 +16,8 @@ from backscroll.scope.identities import author_keys, content_keys
 from backscroll.scope.redaction import REDACTION_VERSION, Redactor
 from backscroll.sync.editor import Editor
 from backscroll.text import clean, fold
+
+MAIL_SUFFIXES = (".eml", ".mht", ".mhtml")
 
 
 class Rules:
@@ -26,7 +28,7 @@ class Rules:
         exclude = settings.exclude + (own.exclude if own else [])
         self._redactor = Redactor(settings.redact)
         self._bots = {fold(name).lstrip("@") for name in settings.bots}
-        self._forgotten = {key for rule in forgotten for key in rule.keys}
+        self._forgotten = {hashed for rule in forgotten for hashed in rule.hashes}
         self.excludes = Exclusion(exclude, keys=settings.exclude_keys).excludes
         files = settings.files
         # Each list may only grow without a refetch. Hashed, as a pattern may spell out a secret.
@@ -58,7 +60,7 @@ class Rules:
         return Author._make((*names, author.own_bot or fold(names[1]) in self._bots))
 
     def forgets(self, keys: Iterable[str]) -> bool:
-        return not self._forgotten.isdisjoint(keys)
+        return bool(self._forgotten) and not self._forgotten.isdisjoint(map(key_hash, keys))
 
     def forgets_message(self, editor: Editor, message: MessageRow, author: Author) -> bool:
         if not self._forgotten:
@@ -82,18 +84,21 @@ class Rules:
             return
         if editor.row.rules:
             old = json.loads(editor.row.rules)
+            former_bots = set(old["bots"]) - self._bots
             for message in editor.index.messages.scan(editor.key):
-                self._apply_to_message(editor, message)
+                self._apply_to_message(editor, message, former_bots)
             for file in editor.index.files.of(editor.key):
                 self._apply_to_file(editor, file)
             self._refetch_what_was_withheld(editor, old)
         editor.update(rules=stamp)
 
-    def _apply_to_message(self, editor: Editor, message: MessageRow) -> None:
+    def _apply_to_message(self, editor: Editor, message: MessageRow, former_bots: set[str]) -> None:
         author = editor.author(message.author)
         if self.forgets_message(editor, message, author):
             editor.remove_message(message)
             return
+        if fold(author.username) in former_bots:  # a full read tells if it is the token's own
+            author = author._replace(own_bot=False)
         key = editor.author_key(self.author(author))
         editor.put_message(message._replace(text=self.text(message.text), author=key), message)
 
@@ -106,9 +111,16 @@ class Rules:
             editor.put_file(forgotten_stub(file), file, [])
         else:
             stored = editor.index.files.sections(file.key)
-            sections = list(map(self.section, stored))
+            sections = [self.section(one) for one in stored if not self._excludes_attached(one)]
             changed = sections if sections != stored else None
             editor.put_file(file._replace(path=self.text(file.path)), file, changed)
+
+    def _excludes_attached(self, section: Section) -> bool:
+        """A mail's attachment is named in its sections' locators and headings."""
+        return any(
+            f"attachment {name}" in (section.locator or "") and self.excludes(name)
+            for name in section.headings
+        )
 
     def _refetch_what_was_withheld(self, editor: Editor, old: dict[str, Any]) -> None:
         changed = {name for name, value in self.versions.items() if old.get(name) != value}
@@ -122,7 +134,10 @@ class Rules:
             states.append("skipped")
         if "forget" in reasons:
             states.append("forgotten")
-        editor.index.files.mark_outdated(editor.key, states)
+        for file in editor.index.files.of(editor.key):
+            may_lack_attachments = "exclude" in reasons and fold(file.path).endswith(MAIL_SUFFIXES)
+            if file.state in states or may_lack_attachments:
+                editor.index.files.put(file._replace(outdated=1))
         if reasons:
             editor.update(reconciled_ms=None, pass_unfinished=False)
 

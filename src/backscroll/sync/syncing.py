@@ -44,7 +44,7 @@ def sync(
             settle(run, set(departments) if department else None)
             depth: Depth = "full" if full or allow_removal else "changes"
             _carry_out(run, discovery, tasks, departments, depth, allow_removal)
-        _finish(run, "sync", departments, None)
+        run.finish("sync", departments, None)
         if department is None and run.report.ok:
             run.store.ledger.note_clean_sync(run.started_ms)
         return run.report
@@ -93,7 +93,7 @@ def backfill(
             _carry_out(run, discovery, tasks, departments, depth, allow_removal)
         tried = {str(asked), embedding.LABEL, *(tally.source for tally in run.report.sources)}
         failed = [department for department, _ in run.report.problems if department]
-        _finish(run, "backfill", list(dict.fromkeys(departments + failed)), tried)
+        run.finish("backfill", list(dict.fromkeys(departments + failed)), tried)
         return run.report
 
 
@@ -102,7 +102,8 @@ def _plan(run: Run, discovery: Discovery) -> list[_Task]:
     held = stored_sources(run)
     for index, row in held:
         if (row.source.platform, row.source.id) in discovery.lost and not row.withdrawn:
-            index.sources.withdraw(row.key)
+            with run.contained(index.department, row.label):
+                index.sources.withdraw(row.key)
             run.report.warn(f"{row.label} can no longer be read, so it is withdrawn from search.")
     known = [found for by_entry in discovery.found.values() for found in by_entry.values()]
     routing = Routing(run.settings, run.store.ledger.bindings(), known)
@@ -115,7 +116,8 @@ def _plan(run: Run, discovery: Discovery) -> list[_Task]:
         label = f"{found.connection}:{found.source.name}"
         for index, row in held:
             if same_source(row, *found) and (row.source.id or identity not in ids):
-                _describe(run, index, row, found, routed=bool(route.departments))
+                with run.contained(index.department, row.label):
+                    _describe(run, index, row, found, routed=bool(route.departments))
         with run.contained(route.departments[0] if route.departments else "", label):
             if owner := sole_owner(route, label):
                 if run.rules(owner).forgets(source_probes(found.source)):
@@ -166,35 +168,6 @@ def _carry_out(
                     yield index
                 if hidden := editor.row.hidden_until_ms:
                     run.report.warn(f"{label}: {plan_gap(hidden, run.settings)}")
-        # Now, since embedding may take hours.
-        scrub(run)
+        run.scrub()  # now, since embedding may take hours
 
     embedding.embed_alongside(run, commits(), departments)
-
-
-def scrub(run: Run, *, compact: bool = False) -> None:
-    for index in run.indexes():
-        with run.contained(index.department, ""):
-            index.scrub(compact=compact)
-
-
-def _finish(run: Run, command: str, departments: list[str], tried: set[str] | None) -> None:
-    """Store the failures for `status`, in place of those of the sources tried (None for all)."""
-    for department in departments:
-        with run.contained(department, ""):
-            index = run.store.index(department)
-            # A failed file carries its own reason.
-            files = {
-                (row.label, file.path)
-                for row in index.sources.all()
-                for file in index.files.failed(row.key)
-            }
-            new = [
-                f for name, f in run.report.problems if name == department and f[:2] not in files
-            ]
-            replaced = {failure.source for failure in new} | (tried or set())
-            old = [] if tried is None else index.sources.failures()
-            with index.transaction():
-                index.sources.replace_failures([f for f in old if f.source not in replaced] + new)
-    scrub(run)
-    run.record(command, departments)

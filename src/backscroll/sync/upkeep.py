@@ -8,15 +8,14 @@ from backscroll.chunking import CHUNKER_VERSION
 from backscroll.config import Settings
 from backscroll.errors import StorageError, UsageError
 from backscroll.index.audit import AuditLog
-from backscroll.index.checks import damage, disagreements
+from backscroll.index.checks import disagreements, mend_records
 from backscroll.index.department import Index
-from backscroll.index.store import Store
+from backscroll.index.store import LEDGER_FILE, Store
+from backscroll.sync import embedding
 from backscroll.sync.context import start_run
 from backscroll.sync.derive import Changes, Deriver, Recipe
-from backscroll.sync.embedding import embed_alongside
 from backscroll.sync.placing import settle
 from backscroll.sync.report import Progress, Report
-from backscroll.sync.syncing import scrub
 
 
 def _chosen(settings: Settings, store: Store, department: str | None) -> list[str]:
@@ -37,13 +36,16 @@ def verify(settings: Settings, department: str | None = None) -> dict[str, list[
                     problems[name] = list(_problems(index))
             except StorageError as error:
                 problems[name] = [str(error)]
+        try:
+            store.ledger.database.check()
+        except StorageError as error:
+            problems[LEDGER_FILE] = [str(error)]
     return problems
 
 
 def _problems(index: Index) -> Iterator[str]:
-    if found := damage(index):
-        yield f"{index.database.path} is damaged ({found[0]}); restore it from a backup."
-        return
+    index.vectors.load_extension()
+    index.database.check()
     faults = dict(disagreements(index))
     for row in index.sources.all():
         # Chunks of an earlier release are made again by the next sync.
@@ -73,6 +75,7 @@ def reindex(
             with run.contained(name, ""):
                 index = run.store.index(name)
                 with index.transaction():
+                    mend_records(index)
                     index.chunks.clear()
                     if vectors:
                         index.vectors.clear()
@@ -84,9 +87,8 @@ def reindex(
                         editor.tally.read = index.item_count(row.key)
                     index.vectors.drop_strays()
         settle(run, set(departments))
-        embed_alongside(run, iter(()), departments)
-        scrub(run)
-        run.record("reindex", departments)
+        embedding.embed_alongside(run, iter(()), departments)
+        run.finish("reindex", departments, {embedding.LABEL})
         return run.report
 
 
@@ -114,6 +116,9 @@ def backup(settings: Settings, folder: Path) -> list[Path]:
                 stack.callback(partial.unlink, missing_ok=True)
                 database.copy_to(partial)
             for partial, target in zip(partials, targets, strict=True):
+                # SQLite would apply a log left beside the earlier copy to this one.
+                for suffix in ("-wal", "-journal"):
+                    target.with_name(target.name + suffix).unlink(missing_ok=True)
                 partial.replace(target)
         except OSError as error:
             raise StorageError(
