@@ -18,3 +18,14 @@ def company(deploy):
     company = Company(deploy)
     with company.chat:
         yield company
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--histories", type=int, default=2, help="How many seeds each sync property test tries."
+    )
+
+
+def pytest_generate_tests(metafunc):
+    if "history_seed" in metafunc.fixturenames:
+        metafunc.parametrize("history_seed", range(metafunc.config.getoption("histories")))

@@ -4,11 +4,12 @@ import json
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from backscroll.chunking import CHUNKER_VERSION
-from backscroll.chunking.conversation import chunk_lines, stable_cuts
+from backscroll.chunking.conversation import PAUSE_MS, chunk_lines, stable_cuts
 from backscroll.chunking.document import chunk_document
 from backscroll.index.chunks import Chunk, Kind, Place, text_hash
 from backscroll.index.department import Index
@@ -117,27 +118,36 @@ class Deriver:
             first = last + 1
 
     def _stream_difference(self, first_ms: int, last_ms: int) -> Difference:
-        """Chunk again between the second cut on each side, which no change can have moved."""
+        """Chunk again between two borders that no change can have moved.
+
+        On each side that is the second cut or a pause. Without the pause, a channel that is all
+        threads would be searched to its ends for a cut.
+        """
+        stream = partial(self._messages.stream, self._source)
         start, end = (first_ms, ""), (last_ms + 1, "")
-        changed = self._messages.stream(self._source, start, end)
-        margin = MARGIN_MESSAGES
+        changed = stream(start, end)
+        margin, reach_ms = MARGIN_MESSAGES, 4 * PAUSE_MS
         while True:
-            before = self._messages.stream(self._source, START, start, margin, back=True)
-            after = self._messages.stream(self._source, end, END, margin)
+            earliest, latest = (first_ms - reach_ms, ""), (last_ms + reach_ms, "")
+            before, after = stream(earliest, start, margin, back=True), stream(end, latest, margin)
             posts = before + changed + after
             cuts = stable_cuts(posts, thread=False)
             left = [cut for cut in cuts if cut < len(before)][-2:-1]
             right = [cut for cut in cuts if cut > len(posts) - len(after)][1:2]
-            if (left or len(before) < margin) and (right or len(after) < margin):
+            quiet_before_ms = (before[0].time_ms if before else first_ms) - earliest[0]
+            quiet_after_ms = latest[0] - (after[-1].time_ms if after else last_ms)
+            if (left or (len(before) < margin and quiet_before_ms > PAUSE_MS)) and (
+                right or (len(after) < margin and quiet_after_ms > PAUSE_MS)
+            ):
                 break
-            margin *= 2
+            margin, reach_ms = margin * 2, reach_ms * 2
         low, high = left[0] if left else 0, right[0] if right else len(posts)
         borders = [low, *(cut for cut in cuts if low < cut < high), high]
         return self._compare(
             STREAM,
             self._post_chunks(STREAM, posts, borders),
-            posts[low].position if left else START,
-            posts[high].position if right else END,
+            posts[low].position if left else earliest,
+            posts[high].position if right else latest,
         )
 
     def _post_chunks(self, unit: str, posts: list[Post], borders: list[int]) -> Iterator[Chunk]:
