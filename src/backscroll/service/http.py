@@ -14,6 +14,7 @@ from starlette.routing import Route
 
 from backscroll.scope.access import Caller
 from backscroll.service.callers import authenticate, header
+from backscroll.service.console import console_routes
 from backscroll.service.limits import MAX_BODY_BYTES
 from backscroll.service.mcp import McpEndpoint
 from backscroll.service.registry import Refusal, Registry
@@ -53,6 +54,7 @@ def make_app(registry: Registry) -> Starlette:
             Route("/v1/tools", list_tools),
             Route("/v1/tools/{name}", call_tool, methods=["POST"]),
             Route("/mcp", mcp),
+            *console_routes(registry, read_json),
         ],
         exception_handlers={Refusal: _refuse, HTTPException: _refuse},
         lifespan=lifespan,

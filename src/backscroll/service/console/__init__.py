@@ -1,0 +1,5 @@
+"""The read-only console: a static page, and the three routes that it calls with a token."""
+
+from backscroll.service.console.routes import console_routes
+
+__all__ = ["console_routes"]

@@ -1,0 +1,126 @@
+"""The console's first page. It tells of a view's sources, and of nothing else."""
+
+from collections.abc import Iterator
+from datetime import date, datetime, timedelta
+from math import ceil
+from typing import Any
+
+from backscroll.clock import DAY_MS, HOUR_MS, now_ms
+from backscroll.config import Settings
+from backscroll.index.ledger import Ledger
+from backscroll.index.store import Store
+from backscroll.retrieval.view import OpenSource, View
+from backscroll.scope.routing import Routing
+from backscroll.sync.status import RECENT_RUNS, file_troubles, source_status
+
+Json = dict[str, Any]
+
+MOST_BARS = 120
+MOST_FILES_LISTED = 500
+_WEEK_DAYS = 7
+_EPOCH = date(1970, 1, 1)
+
+
+def overview(view: View) -> Json:
+    settings = view.settings
+    shown = view.sources + view.withdrawn
+    with Store(settings.data_path, "read") as store:
+        names = _names(settings, store.ledger, shown)
+        runs = sorted(_runs(view, store.ledger, names), key=lambda run: run["time"], reverse=True)
+    # Which sources failed, but not why: a reason can name a channel that is closed to the caller.
+    indexes = {source.index for source in shown}
+    failed = {names.get(one.source) for index in indexes for one in index.sources.failures()}
+    axis, bars = _chart(settings, view.sources)
+    files = [file for source in view.sources for file in file_troubles(source.index, source.row)]
+    files.sort(key=lambda file: file["permanent"])
+    return {
+        "department": view.caller.department,
+        "reads": view.caller.departments(settings)[1:],
+        "timezone": settings.timezone,
+        "model": settings.embedding.model if settings.embedding else None,
+        "sources": [
+            _describe(settings, source)
+            | {"failed": source.row.label in failed, "bars": bars.get(source.row.handle)}
+            for source in shown
+        ],
+        "unread": list(map(str, view.unread)),
+        "axis": axis,
+        "files": files[:MOST_FILES_LISTED],
+        "file_count": len(files),
+        "runs": runs[:RECENT_RUNS],
+        "warnings": view.warnings,
+    }
+
+
+def _describe(settings: Settings, source: OpenSource) -> Json:
+    row = source.row
+    status = source_status(settings, source.index, row) | {"department": source.index.department}
+    if status["state"] == "available":
+        if row.connection not in ("folder", *settings.connections):
+            status["state"] = "imported"
+        elif now_ms() - (row.synced_ms or 0) > settings.stale_after_hours * HOUR_MS:
+            status["state"] = "stale"
+    return status
+
+
+def _names(settings: Settings, ledger: Ledger, sources: list[OpenSource]) -> dict[str, str]:
+    """Each source's label, under every name that a run may have recorded it by."""
+    known = [(source.row.connection, source.row.source) for source in sources]
+    routing = Routing(settings, ledger.bindings(), known)
+    return {
+        str(name): source.row.label
+        for source in sources
+        for name in (
+            source.row.label,
+            *routing.route(source.row.connection, source.row.source).selectors,
+        )
+    }
+
+
+def _runs(view: View, ledger: Ledger, names: dict[str, str]) -> Iterator[Json]:
+    names = names | {str(selector): str(selector) for selector in view.unread}
+    for department in view.caller.departments(view.settings):
+        restricts = bool(view.settings.department(department).restricted)
+        for run in ledger.runs(department, RECENT_RUNS):
+            counts = [count for name, count in run["sources"].items() if name in names]
+            failed = sorted({names[name] for name in run["failed"] if name in names})
+            # Tokens and time are not kept by source, so they would measure what is hidden too.
+            whole = not restricts and len(counts) == len(run["sources"])
+            if counts or failed:
+                yield {
+                    "department": department,
+                    "command": run["command"],
+                    "time": run["time"],
+                    "seconds": run["seconds"] if whole else None,
+                    "tokens": run["tokens"] if whole else None,
+                    "changes": list(map(sum, zip((0, 0, 0), *counts, strict=True))),
+                    "failed": failed,
+                }
+
+
+def _chart(
+    settings: Settings, sources: list[OpenSource]
+) -> tuple[Json | None, dict[str, list[int]]]:
+    """One axis, and each channel's count of messages in each of its bars, by the handle."""
+    offset = datetime.now(settings.zone).utcoffset() or timedelta()
+    offset_ms = round(offset.total_seconds() * 1000)
+    channels = {
+        source.row.handle: source.index.messages.count_by_day(source.row.key, offset_ms)
+        for source in sources
+        if source.row.source.platform in ("mattermost", "slack")
+    }
+    days = [day for counts in channels.values() for day in counts]
+    if not days:
+        return None, {}
+    if any(s.row.handle in channels and s.row.connection in settings.connections for s in sources):
+        days.append((now_ms() + offset_ms) // DAY_MS)  # so that a recent silence shows as well
+    first, last, width = min(days), max(days), 1
+    if last - first >= MOST_BARS:
+        first -= (_EPOCH + timedelta(first)).weekday()
+        width = _WEEK_DAYS * ceil((last - first + 1) / (MOST_BARS * _WEEK_DAYS))
+    starts = [str(_EPOCH + timedelta(day)) for day in range(first, last + 1, width)]
+    bars = {handle: [0] * len(starts) for handle in channels}
+    for handle, counts in channels.items():
+        for day, count in counts.items():
+            bars[handle][(day - first) // width] += count
+    return {"starts": starts, "days_per_bar": width}, bars

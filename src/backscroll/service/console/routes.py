@@ -1,0 +1,82 @@
+"""The console's routes. Its files are open to all, since they hold no content."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import FileResponse, JSONResponse, Response
+from starlette.routing import Route
+
+from backscroll.retrieval.arguments import MAX_QUERY_CHARS
+from backscroll.retrieval.highlight import split_at_matches
+from backscroll.scope.access import Caller
+from backscroll.service.callers import authenticate
+from backscroll.service.console.overview import overview
+from backscroll.service.registry import Json, Refusal, Registry
+
+ASKER = "console"  # in the audit log
+
+_STATIC = Path(__file__).with_name("static")
+_MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+        "require-trusted-types-for 'script'"
+    ),
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+def console_routes(
+    registry: Registry, read_json: Callable[[Request], Awaitable[Any]]
+) -> list[Route]:
+    def caller(request: Request) -> Caller:
+        """Never with a channel, so no restricted source is ever open to the console."""
+        return Caller(authenticate(registry, request), asker=ASKER)
+
+    def show_overview(request: Request) -> Response:
+        who = caller(request)
+        with registry.live.current() as state:
+            try:
+                with state.searcher.view(who) as view:
+                    return JSONResponse(overview(view), headers=_HEADERS)
+            except Exception as error:
+                raise Refusal.of(error) from None
+
+    async def call(tool: str, request: Request) -> Response:
+        who, arguments = caller(request), await read_json(request)
+        result = await run_in_threadpool(_call_and_mark, registry, who, tool, arguments)
+        return JSONResponse(result, headers=_HEADERS)
+
+    return [
+        _file_route("/", _STATIC / "index.html", "text/html"),
+        *(
+            _file_route(f"/console/{file.name}", file, _MEDIA_TYPES[file.suffix])
+            for file in _STATIC.iterdir()
+            if file.suffix in _MEDIA_TYPES
+        ),
+        Route("/console/overview", show_overview),
+        Route("/console/search", partial(call, "rag_search"), methods=["POST"]),
+        Route("/console/read", partial(call, "rag_read"), methods=["POST"]),
+    ]
+
+
+def _file_route(path: str, file: Path, media_type: str) -> Route:
+    return Route(path, lambda _: FileResponse(file, headers=_HEADERS, media_type=media_type))
+
+
+def _call_and_mark(registry: Registry, caller: Caller, tool: str, arguments: Any) -> Json:
+    """The tool's own result, with each hit's text also split at the matches of `query`."""
+    query = ""
+    if isinstance(arguments, dict):
+        given = arguments.pop("query", None) if tool == "rag_read" else arguments.get("query")
+        query = given[:MAX_QUERY_CHARS] if isinstance(given, str) else ""
+    result = registry.call(caller, tool, arguments)
+    hits = [hit | {"parts": split_at_matches(hit["text"], query)} for hit in result["hits"]]
+    return result | {"hits": hits}
