@@ -32,10 +32,12 @@ class Finished(NamedTuple):
 
 def run_python(*arguments: object, config: Path | None = None) -> Finished:
     """Run this Python as a process of its own, start-up included. A failure ends the benchmark."""
+    environment = os.environ | ({"BACKSCROLL_CONFIG": str(config)} if config else {})
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package is compiled
     with tempfile.NamedTemporaryFile("r") as usage:
         child = subprocess.run(
             [sys.executable, "-Sc", _LAUNCHER, usage.name, sys.executable, *map(str, arguments)],
-            env=os.environ | ({"BACKSCROLL_CONFIG": str(config)} if config else {}),
+            env=environment,
             capture_output=True,
             encoding="utf-8",
         )

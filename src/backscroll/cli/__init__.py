@@ -1,5 +1,6 @@
 """The command line: parse, call, print. Each command imports what it needs, to start quickly."""
 
+import gc
 import io
 import logging
 import os
@@ -11,6 +12,8 @@ from backscroll.errors import BackscrollError, NotFound, UsageError
 def main() -> None:
     # Its thread pool costs start-up time and memory, and our matrices are small.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # At the default of 700, looking for cycles takes a good part of start-up and of a backfill.
+    gc.set_threshold(20_000)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")

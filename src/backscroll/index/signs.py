@@ -51,7 +51,7 @@ class Signs:
 
     def _start_again(self, in_use: NDArray[np.int64]) -> None:
         sample = self._vectors.get(in_use[:: len(in_use) // SAMPLE_VECTORS + 1].tolist())
-        total = (1 / _lengths(sample)) @ sample
+        total = np.reciprocal(_lengths(sample)) @ sample
         self._lean: Floats = total / max(float(np.linalg.norm(total)), 1e-9)
         self._sampled_from = len(in_use)
         self.keys = self.keys[:0]

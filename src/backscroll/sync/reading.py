@@ -32,6 +32,8 @@ from backscroll.sync.rules import Rules
 Depth = Literal["changes", "resume", "full"]
 
 BATCH_RECORDS = 1000
+# Commits cost less in larger batches, but an embedder would stand idle while one was read.
+MOST_BATCH_RECORDS = 8000
 BATCH_SECONDS = 1.0
 # Fewer items than this may go missing unquestioned, even from a tiny source.
 GUARDED_REMOVALS = 10
@@ -50,6 +52,7 @@ class Reading:
         self._notices: list[str] = []
         self._full = False
         self._incomplete = False
+        self._batch_records = BATCH_RECORDS
 
     def steps(self, connector: Connector, depth: Depth, *, allow_removal: bool) -> Iterator[None]:
         """Read the source, yielding after each commit."""
@@ -94,7 +97,7 @@ class Reading:
         downloads = self._files.downloads
         more, trouble = True, None
         with self._editor.batch():
-            for _ in range(BATCH_RECORDS):
+            for _ in range(self._batch_records):
                 try:
                     record = next(records, None)
                 except Exception as error:  # what came before it is sound, and worth keeping
@@ -108,6 +111,8 @@ class Reading:
             self._messages.save_tombstones()
         if trouble is not None:
             raise trouble
+        if self._run.settings.embedding is None:
+            self._batch_records = min(2 * self._batch_records, MOST_BATCH_RECORDS)
         return more
 
     def _take(self, record: Record) -> None:

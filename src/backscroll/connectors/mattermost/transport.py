@@ -62,6 +62,10 @@ class Transport(Client):  # type: ignore[misc]
         self._site = site_address(self._connection.url)
         self._session = requests.Session()
         self._session.auth = self._authorize  # a plain header would lose to ~/.netrc
+        # Read once, since `requests` would go through the whole environment for every call.
+        found = self._session.merge_environment_settings(self._site, {}, None, None, None)
+        self._session.proxies, self._session.verify = dict(found["proxies"]), found["verify"]
+        self._session.trust_env = False
 
     def get(self, endpoint: str, options: None = None, params: Any = None) -> Any:
         return self._call("GET", endpoint, self._parse, params=params)
