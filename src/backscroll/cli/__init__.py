@@ -1,5 +1,6 @@
 """The command line: parse, call, print. Each command imports what it needs, to start quickly."""
 
+import atexit
 import gc
 import io
 import logging
@@ -14,6 +15,8 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # At the default of 700, looking for cycles takes a good part of start-up and of a backfill.
     gc.set_threshold(20_000)
+    atexit.register(gc.freeze)  # nor need it look for them on the way out
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # it would read every package's list
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")

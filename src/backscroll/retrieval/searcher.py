@@ -20,7 +20,6 @@ from backscroll.retrieval.reading import read_around
 from backscroll.retrieval.view import View, open_view
 from backscroll.scope.access import Caller
 from backscroll.scope.inert import make_inert
-from backscroll.scope.redaction import Redactor
 from backscroll.text import clean
 
 if TYPE_CHECKING:
@@ -34,7 +33,6 @@ class Searcher:
         self.settings = settings
         self._store = Store(settings.data_path, "read")
         self._turn = threading.Lock()
-        self._redactor = Redactor(settings.redact)
         self._embedder = None
         if embedding := settings.embedding:
             self._embedder = Embedder(embedding, settings.optional_secret(embedding.api_key_env))
@@ -75,8 +73,10 @@ class Searcher:
     def _embed(self, query: str) -> tuple[Scores | None, str | None]:
         if self._embedder is None:
             return None, "No embedding model is configured, so this search was by keyword only."
+        from backscroll.scope.redaction import Redactor  # a keyword search starts without it
+
         try:
-            return self._embedder.embed_query(self._redactor.redact(query)), None
+            return self._embedder.embed_query(Redactor(self.settings.redact).redact(query)), None
         except BackscrollError as error:
             return None, f"This search was by keyword only, as embedding failed. {error}"
 
