@@ -25,7 +25,7 @@ def read_image(path: Path, languages: str | None) -> Iterator[Section]:
 
 def recognise(picture: Path, languages: str) -> list[str]:
     """The text of each page. The worker's time limit covers Tesseract too."""
-    _check_installed(languages)
+    check_installed(languages)
     pages = _read(picture, languages, _FIND_LAYOUT)
     # Layout analysis drops whole lines, and with English allowed Tesseract takes some Korean
     # words for Latin ones. A reading without either recovers much of both.
@@ -63,7 +63,7 @@ def _read(picture: Path, languages: str, mode: str) -> list[str]:
 
 
 @cache
-def _check_installed(languages: str) -> None:
+def check_installed(languages: str) -> None:
     """Tesseract only warns of a missing language, then reads nonsense with the others."""
     installed = _run("--list-langs").stdout.split()
     for language in languages.split("+"):
