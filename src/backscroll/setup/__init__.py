@@ -1,0 +1,1 @@
+"""Getting started and staying well: `init`, `rotate-token` and `doctor`."""

@@ -1,0 +1,198 @@
+"""`doctor`: the configuration against the real services. It writes nothing."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from backscroll.config import Settings, load_settings
+from backscroll.embed import Embedder
+from backscroll.erp import LiveTools
+from backscroll.errors import UsageError
+from backscroll.extract.ocr import check_installed
+from backscroll.hermes.profiles import DEFAULT_PROFILE, Profile, exposures, read_profiles
+from backscroll.index.filesystem import shared_file_system
+from backscroll.index.store import Store
+from backscroll.scheduler import Schedule
+from backscroll.scope.access import Tokens
+from backscroll.setup.findings import Finding, guarded
+from backscroll.setup.servers import IMPATIENT
+from backscroll.setup.source_checks import check_sources
+from backscroll.sync.status import status
+
+SHORTEST_TOKEN_CHARS = 16
+LEAST_FREE_BYTES = 200_000_000
+AMPLE_FREE_BYTES = 1_000_000_000
+_PROBE = "Backscroll doctor"  # the only text that the embedder is sent
+
+
+def examine(file: Path, home: Path | None) -> Iterator[Finding]:
+    try:
+        settings = load_settings(file)
+    except UsageError as error:
+        yield Finding("failed", "configuration", str(error))
+        return
+    yield Finding("ok", "configuration", str(file))
+    yield from guarded("schedule", _schedule(settings))
+    yield from guarded("tokens", _tokens(settings))
+    yield from guarded("sources", check_sources(settings))
+    yield from guarded("embedding", _embedding(settings))
+    for name in settings.erp.connections if settings.erp else ():
+        yield from guarded(f"ERP {name}", _erp(settings, name))
+    yield from guarded("OCR", _ocr(settings))
+    yield from guarded("data folder", _data_folder(settings.data_path))
+    for name in settings.departments:
+        yield from guarded(f"sync {name}", _last_sync(settings, name))
+    if home is not None:
+        yield from guarded("Hermes", _hermes(settings, home))
+
+
+def _schedule(settings: Settings) -> Iterator[Finding]:
+    due = Schedule(settings.schedule, settings.zone).next_after(datetime.now(UTC))
+    yield Finding("ok", "schedule", f"next at {due:%Y-%m-%d %H:%M}, {settings.timezone}")
+    if settings.notify_url_env:
+        settings.secret(settings.notify_url_env)
+
+
+def _tokens(settings: Settings) -> Iterator[Finding]:
+    read = {other for department in settings.departments.values() for other in department.reads}
+    for name, department in settings.departments.items():
+        subject, remedy = f"token {name}", f"run `backscroll rotate-token -d {name}`"
+        variable, token = department.token_env, settings.optional_secret(department.token_env)
+        if variable is None:
+            if name not in read:
+                advice = "No bot can search it; give it a `token_env`, or put it in some `reads`."
+                yield Finding("warning", subject, advice)
+        elif token is None:
+            yield Finding("failed", subject, f"{variable} is not set; {remedy}.")
+        elif len(token) < SHORTEST_TOKEN_CHARS:
+            yield Finding("warning", subject, f"{variable} is short enough to guess; {remedy}.")
+        else:
+            yield Finding("ok", subject, f"in {variable}")
+    env = settings.path(".env")
+    if env.is_file() and env.stat().st_mode & 0o077:
+        yield Finding("warning", "tokens", f"Other users can read {env}; run `chmod 600` on it.")
+    Tokens(settings)  # refuses one that two departments share
+
+
+def _embedding(settings: Settings) -> Iterator[Finding]:
+    if (embedding := settings.embedding) is None:
+        yield Finding("ok", "embedding", "none, so search is by keyword only")
+        return
+    key = settings.secret(embedding.api_key_env) if embedding.api_key_env else None
+    with closing(Embedder(embedding.model_copy(update=IMPATIENT), key)) as embedder:
+        batches = list(embedder.embed([(None, _PROBE)]))
+        for _, reason in (refusal for batch in batches for refusal in batch.rejected):
+            raise UsageError(f"A test text was refused ({reason}); check `embedding.model`.")
+        dimensions, of_queries = batches[0].vectors.shape[1], len(embedder.embed_query(_PROBE))
+    if of_queries != dimensions:
+        raise UsageError(
+            f"Queries get {of_queries} dimensions and documents {dimensions}; choose a "
+            "`query_model` that matches `model`."
+        )
+    with Store(settings.data_path, "read") as store:
+        for name in settings.departments:
+            vectors = store.index(name).vectors
+            if vectors.space == embedding.space and vectors.dimensions not in (0, dimensions):
+                raise UsageError(
+                    f"{embedding.model} now gives {dimensions} dimensions, and {name} holds "
+                    f"{vectors.dimensions}; if the model did change, run `reindex --vectors`."
+                )
+    yield Finding("ok", "embedding", f"{embedding.model}, {dimensions} dimensions")
+
+
+def _erp(settings: Settings, name: str) -> Iterator[Finding]:
+    with closing(LiveTools(settings)) as tools:
+        yield Finding("ok", f"ERP {name}", tools.check(name))
+
+
+def _ocr(settings: Settings) -> Iterator[Finding]:
+    if settings.files.ocr:
+        check_installed(settings.files.ocr_languages)
+        yield Finding("ok", "OCR", f"Tesseract reads {settings.files.ocr_languages}")
+
+
+def _data_folder(folder: Path) -> Iterator[Finding]:
+    subject = "data folder"
+    nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
+        raise UsageError(f"{folder} cannot be written; check its owner, or set `data_dir`.")
+    if kind := shared_file_system(nearest):
+        advice = "which is slower and less safe; use a local disk or a Docker named volume."
+        yield Finding("warning", subject, f"{folder} is on a shared file system ({kind}), {advice}")
+    free = shutil.disk_usage(nearest).free
+    largest = max((file.stat().st_size for file in folder.glob("*.db")), default=0)
+    room = f"{folder} has {free / 1e9:,.1f} GB free"
+    if free < LEAST_FREE_BYTES:
+        yield Finding("failed", subject, f"{room}; free some space, or move `data_dir`.")
+    elif free < max(AMPLE_FREE_BYTES, largest):
+        yield Finding("warning", subject, f"{room}, little for a reindex or a backup; free more.")
+    else:
+        yield Finding("ok", subject, room)
+
+
+def _last_sync(settings: Settings, name: str) -> Iterator[Finding]:
+    subject, report = f"sync {name}", status(settings, name)["departments"][name]
+    if failures := [failure for failure in report["failures"] if not failure["permanent"]]:
+        first = " ".join(filter(None, (failures[0]["source"], failures[0]["reason"])))
+        remedy = "Once mended, run `backscroll sync`; `backscroll status` lists every failure."
+        yield Finding("failed", subject, f"The last run failed: {first} {remedy}")
+        return
+    syncing = ("folder", *settings.connections)
+    sources = [
+        source
+        for source in report["sources"]
+        if source["source"].partition(":")[0] in syncing
+        if source["state"] not in ("moving", "not configured")
+    ]
+    if not any(one.connection in syncing for one in settings.department(name).selectors):
+        return
+    if not sources or not all(source["synced_at"] for source in sources):
+        yield Finding("warning", subject, "It has not been read in full; run `backscroll sync`.")
+        return
+    oldest = min(datetime.fromisoformat(source["synced_at"]) for source in sources)
+    when = f"last succeeded at {oldest:%Y-%m-%d %H:%M}"
+    if datetime.now(UTC) - oldest > timedelta(hours=settings.stale_after_hours):
+        remedy = "run `backscroll sync`, and keep `serve` or cron running"
+        yield Finding("failed", subject, f"It {when}; {remedy}.")
+    else:
+        yield Finding("ok", subject, when)
+    if settings.embedding and report["unembedded"]:
+        count = f"{report['unembedded']:,} of {report['chunks']:,} chunks"
+        yield Finding("warning", subject, f"{count} have no vector yet; run `backscroll sync`.")
+
+
+def _hermes(settings: Settings, home: Path) -> Iterator[Finding]:
+    profiles, tokens = read_profiles(home), Tokens(settings)
+    for profile in profiles:
+        yield from _profile(settings, tokens, profile)
+    # What only the operator can talk to is a smaller matter than a bot in a channel.
+    in_chat = {profile.name for profile in profiles if profile.mattermost_token}
+    for exposure in exposures(profiles):
+        reader = exposure.reader
+        yield Finding("failed" if reader in in_chat else "warning", f"bot {reader}", str(exposure))
+
+
+def _profile(settings: Settings, tokens: Tokens, profile: Profile) -> Iterator[Finding]:
+    name, subject = profile.name, f"bot {profile.name}"
+    remedy = f"run `backscroll hermes install` with --profile {name}"
+    if name == DEFAULT_PROFILE:
+        remedy = "remove BACKSCROLL_TOKEN from its .env"
+    opened = tokens.department(profile.backscroll_token or "")
+    if profile.problem:
+        yield Finding("failed", subject, profile.problem)
+    elif not profile.backscroll_token and not profile.department:
+        if name != DEFAULT_PROFILE:
+            yield Finding("warning", subject, f"It is not connected; {remedy}.")
+    elif opened is None:
+        yield Finding("failed", subject, f"Its token opens no department; {remedy}.")
+    elif opened != profile.department:
+        meant = f"not {profile.department}" if profile.department else "and was not installed here"
+        yield Finding("failed", subject, f"Its token opens {opened}, {meant}; {remedy}.")
+    elif opened != name and name in settings.departments:
+        advice = f"Its token opens {opened}, not {name}; unless you meant that, {remedy} -d {name}."
+        yield Finding("warning", subject, advice)
+    else:
+        yield Finding("ok", subject, f"its token opens {opened}")

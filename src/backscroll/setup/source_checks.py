@@ -1,0 +1,71 @@
+"""Whether each connection signs in, and each source can be read."""
+
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from functools import cache
+
+from backscroll.config import Selector, Settings
+from backscroll.connectors import connect
+from backscroll.errors import StorageError, UsageError
+from backscroll.index.store import Store
+from backscroll.retrieval.view import some_of
+from backscroll.scope.routing import Known, Routing
+from backscroll.setup.findings import Finding, guarded
+from backscroll.setup.servers import IMPATIENT
+
+
+def check_sources(settings: Settings) -> Iterator[Finding]:
+    connections = {
+        name: connection.model_copy(update=IMPATIENT)
+        for name, connection in settings.connections.items()
+    }
+    settings = settings.model_copy(update={"connections": connections})
+    bindings: dict[str, list[str]] = {}
+    with suppress(StorageError), Store(settings.data_path, "read") as store:  # reported later
+        bindings = store.ledger.bindings()
+    known: list[Known] = []
+    for name in dict.fromkeys([*connections, *(one.connection for _, one in settings.selectors())]):
+        yield from guarded(f"connection {name}", _connection(settings, name, bindings, known))
+    routing = Routing(settings, bindings, known)
+    claims = {source.name: routing.route(name, source).departments for name, source in known}
+    for name, departments in claims.items():
+        if len(departments) > 1:
+            problem = f"It belongs to {' and '.join(departments)}; keep it in one and use `reads`."
+            yield Finding("failed", name, problem)
+
+
+def _connection(
+    settings: Settings, name: str, bindings: dict[str, list[str]], known: list[Known]
+) -> Iterator[Finding]:
+    """Adds what it finds to `bindings` and `known`."""
+    selectors = [selector for _, selector in settings.selectors() if selector.connection == name]
+    if (connector := connect(settings, name)) is None:
+        for selector in selectors:
+            yield Finding("ok", str(selector), "no connection, so only `import` fills it")
+        return
+    with closing(connector):
+        identity = connector.check()
+        if name != "folder":
+            yield Finding("ok", f"connection {name}", identity)
+        listed = cache(lambda: {source.id for source in connector.available()})
+
+        def check(selector: Selector) -> Iterator[Finding]:
+            entry = str(selector)
+            # As `sync` does, follow a channel through a rename.
+            bound = [] if selector.is_pattern else bindings.get(entry, [])
+            sources = connector.resolve(bound[0] if bound else selector.path)
+            for source in sources:
+                if source.platform in ("mattermost", "slack") and source.id not in listed():
+                    raise UsageError(
+                        "The token's account is not in this channel; add it, or /invite the app."
+                    )
+            bindings[entry] = [source.id for source in sources]
+            known.extend((name, source) for source in sources)
+            if sources:
+                yield Finding("ok", entry, some_of([source.title for source in sources]))
+            else:
+                advice = "It matches no public channel that can be read; check the pattern."
+                yield Finding("warning", entry, advice)
+
+        for selector in selectors:
+            yield from guarded(str(selector), check(selector))

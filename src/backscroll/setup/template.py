@@ -1,0 +1,78 @@
+"""The commented TOML that `init` writes."""
+
+import json
+import re
+from collections.abc import Mapping
+
+# Whole words where a shorter one would take ordinary files too: `인사` is also a greeting.
+RECOMMENDED_EXCLUDE = (
+    ("*급여*", "*연봉*", "*임금*", "*상여*", "*퇴직금*", "*원천징수*", "*연말정산*", "*4대보험*"),
+    ("*인사평가*", "*인사기록*", "*인사카드*", "*근로계약*", "*징계*", "*이력서*"),
+    ("*주민등록*", "*가족관계*", "*신분증*", "*통장사본*"),
+    ("*payroll*", "*payslip*", "*salary*", "*salaries*", "*personnel*", "*résumé*"),
+    ("*resume.*", "*performance?review*", "*employment?contract*", "*passport*"),
+)
+
+_HEAD = """\
+# Backscroll's configuration. Secrets go in the .env beside it, never here.
+# Check a change with `backscroll doctor`. `backscroll serve` takes it up without a restart.
+
+data_dir = "data"  # on a local disk or a Docker named volume
+timezone = {timezone}
+schedule = "30 3 * * *"  # when `serve` syncs; "*/5 * * * *" is every five minutes
+
+# The user names of your chat bots. Their answers are stored, but do not rank in a search.
+bots = []
+
+# Files that no department indexes, by name or path.
+exclude = [
+{exclude}
+]
+"""
+_NO_EMBEDDING = """
+# Search is by keyword. To search by meaning too, uncomment these lines and put the key in .env.
+# All indexed text is then sent to that provider.
+# [embedding]
+# model = "text-embedding-3-small"
+# api_key_env = "OPENAI_API_KEY"
+"""
+_COMMENTS = {
+    "site_url": "for links, as `url` is an internal address",
+    "reads": "other departments whose sources this one may search too",
+}
+
+
+def literal(value: object) -> str:
+    """Text and lists of text are written alike in JSON and TOML."""
+    return json.dumps(value, ensure_ascii=False)
+
+
+def head(timezone: str, *, embeds: bool) -> str:
+    rows = (f"    {', '.join(map(literal, row))}," for row in RECOMMENDED_EXCLUDE)
+    text = _HEAD.format(timezone=literal(timezone), exclude="\n".join(rows))
+    return text if embeds else text + _NO_EMBEDDING
+
+
+def table(
+    path: tuple[str, ...],
+    values: Mapping[str, object],
+    comment: str,
+    *,
+    titles: Mapping[str, str] | None = None,
+) -> str:
+    """`titles` are the table's `sources`, each with the name that people know it by."""
+    keys = (key if re.fullmatch(r"[\w-]+", key, re.ASCII) else literal(key) for key in path)
+    lines = ["", _comment(comment), f"[{'.'.join(keys)}]"]
+    for key, value in values.items():
+        if value is not None:
+            lines.append(f"{key} = {literal(value)}  {_comment(_COMMENTS.get(key, ''))}")
+    if titles is not None:
+        entries = (f"    {literal(entry)},  {_comment(title)}" for entry, title in titles.items())
+        lines += ["sources = [", *entries, "]"] if titles else ["sources = []"]
+    return "".join(f"{line.rstrip()}\n" for line in lines)
+
+
+def _comment(text: str) -> str:
+    """On one line, whatever a channel is called."""
+    words = "".join(each if each.isprintable() else " " for each in text).split()
+    return f"# {' '.join(words)}" if words else ""
