@@ -1,0 +1,108 @@
+"""Backfill a real channel's whole history from the test Mattermost.
+
+    scripts/bench backfill
+
+Each backfill is a `backscroll backfill` process of its own, start-up included.
+"""
+
+import json
+import math
+import sys
+import tempfile
+from importlib.util import find_spec
+from pathlib import Path
+
+from benchmarks.chat import chat_log
+from benchmarks.measuring import note, print_table, run_backscroll, run_python
+from tests.support.deployment import Deployment
+from tests.support.embeddings import EmbeddingServer
+from tests.support.mattermost import MattermostServer
+
+SOURCE = "mattermost:acme/duraspace"
+LATENCY_SECONDS = 0.2
+PROBES = 200
+
+
+def backfill(server: MattermostServer, folder: Path, embedding: str = ""):
+    department = f'[departments.chat]\nsources = ["{SOURCE}"]\n'
+    site = Deployment(folder, embedding + server.connection() + department, server.env)
+    return site, run_backscroll(site.config, "backfill", SOURCE, "--json")
+
+
+def check_complete(site: Deployment, posts: dict[str, str]) -> list[tuple[str, object, object]]:
+    """Each post must be stored, and lie in exactly one chunk, or in the pieces of a split one."""
+    with site.index("chat") as index:
+        places = [chunk.place for _, chunk in index.chunks.scan() if not chunk.place.offset]
+        chunked = [
+            post.id
+            for place in places
+            for post in index.messages.of_chunk(
+                place.source, place.unit, place.start_ms, place.first_id, place.messages
+            )
+        ]
+    missing = len(posts.keys() - (site.messages("chat").keys() & chunked))
+    twice = len(chunked) - len(set(chunked))
+    long_posts = [post for post in posts.items() if 15 <= len(post[1].split()) <= 60]
+    probes = long_posts[:: len(long_posts) // PROBES][:PROBES]
+    found = sum(post_id in site.found(text, "chat", mode="keyword") for post_id, text in probes)
+    return [
+        ("Messages missing", missing, 0),
+        ("Messages indexed twice", twice, 0),
+        (f"Of {PROBES} messages, found by searching for their words", found, ""),
+    ]
+
+
+def without_embedding(server: MattermostServer, posts: dict[str, str], folder: Path):
+    site, run = backfill(server, folder)
+    yield "Messages", f"{len(posts):,}", ""
+    for row in check_complete(site, posts):
+        if row[2] == 0 and row[1]:
+            sys.exit(f"{row[0]}: {row[1]}")
+        yield row
+    yield "Messages a second, without embedding", f"{len(posts) / run.seconds:,.0f}", "5,000"
+    yield "Messages a CPU second", f"{len(posts) / run.cpu_seconds:,.0f}", ""
+    yield "Peak memory, MB", f"{run.peak_mb:.0f}", "under 250"
+    if find_spec("llama_index") is None:
+        note("LlamaIndex is left out; scripts/bench installs it.")
+        return
+    peer = run_python("-m", "benchmarks.llamaindex_ingest")
+    seconds = float(peer.output)
+    yield "LlamaIndex: messages a second", f"{len(posts) / seconds:,.0f}", ""
+    yield "LlamaIndex: peak memory, MB", f"{peer.peak_mb:.0f}", ""
+    yield "Times faster than LlamaIndex", f"{seconds / run.seconds:.1f}", "3, aim 8"
+
+
+def with_embedding(server: MattermostServer, folder: Path):
+    with EmbeddingServer(dimensions=1536, latency=LATENCY_SECONDS) as embedder:
+        site, run = backfill(server, folder, embedder.toml)
+        counts, settings = site.status()["departments"]["chat"], site.settings.embedding
+        if counts["unembedded"] or embedder.most_in_flight > settings.concurrency:
+            sys.exit("the backfill left chunks without a vector, or made too many requests at once")
+        rounds = math.ceil(counts["chunks"] / settings.batch_size / settings.concurrency)
+        share = rounds * LATENCY_SECONDS / run.seconds
+        yield f"Seconds with embedding, for {counts['chunks']:,} chunks", f"{run.seconds:.1f}", ""
+        yield "Share of what the embedder's concurrency permits", f"{share:.0%}", "80%, aim 95%"
+        yield "Peak memory with embedding, MB", f"{run.peak_mb:.0f}", "under 250"
+        server.advance(days=1)
+        server.requests.clear()
+        embedder.texts.clear()
+        again = json.loads(run_backscroll(site.config, "sync", "--json").output)
+        for_channel = sum("/posts" in request.path for request in server.requests)
+        yield "Second sync: texts embedded", max(again["embedded"], len(embedder.texts)), 0
+        yield "Second sync: requests for the channel's posts", for_channel, "at most 2"
+        yield "Second sync: other requests", len(server.requests) - for_channel, "a few"
+
+
+def main() -> None:
+    with MattermostServer() as server, tempfile.TemporaryDirectory() as scratch:
+        channel = server.add_channel(SOURCE.partition(":")[2])
+        server.load(channel, chat_log("duraspace"))
+        rows = [
+            *without_embedding(server, server.truth(channel), Path(scratch) / "keyword"),
+            *with_embedding(server, Path(scratch) / "hybrid"),
+        ]
+    print_table(("Measure", "Result", "Target"), rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,35 @@
+"""The peer of `benchmarks.backfill`: LlamaIndex's pipeline with a document store.
+
+It takes one document a message, embeds nothing and builds no search index. It prints its seconds,
+leaving out its imports and the reading of the log.
+"""
+
+import tempfile
+import time
+
+from llama_index.core import Document
+from llama_index.core.ingestion import IngestionPipeline
+from llama_index.core.node_parser import SentenceSplitter
+from llama_index.core.storage.docstore import SimpleDocumentStore
+
+from benchmarks.chat import chat_log
+
+
+def main() -> None:
+    log = chat_log("duraspace")
+    started = time.perf_counter()
+    documents = [
+        Document(id_=str(number), text=text, metadata={"author": author, "time_ms": time_ms})
+        for number, (time_ms, author, text) in enumerate(log)
+    ]
+    pipeline = IngestionPipeline(
+        transformations=[SentenceSplitter()], docstore=SimpleDocumentStore()
+    )
+    pipeline.run(documents=documents)
+    with tempfile.TemporaryDirectory() as folder:
+        pipeline.persist(folder)
+        print(time.perf_counter() - started)
+
+
+if __name__ == "__main__":
+    main()

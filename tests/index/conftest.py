@@ -1,0 +1,13 @@
+from contextlib import closing
+
+import pytest
+
+from backscroll.index.department import Index
+from tests.support.vector_index import Numbered
+
+
+@pytest.fixture
+def numbered(tmp_path):
+    path = tmp_path / "dev.db"
+    with closing(Index(path, "write")) as writer, closing(Index(path, "read")) as reader:
+        yield Numbered(writer, reader)
