@@ -7,7 +7,8 @@ import pytest
 
 from backscroll.config import DriveConnection
 from backscroll.connectors.drive.connector import DriveConnector
-from backscroll.connectors.drive.transport import may_receive_token
+from backscroll.connectors.drive.transport import GOOGLE_HOSTS
+from backscroll.connectors.web import may_receive_token
 from backscroll.errors import AccessLost, BackscrollError, UsageError
 from tests.support.documents import pptx, xlsx
 from tests.support.drive import ACCOUNT, DriveServer
@@ -111,7 +112,7 @@ def test_the_token_goes_to_no_other_host(team, drive):
     ],
 )
 def test_which_addresses_count_as_googles(url, trusted):
-    assert may_receive_token(url, None) is trusted
+    assert may_receive_token(url, GOOGLE_HOSTS, None) is trusted
 
 
 def test_forbidding_downloads_drops_the_text_and_allowing_them_restores_it(team, drive):

@@ -8,8 +8,9 @@ import pytest
 from ruamel.yaml import YAML
 
 from backscroll.config import SlackConnection
-from backscroll.connectors.slack.api import Api, may_receive_token
+from backscroll.connectors.slack.api import FILE_HOSTS, Api
 from backscroll.connectors.slack.connector import SlackConnector
+from backscroll.connectors.web import may_receive_token
 from backscroll.errors import AccessLost, BackscrollError, Unreadable
 from tests.support.loopback import LoopbackServer, Response
 from tests.support.shared import CHECKOUT
@@ -135,9 +136,11 @@ def test_responses_stay_out_of_the_log(api, caplog):
     assert "mina" not in caplog.text
 
 
-@pytest.mark.parametrize("name", ["a.txt", "a.html", "canvas"])
+@pytest.mark.parametrize("name", ["a.txt", "a.html", "sizeless.html", "canvas"])
 def test_a_login_page_is_a_missing_scope_but_a_real_page_is_not(slack, api, name):
     file = slack.upload(name, "<html>회의록</html>")
+    if name == "sizeless.html":
+        del file["size"]
     if name == "canvas":
         file |= {"filetype": "quip", "mimetype": "text/html", "size": 3}
     assert downloaded(api, file) == "<html>회의록</html>".encode()
@@ -165,7 +168,7 @@ def test_a_login_page_is_a_missing_scope_but_a_real_page_is_not(slack, api, name
     ],
 )
 def test_which_hosts_may_receive_the_token(url, allowed):
-    assert may_receive_token(url, "https://proxy.example:8443/api/") is allowed
+    assert may_receive_token(url, FILE_HOSTS, "https://proxy.example:8443/api/") is allowed
 
 
 def test_the_token_never_reaches_another_server(slack, api):

@@ -7,11 +7,10 @@ from typing import IO, NamedTuple
 
 import requests
 
+from backscroll.connectors import web
 from backscroll.connectors.drive.api import NATIVE, Api, Item
 from backscroll.connectors.drive.transport import Refused
 from backscroll.errors import BackscrollError, Unreadable
-
-CHUNK_BYTES = 256 * 1024
 
 
 class _Format(NamedTuple):
@@ -59,7 +58,7 @@ def download(api: Api, item: Item, out: IO[bytes]) -> None:
         raise Unreadable(*_LASTING_REFUSALS["cannotDownloadFile"])
     try:
         if wanted is None:
-            api.transport.fetch(api.media_url(item.id), lambda response: _save(response, out))
+            api.transport.fetch(api.media_url(item.id), lambda answer: web.save_body(answer, out))
         elif wanted is _MARKDOWN:
             with tempfile.TemporaryFile() as whole:
                 _export(api, item, wanted, whole)
@@ -76,9 +75,9 @@ def download(api: Api, item: Item, out: IO[bytes]) -> None:
 
 def _export(api: Api, item: Item, wanted: _Format, out: IO[bytes]) -> None:
     def save(response: requests.Response) -> None:
-        if response.headers.get("Content-Type", "").lower().startswith("text/html"):
+        if web.is_web_page(response):
             raise BackscrollError("Google sent a sign-in page instead of the export; sync again.")
-        _save(response, out)
+        web.save_body(response, out)
 
     try:
         api.transport.fetch(api.export_url(item.id, wanted.mime_type), save)
@@ -88,13 +87,6 @@ def _export(api: Api, item: Item, wanted: _Format, out: IO[bytes]) -> None:
         if not (link := api.export_link(item.id, wanted.mime_type)):
             raise Unreadable("oversized", "Drive offers no export of it over 10 MB") from None
         api.transport.fetch(link, save)
-
-
-def _save(response: requests.Response, out: IO[bytes]) -> None:
-    out.seek(0)  # an earlier try may have broken off
-    out.truncate()
-    for chunk in response.iter_content(CHUNK_BYTES):
-        out.write(chunk)
 
 
 def _copy_text(markdown: IO[bytes], out: IO[bytes]) -> None:

@@ -8,7 +8,6 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
-from urllib.parse import urlsplit
 
 import httplib2
 import requests
@@ -17,13 +16,14 @@ from google.auth.exceptions import GoogleAuthError, TransportError
 from google.auth.transport.requests import Request
 
 from backscroll.config import DriveConnection
+from backscroll.connectors import web
 from backscroll.connectors.retrying import Transient, retrying
 from backscroll.errors import BackscrollError
 
 T = TypeVar("T")
 
 # Named one by one, because others under google.com serve what their users write.
-_GOOGLE_HOSTS = ("www.googleapis.com", "docs.google.com", "drive.google.com")
+GOOGLE_HOSTS = ("www.googleapis.com", "docs.google.com", "drive.google.com")
 _RATE_LIMITS = ("rateLimitExceeded", "userRateLimitExceeded")
 _REMEDIES = {
     "accessNotConfigured": "enable the Drive API in the credentials' Cloud project",
@@ -49,13 +49,6 @@ class Refused(BackscrollError):
         return self.reason in ("notFound", "insufficientFilePermissions")
 
 
-def may_receive_token(url: str, configured_url: str | None) -> bool:
-    origin = urlsplit(url)[:2]
-    if configured_url and origin == urlsplit(configured_url)[:2]:
-        return True
-    return origin in [("https", host) for host in _GOOGLE_HOSTS]
-
-
 class Transport:
     def __init__(self, connection: DriveConnection, credentials: Credentials) -> None:
         self._connection = connection
@@ -77,7 +70,7 @@ class Transport:
         headers: dict[str, str] | None = None,
     ) -> T:
         """Pass a sound response to `consume`, which is called anew if the body breaks off."""
-        if not may_receive_token(url, self._connection.url):
+        if not web.may_receive_token(url, GOOGLE_HOSTS, self._connection.url):
             raise BackscrollError("Drive gave a link to a host that is not Google's; check `url`.")
 
         def send() -> requests.Response:
@@ -147,15 +140,14 @@ def _network_errors() -> Iterator[None]:
 
 
 def _raise_if_busy(status: int, headers: Any) -> None:
-    if status in (408, 429) or status >= 500:
+    if web.is_passing(status):
         raise _busy(str(status), headers)
 
 
 def _busy(answer: str, headers: Any) -> Transient:
-    wait = headers.get("Retry-After", "")
     return Transient(
         f"Google answered {answer}; sync again later.",
-        wait_seconds=int(wait) if wait.isdecimal() else None,
+        wait_seconds=web.retry_after_seconds(headers),
     )
 
 

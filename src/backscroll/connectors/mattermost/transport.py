@@ -11,13 +11,13 @@ import requests
 from mattermostdriver import Client, Driver
 
 from backscroll.config import MattermostConnection
+from backscroll.connectors import web
 from backscroll.connectors.retrying import Transient, retrying
 from backscroll.errors import BackscrollError
 
 T = TypeVar("T")
 
 API_PATH = "/api/v4"
-_CHUNK_BYTES = 1 << 16
 _UNKNOWN_ROUTE = "api.context.404.app_error"
 _MFA_REQUIRED = "api.context.mfa_required.app_error"
 
@@ -75,13 +75,7 @@ class Transport(Client):  # type: ignore[misc]
         return self._call("POST", endpoint, self._parse, json=options)
 
     def download(self, endpoint: str, sink: IO[bytes]) -> None:
-        def save(response: requests.Response) -> None:
-            sink.seek(0)
-            sink.truncate()
-            for chunk in response.iter_content(_CHUNK_BYTES):
-                sink.write(chunk)
-
-        self._call("GET", endpoint, save)
+        self._call("GET", endpoint, lambda response: web.save_body(response, sink))
 
     def server_time_ms(self) -> int:
         """The server's clock at its last answer, or ours if a proxy dropped the header."""
@@ -158,9 +152,9 @@ class Transport(Client):  # type: ignore[misc]
         if status == 429:
             return Transient(
                 f"{self._site} keeps limiting our request rate; run again, or raise `retries`.",
-                wait_seconds=_wait_seconds(response),
+                wait_seconds=web.retry_after_seconds(response.headers),
             )
-        if status >= 500 or status == 408:
+        if web.is_passing(status):
             return Transient(f"{self._site} failed with HTTP {status}; run again once it is well.")
         if response.is_redirect:
             target = urlsplit(urljoin(response.url, response.headers["Location"]))
@@ -193,8 +187,3 @@ def _error_id(response: requests.Response) -> str | None:
         if isinstance(body, dict) and body.get("status_code") == response.status_code:
             return str(body["id"]) if "id" in body else None
     return None
-
-
-def _wait_seconds(response: requests.Response) -> float | None:
-    waits = (response.headers.get(name, "") for name in ("Retry-After", "X-RateLimit-Reset"))
-    return next((int(wait) for wait in waits if wait.isdecimal()), None)

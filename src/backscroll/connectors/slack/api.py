@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from http.client import HTTPException
 from typing import IO, Any, TypeVar
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import urljoin
 from urllib.request import Request
 
 import requests
@@ -15,6 +15,7 @@ from slack_sdk import WebClient
 from slack_sdk.errors import SlackApiError
 
 from backscroll.config import SlackConnection
+from backscroll.connectors import web
 from backscroll.connectors.retrying import LONGEST_WAIT_SECONDS, Transient, retrying
 from backscroll.connectors.slack.render import Json, is_canvas
 from backscroll.errors import AccessLost, BackscrollError, Unreadable, UsageError
@@ -46,8 +47,8 @@ class Refused(BackscrollError):
 class _RateLimited(BackscrollError):
     def __init__(self, what: str, headers: Mapping[str, Any]) -> None:
         super().__init__(f"Slack keeps rate limiting {what}; try again later")
-        wait = str(headers.get("retry-after", ""))
-        self.wait_seconds = int(wait) if wait.isdecimal() else 5
+        wait = web.retry_after_seconds(headers)
+        self.wait_seconds = 5 if wait is None else wait
 
 
 class _Client(WebClient):
@@ -56,16 +57,6 @@ class _Client(WebClient):
         if token := req.headers.pop("Authorization", None):
             req.add_unredirected_header("Authorization", token)
         return super()._perform_urllib_http_request_internal(url, req)
-
-
-def may_receive_token(url: str, api_url: str) -> bool:
-    """Whole authorities are compared, so no user name, port or look-alike suffix gets through."""
-    try:
-        target, api = urlsplit(url), urlsplit(api_url)
-    except ValueError:
-        return False
-    allowed = {("https", host) for host in FILE_HOSTS} | {(api.scheme, api.netloc.lower())}
-    return (target.scheme, target.netloc.lower()) in allowed
 
 
 class Api:
@@ -106,7 +97,7 @@ class Api:
 
     def download(self, file: Json, out: IO[bytes]) -> None:
         url = str(file.get("url_private_download") or file.get("url_private") or "")
-        if not may_receive_token(url, self._connection.url):
+        if not web.may_receive_token(url, FILE_HOSTS, self._connection.url):
             raise Unreadable("forbidden", "it is not on one of Slack's file hosts")
         self._patiently(partial(self._download_once, url, file, out))
 
@@ -129,7 +120,7 @@ class Api:
                 f"Slack did not answer {method} ({type(error).__name__});"
                 " check the network and the connection's url"
             ) from None
-        if scopes := _lowercase(response.headers).get("x-oauth-scopes"):
+        if scopes := web.header(response.headers, "X-OAuth-Scopes"):
             self.scopes = frozenset(scope.strip() for scope in scopes.split(","))
         return dict(response.data)  # type: ignore[arg-type]  # bytes come only from admin methods
 
@@ -140,8 +131,8 @@ class Api:
         if not code.isidentifier():  # the SDK puts the start of a body that is not JSON here
             code = ""
         if status == 429 or code in ("ratelimited", "rate_limited"):
-            return _RateLimited(method, _lowercase(response.headers))
-        if status >= 500 or code in _TRANSIENT_ERRORS or (status == 200 and not code):
+            return _RateLimited(method, response.headers)
+        if web.is_passing(status) or code in _TRANSIENT_ERRORS or (status == 200 and not code):
             return Transient(f"Slack failed on {method} ({code or f'HTTP {status}'}); try again")
         if code == "not_in_channel":
             return AccessLost("the Slack app is not in this channel; /invite it there")
@@ -161,8 +152,6 @@ class Api:
         )
 
     def _download_once(self, url: str, file: Json, out: IO[bytes]) -> None:
-        out.seek(0)
-        out.truncate()
         try:
             for _ in range(MAX_REDIRECTS + 1):
                 with self._get(url) as response:
@@ -177,7 +166,7 @@ class Api:
 
     def _get(self, url: str) -> requests.Response:
         def authorize(request: requests.PreparedRequest) -> requests.PreparedRequest:
-            if may_receive_token(url, self._connection.url):
+            if web.may_receive_token(url, FILE_HOSTS, self._connection.url):
                 request.headers["Authorization"] = f"Bearer {self._token}"
             return request
 
@@ -195,29 +184,21 @@ def next_cursor(page: Json) -> str | None:
     return (page.get("response_metadata") or {}).get("next_cursor") or None
 
 
-def _lowercase(headers: Mapping[str, Any]) -> Json:
-    return {name.lower(): value for name, value in headers.items()}
-
-
 def _save(response: requests.Response, file: Json, out: IO[bytes]) -> None:
     status = response.status_code
     if status == 429:
         raise _RateLimited("downloads", response.headers)
     if status != 200:
-        kind = Transient if status >= 500 else BackscrollError
+        kind = Transient if web.is_passing(status) else BackscrollError
         remedy = "check that the app has files:read" if status in (401, 403) else "try again later"
         raise kind(f"Slack answered HTTP {status} for the file; {remedy}")
-    start = b""
-    for block in response.iter_content(1 << 16):
-        start = start or block
-        out.write(block)
-    is_page = response.headers.get("Content-Type", "").lower().startswith("text/html")
-    if is_page and _is_login_page(file, start, out.tell()):
+    start = web.save_body(response, out)
+    if web.is_web_page(response) and _is_login_page(file, start, out.tell()):
         raise BackscrollError(_LOGIN_PAGE)
 
 
 def _is_login_page(file: Json, start: bytes, size_bytes: int) -> bool:
     """An uploaded page has the size that Slack listed. A canvas is a page of any size."""
-    if is_canvas(file):
+    if is_canvas(file) or (not file.get("size") and file.get("mimetype") == "text/html"):
         return re.search(rb"<form|<script|<title>[^<]*slack", start, re.IGNORECASE) is not None
     return size_bytes != file.get("size")

@@ -101,9 +101,7 @@ def is_canvas(file: Json) -> bool:
     return file.get("filetype") in ("quip", "canvas")
 
 
-def upload_record(
-    file: Json, message: Message, download: Callable[[IO[bytes]], None], *, hidden: bool = False
-) -> File:
+def upload_record(file: Json, message: Message, download: Callable[[IO[bytes]], None]) -> File:
     size = file.get("size")
     return File(
         id=str(file["id"]),
@@ -115,7 +113,7 @@ def upload_record(
         author=message.author,
         url=without_tokens(str(file.get("permalink") or "")) or None,
         export_suffix=".html" if is_canvas(file) else "",
-        hidden=hidden or file.get("mode") == "hidden_by_limit",
+        hidden=file.get("mode") == "hidden_by_limit",
     )
 
 
