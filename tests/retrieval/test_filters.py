@@ -116,3 +116,20 @@ def test_a_bots_answer_is_read_but_ranks_only_when_asked_for(company):
 def test_a_bad_filter_is_explained(company, posts, arguments, complaint):
     with pytest.raises(UsageError, match=complaint):
         company.site.search("walrus", "dev", **arguments)
+
+
+def test_a_channel_may_have_the_name_of_its_connection(company, posts):
+    toml = company.toml().replace('"mattermost:', '"dev:')
+    company.site.configure(toml.replace(".mattermost]", '.dev]\ntype = "mattermost"'))
+    assert set(company.sync().found("walrus", "dev", source="dev")) == set(posts.values())
+
+
+def test_a_pattern_of_many_stars_is_matched_without_backtracking(company, posts):
+    assert company.site.found("walrus", "dev", source="*" * 400 + "x") == []
+    assert len(company.site.found("walrus", "dev", source="**e*e**v**")) == 3
+
+
+def test_a_blank_filter_counts_as_left_out(company, posts):
+    blanks = dict.fromkeys(("source", "author", "after", "before"), " ")
+    result = company.site.search("walrus", "dev", mode="keyword", **blanks)
+    assert (len(result["hits"]), result["warnings"]) == (3, [])

@@ -7,6 +7,7 @@ from backscroll.errors import NotFound
 from backscroll.retrieval.arguments import SearchArguments
 from backscroll.retrieval.searcher import Searcher
 from backscroll.scope.access import Caller
+from backscroll.sync.forgetting import forget
 from tests.support.company import DEPARTMENTS
 
 
@@ -120,3 +121,74 @@ def test_a_file_that_a_writer_is_still_making_is_neither_waited_for_nor_missed(c
         assert (site.data / "dev.db").stat().st_size == 0
         company.sync()
         assert searcher.search(Caller("dev"), arguments)["hits"][0]["items"] == [post]
+
+
+def second_connection(company):
+    table = company.chat.connection(url=f"{company.chat.url}/", type="mattermost")
+    return table.replace(".mattermost]", ".second]")
+
+
+@pytest.mark.parametrize(
+    ("sources", "restricted"),
+    [
+        ("mattermost:acme/hr-pay", "mattermost:acme/hr-*"),  # private, so no pattern reads it
+        ("mattermost:acme/hr-pay", "mattermost:인사"),  # a display name that fits two channels
+        ("mattermost:acme/hr-pay", "second:acme/hr-pay"),
+        ("mattermost:acme/hr-pay", "mattermost:Acme/~HR-pay"),
+    ],
+)
+def test_whatever_a_restricted_entry_may_mean_is_closed(company, sources, restricted):
+    channel = company.chat.add_channel("acme/hr-pay", "인사", private=True)
+    company.chat.add_channel("acme/hr-news", "인사")
+    post, site = company.chat.post(channel, "walrus"), company.site
+    second = second_connection(company)
+    owned = f'[departments.hr]\nsources = ["{sources}", "mattermost:acme/hr-news"]\n'
+    site.configure(company.toml(tables=second, departments=owned))
+    assert company.sync().found("walrus", "hr") == [post]
+    site.configure(company.toml("", second, f'{owned}restricted = ["{restricted}"]'))
+    for _ in ("before a sync", "and after one"):
+        assert "pay" not in json.dumps(site.search("walrus", "hr", source="nowhere"))
+        assert site.found("walrus", "hr") == []
+        assert site.found("walrus", "hr", channel=channel) == [post]
+        site.sync()
+
+
+def test_a_new_channel_with_a_restricted_name_is_not_opened_by_a_pattern(company):
+    everything = '[departments.all]\nsources = ["mattermost:acme/*"]\n'
+    company.site.configure(company.toml(departments=DEPARTMENTS + everything))
+    company.sync()
+    company.chat.rename("acme/board", "board-2025")
+    company.chat.post(company.chat.add_channel("acme/board"), "walrus")
+    assert company.sync().found("walrus", "all") == []
+
+
+def test_a_name_wins_at_once_over_a_pattern_on_another_connection_to_the_server(company):
+    secret, site = company.say("finance", "walrus"), company.site
+    second = second_connection(company)
+    everything = '[departments.all]\nsources = ["mattermost:acme/*"]\n'
+    site.configure(company.toml("", second, everything))
+    assert company.sync().found("walrus", "all") == [secret]
+    named = '[departments.money]\nsources = ["second:acme/finance"]\n'
+    site.configure(company.toml("", second, everything + named))
+    assert site.found("walrus", "all") == []
+    assert company.sync().found("walrus", "money") == [secret]
+
+
+def test_an_unread_source_is_not_named_if_it_is_restricted_in_any_spelling(company):
+    table = """
+        [departments.hr]
+        sources = ["mattermost:acme/board", "mattermost:acme/dev"]
+        restricted = ["mattermost:acme/b*", "slack:#pay", "slack:https://a.example/archives/C1"]"""
+    company.site.configure(company.toml(departments=table))
+    warnings = company.site.search("walrus", "hr", mode="keyword")["warnings"]
+    assert warnings == ["Not yet read in full: mattermost:acme/dev."]
+
+
+def test_a_forgotten_source_that_is_still_configured_causes_no_warning(company, posts):
+    site = company.site
+    for source in ("mattermost:acme/dev", "folder:handbook"):
+        forget(site.settings, "source", source, department=None, confirmed=True)
+    for _ in ("before a sync", "and after one"):
+        result = site.search("walrus", "dev", mode="keyword")
+        assert (len(result["hits"]), result["warnings"]) == (1, [])
+        site.sync()

@@ -12,7 +12,10 @@ def is_pattern(path: str) -> bool:
 
 
 def matches_pattern(pattern: str, name: str) -> bool:
-    expression = ".*".join(map(re.escape, fold(pattern).lstrip("#").split("*")))
+    first, *rest = map(re.escape, fold(pattern).lstrip("#").split("*"))
+    # Atomic groups, since plain stars backtrack for hours on a pattern that has dozens of them.
+    middle = "".join(f"(?>.*?{part})" for part in rest[:-1])
+    expression = f"{first}{middle}.*{rest[-1]}" if rest else first
     return re.fullmatch(expression, fold(name)) is not None
 
 

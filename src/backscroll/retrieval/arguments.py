@@ -16,7 +16,9 @@ DEFAULT_CHARS_PER_HIT = 1600
 
 
 class Arguments(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, defer_build=True, str_strip_whitespace=True
+    )
 
     max_chars: int | None = Field(
         default=None, ge=1, le=MAX_CHARS, description="The most text to return."

@@ -35,7 +35,7 @@ def apply_filters(view: View, arguments: SearchArguments) -> Filters:
     if start_ms >= end_ms:
         raise UsageError("`before` is exclusive, so it must be later than `after`; move it on.")
     if arguments.source:
-        _narrow(view, arguments.source.strip())
+        _narrow(view, arguments.source)
     authors = _authors(view, arguments.author) if arguments.author else None
     return Filters(start_ms, end_ms, arguments.kind, authors)
 
@@ -44,7 +44,7 @@ def sources_named(written: str, sources: list[OpenSource]) -> list[OpenSource]:
     """By `CONNECTION:PATH` or the path alone, in any form that `sources` takes."""
     connection, _, path = written.partition(":")
     near = [source for source in sources if source.row.connection == connection]
-    if not near:
+    if not near or not path:
         near, path = sources, written
     if is_pattern(path):
         return [source for source in near if matches_pattern(path, source.row.source.name)]

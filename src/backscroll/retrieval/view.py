@@ -8,9 +8,12 @@ from backscroll.clock import HOUR_MS, iso_time, now_ms
 from backscroll.config import Selector, Settings
 from backscroll.errors import StorageError
 from backscroll.index.department import Index
+from backscroll.index.ledger import Ledger, key_hash
 from backscroll.index.sources import SourceRow
 from backscroll.index.store import Store
+from backscroll.records import Source
 from backscroll.scope.access import Caller
+from backscroll.scope.identities import source_probes
 from backscroll.scope.routing import Routing
 
 MOST_NAMED_IN_WARNING = 5
@@ -77,6 +80,7 @@ def open_view(settings: Settings, store: Store, caller: Caller) -> Iterator[View
     """Each file stays as of one moment until the view closes, whatever a sync commits."""
     view = View(settings, caller)
     bindings = store.ledger.bindings()
+    unfilled: list[Selector] = []
     with ExitStack() as snapshots:
         for department in caller.departments(settings):
             try:
@@ -98,10 +102,30 @@ def open_view(settings: Settings, store: Store, caller: Caller) -> Iterator[View
                         OpenSource(index, row, route.restricted)
                     )
             table = settings.departments[department]
-            view.unread += [
-                selector
-                for selector in table.selectors
-                if selector not in filled and str(selector) not in table.restricted
-                if not selector.is_pattern or str(selector) not in bindings
+            unfilled += [
+                entry
+                for entry in table.selectors
+                if entry not in filled and str(entry) not in table.restricted
             ]
+        view.unread = list(_awaited(unfilled, settings, store.ledger, bindings))
         yield view
+
+
+def _awaited(
+    entries: list[Selector], settings: Settings, ledger: Ledger, bindings: dict[str, list[str]]
+) -> Iterator[Selector]:
+    """Those that a sync may yet fill, with something that every caller may know of."""
+    stand_ins = {}
+    for entry in entries:
+        ids = bindings.get(str(entry))
+        if ids is None or not entry.is_pattern:
+            source = Source(settings.platform(entry.connection), (ids or [""])[0], entry.path, "")
+            stand_ins[entry] = (entry.connection, source)
+    if not stand_ins:
+        return
+    forgotten = {hashed for rule in ledger.rules() for hashed in rule.hashes}
+    routing = Routing(settings, bindings, stand_ins.values())
+    for entry, (connection, source) in stand_ins.items():
+        closed = routing.route(connection, source).restricted
+        if not closed and forgotten.isdisjoint(map(key_hash, source_probes(source))):
+            yield entry
