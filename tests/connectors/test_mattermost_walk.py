@@ -1,5 +1,6 @@
 """Whole histories, through the real driver and the sync engine."""
 
+import json
 import random
 
 import pytest
@@ -10,6 +11,7 @@ from tests.support.mattermost import ApiError, MattermostServer
 from tests.support.mattermost_site import configuration, load, night, on_page, pages
 
 server, dev, site = mattermost_site.server, mattermost_site.dev, mattermost_site.site
+OPTIONAL = ("display_name", "status_code", "total_msg_count", "update_at")
 
 
 def fail(_):
@@ -74,16 +76,43 @@ def test_a_page_costs_one_request(server, dev, site):
     assert len(server.requests) <= 2000 / 199 + 10
 
 
-def test_a_millisecond_that_keeps_its_order_to_itself_is_reported(server, dev, site):
-    older = server.post(dev, "older", at=1000)
+def test_a_millisecond_whose_order_keeps_changing_is_read_whole(server, dev, site):
     load(server, dev, 450, per_ms=450)
     server.unstable_ties = True
-    report = site.sync()
-    assert not report.ok and "share one millisecond" in report.failures[0][2]
-    assert older in site.messages("dev")
-    server.unstable_ties = False
     night(server, site)
     assert site.messages("dev") == server.truth(dev)
+
+
+@pytest.mark.parametrize("anchor_erased", [False, True])
+def test_a_millisecond_that_never_settles_is_retried_alone(server, dev, site, anchor_erased):
+    server.load(dev, [(1000 + n, "mina", "older") for n in range(600)])
+    shy, twin, *_ = load(server, dev, 250, per_ms=250)
+    anchor = server.post(dev, "newer")
+    answer = server.respond
+
+    def respond(request):
+        response = answer(request)
+        if "order" in response.body:
+            response.body["order"] = [
+                twin if each == shy else each for each in response.body["order"]
+            ]
+            response.body["posts"][twin] = server.post_json(server.posts[twin])
+        return response
+
+    server.respond = respond
+    for _ in range(2):
+        server.requests.clear()
+        server.post(dev, "news")
+        assert "share one millisecond" in site.sync().failures[0][2]
+        assert site.messages("dev").keys() == server.truth(dev).keys() - {shy}
+    assert {query["before"] for query in pages(server)} == {anchor}
+    server.respond = answer
+    if anchor_erased:
+        server.hard_delete(anchor)
+    night(server, site)
+    assert site.messages("dev") == server.truth(dev)
+    night(server, site)
+    assert not pages(server)
 
 
 @pytest.mark.parametrize("how", ["delete", "hard_delete"])
@@ -242,3 +271,33 @@ def test_a_server_under_a_sub_path(deploy):
         night(server, site)
     link = f"{server.origin}/company/chat/acme/pl/{post}"
     assert site.search("quasar", "dev")["hits"][0]["url"] == link
+
+
+def test_a_server_that_gives_only_the_essentials(deploy):
+    """Short ids, no empty field, no listing of archives, and JSON that is not labelled as such."""
+
+    def bare(value):
+        if isinstance(value, dict):
+            kept = {k: v for k, v in value.items() if (v or k == "order") and k not in OPTIONAL}
+            return {key: bare(each) for key, each in kept.items()}
+        return list(map(bare, value)) if isinstance(value, list) else value
+
+    class BareServer(MattermostServer):
+        def respond(self, request):
+            if request.path.endswith("/deleted"):
+                request.path += "/unknown"
+            request.path = request.path.replace("chan-1", channel)
+            response = super().respond(request)
+            return Response(
+                json.dumps(bare(response.body)).replace(channel, "chan-1"), response.status
+            )
+
+    with BareServer() as server:
+        channel = server.add_channel("acme/dev", joined=False)
+        ids = load(server, channel, 5)
+        site = deploy(configuration(server, "acme/dev", "acme/d*"), env=server.env)
+        night(server, site)
+        server.delete(ids[0])
+        server.hard_delete(ids[1])
+        night(server, site, full=True)
+        assert site.messages("dev") == server.truth(channel)

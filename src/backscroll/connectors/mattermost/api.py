@@ -7,7 +7,7 @@ from typing import IO, Any, NamedTuple
 
 from backscroll.config import MattermostConnection
 from backscroll.connectors.mattermost.render import Json
-from backscroll.connectors.mattermost.transport import Refused, Transport, make_driver
+from backscroll.connectors.mattermost.transport import Refused, Transport, UnknownRoute, make_driver
 from backscroll.errors import BackscrollError
 
 PAGE_SIZE = 200  # the most that the server gives
@@ -79,7 +79,10 @@ class Api:
         """A team's public and archived channels. A guest is refused, and so has none."""
         channels = self._driver.channels
         public = self._every_page(channels.get_public_channels, team_id)
-        return public + self._every_page(channels.get_deleted_channels, team_id)
+        try:
+            return public + self._every_page(channels.get_deleted_channels, team_id)
+        except UnknownRoute:
+            return public
 
     def page(
         self, channel_id: str, *, before: str | None = None, number: int = 0, size: int = PAGE_SIZE

@@ -16,7 +16,7 @@ from backscroll.records import Source
 from backscroll.text import fold
 
 _ID = re.compile(r"[a-z0-9]{26}")
-_CHANNEL_URL = re.compile(r"/([^/]+)/channels/([^/]+)(?:/[a-z0-9]{26})?/?$")
+_CHANNEL_URL = re.compile(r"/([^/]+)/channels/([^/]+)(?:/[^/]+)?/?$")
 _PUBLIC, _PRIVATE = "O", "P"  # the other types are direct and group messages
 _LOOK_UPS_BEFORE_LISTING = 1  # of unjoined channels, which would otherwise cost a request each
 
@@ -85,16 +85,16 @@ class Directory:
             platform="mattermost",
             id=channel["id"],
             name=f"{team}/{channel['name']}",
-            title=channel["display_name"] or channel["name"],
+            title=channel.get("display_name") or channel["name"],
             link_base=f"{self._site_url}/{team}/pl/",
             public=channel["type"] == _PUBLIC,
         )
 
     def _by_id(self, channel_id: str) -> Json | None:
-        if not _ID.fullmatch(channel_id):
-            return None
         if channel := self._joined.get(channel_id) or self._seen.get(channel_id):
             return channel
+        if not _ID.fullmatch(channel_id):
+            return None
         self._look_ups += 1
         if self._look_ups > _LOOK_UPS_BEFORE_LISTING and channel_id in self._listed:
             return self._listed[channel_id]
@@ -123,7 +123,7 @@ class Directory:
         wanted = fold(path)
 
         def exact(channels: Iterable[Json]) -> Json | None:
-            return next((c for c in channels if self._source(c).name == wanted), None)
+            return next((c for c in channels if fold(self._source(c).name) == wanted), None)
 
         if channel := exact(self._joined.values()) or exact(self._listed.values()):
             return channel
@@ -135,16 +135,20 @@ class Directory:
 
     def _spellings(self, channel: Json) -> set[str]:
         team = self._team(channel)
-        starts = ("", f"{team['name']}/", f"{team['display_name']}/")
-        names = (channel["name"], channel["display_name"])
-        return {fold(s + mark + name) for s in starts for mark in ("", "~", "#") for name in names}
+        starts = ("", f"{team['name']}/", f"{team.get('display_name') or team['name']}/")
+        names = (channel["name"], channel.get("display_name") or channel["name"])
+        marks = ("", "~", "#")
+        return {
+            fold(channel["id"]),
+            *(fold(s + m + n) for s in starts for m in marks for n in names),
+        }
 
     def _readable(self, sources: Iterable[Source]) -> list[Source]:
         return sorted(filter(self._can_read, sources), key=lambda source: source.name)
 
     def _can_read(self, source: Source) -> bool:
         """Server-wide settings can close unjoined or archived channels, so one of each is tried."""
-        kind = (source.id in self._joined, bool(self._seen[source.id]["delete_at"]))
+        kind = (source.id in self._joined, bool(self._seen[source.id].get("delete_at")))
         if kind not in self._readable_kinds:
             try:
                 self._api.page(source.id, size=1)

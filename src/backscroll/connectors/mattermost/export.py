@@ -24,7 +24,7 @@ _SNIFFED_BYTES = 2**16
 _SNIFFED_LINES = 5  # the first may be the damaged one
 _LINE_TYPES = ("team", "channel", "user", "post", "role", "scheme", "emoji")
 _DIRECT_LINE = re.compile(rb'\{\s*"type"\s*:\s*"direct_')
-_FILE_ID = re.compile(r"(?:^|/)users/\w+/([a-z0-9]{26})/[^/]+$")
+_FILE_ID = re.compile(r"(?:^|/)users/[^/]+/([^/]+)/[^/]+$")
 _USER_FIELDS = ("username", "first_name", "last_name", "nickname")
 # Exports from before posts had a `type` give these no other mark.
 _UNTYPED_SYSTEM = re.compile(

@@ -24,6 +24,7 @@ class History:
         self._inventory = inventory
         self._message_count = message_count
         self._converter = Converter(api, source)
+        self._walker = Walk(api, source.id, inventory, self._converter)
 
     def read(self, *, full: bool) -> Iterator[Record]:
         owed = {file.parent for file in self._inventory.retries() if file.parent}
@@ -39,14 +40,15 @@ class History:
         if "walk" in saved and not full:
             progress = Progress(**saved["walk"])
             yield from self._walk(progress)
-            if progress.complete:
-                yield from self._catch_up(progress.cursor_ms)
+            yield from self._catch_up(progress.cursor_ms)
         elif cursor_ms is None:
             yield from self._walk_afresh([])
         elif full:
             yield from self._walk_afresh(self._api.since(self._channel_id, cursor_ms).posts)
         else:
             yield from self._catch_up(cursor_ms)
+        if not (yield from self._walker.settle()):
+            yield from self._walk_afresh([])
 
     def _catch_up(self, cursor_ms: int) -> Iterator[Record]:
         now_ms = self._api.server_time_ms()
@@ -68,16 +70,16 @@ class History:
     def _walk_afresh(self, changed: list[Json]) -> Iterator[Record]:
         progress = Progress(self._api.server_time_ms() - OVERLAP_MS)
         # A walk learns only of stored posts' deletion, but an export may hold the others too.
-        yield from self._converter.records([post for post in changed if post["delete_at"]])
+        yield from self._converter.records([post for post in changed if post.get("delete_at")])
         yield progress.checkpoint()
+        yield from self._walker.forget_unsettled()
         yield from self._walk(progress)
 
     def _walk(self, progress: Progress) -> Iterator[Record]:
         if self._message_count > progress.posts_read:
             yield Expected(self._message_count - progress.posts_read)
-        yield from Walk(self._api, self._channel_id, self._inventory, self._converter).run(progress)
-        # With no cursor, the next read walks again.
-        yield Checkpoint({"cursor_ms": progress.cursor_ms if progress.complete else None})
+        yield from self._walker.run(progress)
+        yield Checkpoint({"cursor_ms": progress.cursor_ms})
 
     def _retry_uploads(self, post_ids: set[str]) -> Iterator[Record]:
         """Yield again the posts whose uploads failed last time, or their removal."""

@@ -27,7 +27,7 @@ class Converter:
             if text is None or post.get("original_id"):
                 continue
             author = post_author(post, users[post["user_id"]], own_bot_id=self._own_bot_id)
-            if post["delete_at"]:
+            if post.get("delete_at"):
                 yield Removal("message", post["id"], post["create_at"], author.username or None)
                 continue
             yield Message(
@@ -35,7 +35,7 @@ class Converter:
                 post["create_at"],
                 author,
                 text,
-                post["root_id"] or None,
+                post.get("root_id") or None,
                 tuple(self._files(post, author)) if post.get("file_ids") else (),
                 post.get("edit_at") or 0,
             )

@@ -30,6 +30,10 @@ class Refused(BackscrollError):
         self.status = status
 
 
+class UnknownRoute(BackscrollError):
+    """The server lacks what was asked for: it is no Mattermost, or one without that call."""
+
+
 def site_address(url: str) -> str:
     """The server's address with no trailing slash, even if the API's own was given."""
     parts = urlsplit(url)
@@ -87,8 +91,8 @@ class Transport(Client):  # type: ignore[misc]
     def close(self) -> None:
         self._session.close()
 
-    def not_mattermost(self) -> BackscrollError:
-        return BackscrollError(
+    def not_mattermost(self) -> UnknownRoute:
+        return UnknownRoute(
             f"{self._site} does not answer as Mattermost does; set `url` to the server's address, "
             "with its sub-path if it has one and without a team or channel."
         )
@@ -122,9 +126,12 @@ class Transport(Client):  # type: ignore[misc]
         return retrying(attempt, retries=self._connection.retries)
 
     def _parse(self, response: requests.Response) -> Any:
-        if "json" not in response.headers.get("Content-Type", ""):
-            raise self.not_mattermost()
-        return response.json()
+        try:
+            return response.json()
+        except requests.JSONDecodeError:
+            if "json" in response.headers.get("Content-Type", ""):
+                raise  # cut short, so worth another try
+            raise self.not_mattermost() from None
 
     def _bad_token(self) -> BackscrollError:
         return BackscrollError(
@@ -184,6 +191,6 @@ def _error_id(response: requests.Response) -> str | None:
     """Mattermost's name for its error. None means that something else answered."""
     with suppress(ValueError):
         body = response.json()
-        if isinstance(body, dict) and body.get("status_code") == response.status_code:
-            return str(body["id"]) if "id" in body else None
+        if isinstance(body, dict) and "id" in body and {"message", "status_code"} & body.keys():
+            return str(body["id"])
     return None

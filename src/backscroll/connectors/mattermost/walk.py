@@ -5,7 +5,7 @@ of one millisecond come in any order. So an anchor is always taken from a millis
 read to its end.
 """
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import asdict, dataclass, field
 from itertools import count
 
@@ -19,7 +19,8 @@ from backscroll.records import END_OF_TIME, Checkpoint, Failure, Horizon, Listed
 
 _ANCHORS_KEPT = 5  # when all of them have been erased, the walk starts again from the top
 _MOST_RETREATS = 25
-_MOST_PASSES = 5
+_PASS_PAGE_SIZES = range(PAGE_SIZE, 80, -7)
+_UNSETTLED_KEY = "unsettled:"  # and a millisecond that was read only in part; it holds the anchor
 
 
 @dataclass
@@ -29,7 +30,6 @@ class Progress:
     cursor_ms: int  # where `since` takes over once the walk is done
     anchors: list[tuple[str, int]] = field(default_factory=list)  # id and time, the current last
     posts_read: int = 0
-    complete: bool = True
 
     def checkpoint(self) -> Checkpoint:
         return Checkpoint({"walk": asdict(self)})
@@ -43,6 +43,7 @@ class Walk:
         self._channel_id = channel_id
         self._inventory = inventory
         self._converter = converter
+        self._tried_ms: set[int] = set()
 
     def run(self, progress: Progress) -> Iterator[Record]:
         """Read on from `progress`, which is kept up to date, to the channel's first post."""
@@ -60,13 +61,10 @@ class Walk:
             oldest_ms = page.posts[-1]["create_at"]
             posts = [post for post in page.posts if post["create_at"] > oldest_ms]
             if not posts:
-                posts, agreed = self._read_millisecond(anchor, page)
+                posts, _ = yield from self._read_millisecond(anchor, oldest_ms, page)
                 if not posts:  # they, or the anchor, went while we read
                     retreats += 1
                     continue
-                if not agreed:
-                    progress.complete = False
-                    yield _unsettled(posts)
             last = posts[-1]
             yield from self._range(
                 posts, last["create_at"], end_ms, last["id"], page.hidden_until_ms
@@ -76,6 +74,24 @@ class Walk:
             progress.posts_read += len(posts)
             yield progress.checkpoint()
         raise BackscrollError("Posts keep vanishing from this channel as it is read; run again.")
+
+    def settle(self) -> Generator[Record, None, bool]:
+        """Try again what earlier reads got only in part. False if only a new walk can reach it."""
+        for key, (anchor,) in self._inventory.checkpoints(_UNSETTLED_KEY).items():
+            if (time_ms := int(key.removeprefix(_UNSETTLED_KEY))) in self._tried_ms:
+                continue
+            posts, whole = yield from self._read_millisecond(anchor, time_ms)
+            if not posts:
+                return False
+            yield from self._converter.records(posts)
+            if whole:
+                yield Checkpoint(None, key)
+        return True
+
+    def forget_unsettled(self) -> Iterator[Record]:
+        """A new walk meets every crowded millisecond again."""
+        for key in self._inventory.checkpoints(_UNSETTLED_KEY):
+            yield Checkpoint(None, key)
 
     def _exists(self, post_id: str) -> bool:
         return bool(self._api.posts_by_ids([post_id]).posts)
@@ -94,46 +110,49 @@ class Walk:
         findings = investigate(self._api, self._channel_id, absent, control_id)
         yield from self._converter.records(posts + findings.posts)
         ids |= {each.id for each in absent} - findings.erased
-        ids -= {post["id"] for post in findings.posts if post["delete_at"]}
+        ids -= {post["id"] for post in findings.posts if post.get("delete_at")}
         if findings.erased:
             yield Horizon(hidden_ms)  # the range is visible, whatever an earlier limit hid
         yield ListedMessages(frozenset(ids), start_ms, end_ms)
 
-    def _read_millisecond(self, anchor: str | None, first: Posts) -> tuple[list[Json], bool]:
-        """All posts of the one millisecond that fills `first`, and whether that is certain.
+    def _read_millisecond(
+        self, anchor: str | None, time_ms: int, first: Posts | None = None
+    ) -> Generator[Record, None, tuple[list[Json], bool]]:
+        """The posts of a millisecond that may fill a page, and whether they are surely all.
 
-        Only offsets reach them, and the order may change between requests. Two passes that agree,
-        with no post twice, show that it did not.
+        Only offsets reach them, and their order may differ with each offset and page size. But
+        every pass has as many rows as there are posts, so they are gathered until none is lacking.
         """
-        time_ms = first.posts[0]["create_at"]
+        self._tried_ms.add(time_ms)
         found: dict[str, Json] = {}
-        previous: set[str] | None = None
-        for attempt in range(_MOST_PASSES):
-            posts = list(self._pass(anchor, time_ms, None if attempt else first))
+        rows = 0
+        for size in _PASS_PAGE_SIZES:
+            posts = list(self._pass(anchor, time_ms, size, first))
             if not posts:
                 return [], False
-            found |= {post["id"]: post for post in posts}
-            ids = {post["id"] for post in posts}
-            in_one_page = not attempt and len(posts) == len(first.posts) < PAGE_SIZE
-            if len(ids) == len(posts) and (in_one_page or ids == previous):
-                return posts, True
-            previous = ids if len(ids) == len(posts) else None
+            in_one_page = first is not None and len(posts) == len(first.posts) < PAGE_SIZE
+            steady = len(posts) == rows
+            found = (found if steady else {}) | {post["id"]: post for post in posts}
+            if (in_one_page or steady) and len(found) >= len(posts):
+                return list(found.values()), True
+            rows, first = len(posts), None
+        yield Checkpoint([anchor], f"{_UNSETTLED_KEY}{time_ms}")
+        yield Failure(
+            f"posts at {time_ms} ms",
+            f"{rows} posts share one millisecond and Mattermost keeps reordering them, so some "
+            "may be missing; run again, or import an export.",
+        )
         return list(found.values()), False
 
-    def _pass(self, anchor: str | None, time_ms: int, first: Posts | None) -> Iterator[Json]:
+    def _pass(
+        self, anchor: str | None, time_ms: int, size: int, first: Posts | None
+    ) -> Iterator[Json]:
         for number in count():
             if number == 0 and first is not None:
                 posts = first.posts
             else:
-                posts = self._api.page(self._channel_id, before=anchor, number=number).posts
+                page = self._api.page(self._channel_id, before=anchor, number=number, size=size)
+                posts = page.posts
             yield from (post for post in posts if post["create_at"] == time_ms)
             if not posts or posts[-1]["create_at"] < time_ms:
                 return
-
-
-def _unsettled(posts: list[Json]) -> Failure:
-    return Failure(
-        f"posts at {posts[0]['create_at']} ms",
-        f"At least {len(posts)} posts share one millisecond and Mattermost keeps reordering them, "
-        "so some may be missing; run again, or import an export.",
-    )
