@@ -152,3 +152,74 @@ def test_a_hit_is_cited_and_inert(company):
         link,
         [upload],
     )
+
+
+def test_a_document_that_fits_is_read_whole_from_any_hit(company):
+    words = [f"w{number}x" for number in range(60)]
+    (company.handbook / "long.md").write_text("\n\n".join(f"{w}{' filler' * 20}" for w in words))
+    site = company.sync()
+    result = site.read(site.search("w59x", "dev")["hits"][0]["ref"], "dev")
+    assert (WORD.findall(result["hits"][0]["text"]), result["warnings"]) == (words, [])
+
+
+def test_a_hit_among_many_tiny_sections_is_in_its_read(company):
+    words = [f"w{number}x" for number in range(900)]
+    (company.handbook / "faq.md").write_text("".join(f"# q{w[1:-1]}\n\n{w}\n\n" for w in words))
+    site = company.sync()
+    ref = site.search("w800x", "dev")["hits"][0]["ref"]
+    assert "w800x" in site.read(ref, "dev", max_chars=8000)["hits"][0]["text"]
+    read = pages(site, ReadArguments, ref="faq.md", max_chars=3000)
+    assert WORD.findall("\n".join(hits[0]["text"] for hits in read)) == words
+
+
+@pytest.mark.parametrize("form", ["thread", "run", "post", "document"])
+def test_a_read_that_starts_part_way_says_how_to_reach_the_start(company, form):
+    lines = [f"w{number}x{' filler' * 20}" for number in range(40)]
+    if form == "document":
+        (company.handbook / "long.md").write_text("\n\n".join(lines))
+    elif form == "post":
+        company.say("dev", "\n\n".join(lines))
+    else:
+        root = company.say("dev", lines[0]) * (form == "thread")
+        for line in lines[1:]:
+            company.say("dev", line, root=root)
+    site = company.sync()
+    refs = [site.search("w39x", "dev")["hits"][0]["ref"]]
+    while warnings := (result := site.read(refs[-1], "dev", max_chars=2000))["warnings"]:
+        (ref,) = re.findall("`(.+?)`", *warnings)
+        assert ref not in refs
+        refs.append(ref)
+    assert len(refs) > 1 and WORD.findall(result["hits"][0]["text"])[0] == "w0x"
+
+
+def test_a_run_of_messages_says_which_of_them_have_replies(company):
+    question = company.say("dev", "may I deploy?")
+    answer = company.say("dev", "yes", root=question)
+    other = company.say("dev", "lunch?")
+    site = company.sync()
+    (hit,) = site.read(other, "dev")["hits"]
+    (thread,) = hit["threads"]
+    assert (hit["items"], thread["topic"]) == ([question, other], "may I deploy?")
+    (replies,) = site.read(thread["ref"], "dev")["hits"]
+    assert replies["items"] == [question, answer] and "threads" not in replies
+
+
+def test_a_listed_document_says_when_only_its_opening_is_shown(company):
+    (company.handbook / "long.md").write_text("text " * 900)
+    hits = company.sync().search(None, "dev", kind="document")["hits"]
+    cut = {hit["title"]: hit["text"].endswith("…") for hit in hits}
+    assert cut == {"long.md": True, "welcome.md": False}
+
+
+@pytest.mark.parametrize("max_chars", [1, 30])
+def test_the_smallest_pages_still_end_and_miss_no_item(company, max_chars):
+    root = company.say("dev", "one\ntwo @channel")
+    posts = [root, company.say("dev", "", root=root, files=[company.chat.upload("a.txt", b"abc")])]
+    site = company.sync()
+    for model, arguments in (
+        (ReadArguments, {"ref": root}),
+        (SearchArguments, {"source": "dev", "kind": "conversation"}),
+        (SearchArguments, {"source": "dev", "kind": "conversation", "sort": "newest"}),
+    ):
+        found = pages(site, model, max_chars=max_chars, **arguments)
+        assert {item for hits in found for hit in hits for item in hit["items"]} == set(posts)

@@ -10,18 +10,19 @@ from backscroll.index.messages import Post
 from backscroll.retrieval.arguments import SearchArguments
 from backscroll.retrieval.filters import Filters
 from backscroll.retrieval.hits import Json, Line, Page, Transcript, document_hit
-from backscroll.retrieval.refs import make_cursor, parse_cursor
+from backscroll.retrieval.refs import just_after, make_cursor, parse_cursor
 from backscroll.retrieval.view import OpenSource, View
 from backscroll.scope.inert import make_inert
 
-FETCH_ROWS = 200
+FIRST_FETCH_ROWS = 4  # of each source, since a department may have hundreds
 HIT_CHARS = 3000
 DOCUMENT_PREVIEW_CHARS = 300
-_JUST_AFTER = "\x01"
+
+_Order = tuple[int, str, str]  # time, item, source: the same on every page
 
 
 class _Event(NamedTuple):
-    order: tuple[int, str, str]  # time, item, source: the same on every page
+    order: _Order
     source: OpenSource
     item: Post | FileRow
 
@@ -29,12 +30,13 @@ class _Event(NamedTuple):
 def list_period(view: View, filters: Filters, arguments: SearchArguments) -> Page:
     """A page is an unbroken stretch of time, with its messages grouped by conversation."""
     back = arguments.sort == "newest"
-    *resume, offset = (
-        parse_cursor(arguments.cursor, int, str, str, int) if arguments.cursor else [0]
-    )
+    resume, offset = None, 0
+    if arguments.cursor:
+        time_ms, item_id, handle, offset = parse_cursor(arguments.cursor, int, str, str, int)
+        resume = (time_ms, item_id, handle)
     events = heapq.merge(
         *(
-            _events(source, filters, kind, tuple(resume), back)
+            _events(source, filters, kind, resume, back)
             for source in view.sources
             for kind in ("conversation", "document")
             if filters.kind in (None, kind)
@@ -44,33 +46,29 @@ def list_period(view: View, filters: Filters, arguments: SearchArguments) -> Pag
     )
     page = _Grouping(view, arguments)
     for event in events:
-        start = offset if list(event.order) == resume else 0
-        if (rest := page.add(event, start)) is not None:
+        if (rest := page.add(event, offset if event.order == resume else 0)) is not None:
             return Page(page.hits(back), make_cursor(*event.order, rest))
     return Page(page.hits(back))
 
 
 def _events(
-    source: OpenSource, filters: Filters, kind: str, resume: tuple[int | str, ...], back: bool
+    source: OpenSource, filters: Filters, kind: str, resume: _Order | None, back: bool
 ) -> Iterator[_Event]:
     index, row = source.index, source.row
     start, end = (filters.start_ms, ""), (filters.end_ms, "")
-    if resume:
-        time_ms, item_id, handle = int(resume[0]), str(resume[1]), str(resume[2])
-        if back:
-            end = min(end, (time_ms, item_id + _JUST_AFTER * (row.handle <= handle)))
-        else:
-            start = max(start, (time_ms, item_id + _JUST_AFTER * (row.handle < handle)))
+    if resume and back:
+        end = min(end, just_after(resume[:2]) if row.handle <= resume[2] else resume[:2])
+    elif resume:
+        start = max(start, just_after(resume[:2]) if row.handle < resume[2] else resume[:2])
     table = index.messages if kind == "conversation" else index.files
-    authors = filters.authors_in(index.department)
-    while items := table.period(row.key, start, end, FETCH_ROWS, authors=authors, back=back):
+    authors, rows = filters.authors_in(index.department), FIRST_FETCH_ROWS
+    while items := table.period(row.key, start, end, rows, authors=authors, back=back):
         ordered: list[Post | FileRow] = [*items]
-        for item in sorted(ordered, key=lambda item: item.position, reverse=back):
-            yield _Event((*item.position, row.handle), source, item)
-            if back:
-                end = item.position
-            else:
-                start = (item.time_ms, item.position[1] + _JUST_AFTER)
+        ordered.sort(key=lambda item: item.position, reverse=back)
+        yield from (_Event((*item.position, row.handle), source, item) for item in ordered)
+        last = ordered[-1].position
+        start, end = (start, last) if back else (just_after(last), end)
+        rows *= 2
 
 
 class _Grouping:
@@ -107,11 +105,14 @@ class _Grouping:
 
     def _add_file(self, source: OpenSource, file: FileRow) -> int | None:
         assert file.key is not None
-        opening = source.index.chunks.of_file(source.row.key, file.key, 0, 1)[0]
-        text = make_inert(opening.body)[:DOCUMENT_PREVIEW_CHARS]
-        if self._groups and (len(self._groups) == self._limit or len(text) > self._room):
+        opening, *more = source.index.chunks.of_file(source.row.key, file.key, 0, 2)
+        text = make_inert(opening.body)
+        size = min(len(text) + bool(more), DOCUMENT_PREVIEW_CHARS)
+        if self._groups and (len(self._groups) == self._limit or size > self._room):
             return 0
-        text = text[: self._room]
+        size = min(size, self._room)
+        if more or len(text) > size:
+            text = text[: size - 1] + "…"
         locators = [opening.place.locator]
         self._groups.append(
             document_hit(source, file, self._zone, text=text, offset=0, locators=locators)

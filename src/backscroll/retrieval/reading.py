@@ -1,21 +1,34 @@
 """The conversation or document around one item."""
 
-from collections.abc import Iterable, Iterator
-from datetime import tzinfo
+from collections.abc import Callable, Iterable, Iterator
+from itertools import takewhile
+from typing import TypeVar
 
 from backscroll.chunking.conversation import PAUSE_MS, topic_of
 from backscroll.errors import NotFound
+from backscroll.index.chunks import Chunk
 from backscroll.index.files import FileRow
 from backscroll.index.messages import END, START, Position, Post
 from backscroll.retrieval.arguments import ReadArguments
-from backscroll.retrieval.hits import Line, Page, Transcript, document_hit
-from backscroll.retrieval.refs import find_targets, make_cursor, parse_cursor
+from backscroll.retrieval.hits import Json, Line, Page, Transcript, document_hit
+from backscroll.retrieval.refs import (
+    Target,
+    file_ref,
+    find_targets,
+    just_after,
+    make_cursor,
+    message_ref,
+    parse_cursor,
+)
 from backscroll.retrieval.view import OpenSource, View
 from backscroll.scope.inert import make_inert
 
+T = TypeVar("T")
+
 LEAD_IN_SHARE = 0.35  # of a page that cannot hold everything, spent on what came before
-FETCH_ROWS = 200
-LINE_HEAD_CHARS = 36  # the time and labels
+FETCH_ROWS = 50
+LINE_HEAD_CHARS = 42  # the time and labels
+_BETWEEN_PASSAGES = "\n\n"
 
 
 def read_around(view: View, arguments: ReadArguments) -> Page:
@@ -27,36 +40,91 @@ def read_around(view: View, arguments: ReadArguments) -> Page:
             "Nothing open to you has that ref or link; it may be deleted or not yet synced, so "
             "search for it instead."
         )
-    source, item, offset = target
-    if isinstance(item, FileRow):
-        return _read_document(source, item, offset, arguments, view.settings.zone)
-    return _read_conversation(source, item, offset, arguments, view.settings.zone)
+    read = _read_document if isinstance(target.item, FileRow) else _read_conversation
+    page = read(view, target, arguments)
+    return page._replace(hits=[hit | {"matched": ["ref"]} for hit in page.hits])
 
 
-def _read_conversation(
-    source: OpenSource, target: Post, offset: int, arguments: ReadArguments, zone: tzinfo
-) -> Page:
+def _warn_of_earlier_part(view: View, ref: str) -> None:
+    """`next_cursor` only leads on, and without one a part would be taken for the whole."""
+    view.warnings.append(f"This starts part-way, to fit; read `{ref}` for what came before.")
+
+
+def _lead_in(
+    earlier: Iterable[T], onwards: Iterable[T], chars: Callable[[T], int], budget: int
+) -> list[T]:
+    """What to show before the first of `onwards`: as much of `earlier`, which runs backwards, as
+    leaves room for that one and for its share of what follows."""
+    later = iter(onwards)
+    room = budget - chars(next(later))
+    following = _fitting(later, chars, room - int(budget * LEAD_IN_SHARE))
+    return _fitting(earlier, chars, room - sum(map(chars, following)))
+
+
+def _fitting(items: Iterable[T], chars: Callable[[T], int], room: int) -> list[T]:
+    taken = []
+    for item in items:
+        if (room := room - chars(item)) < 0:
+            break
+        taken.append(item)
+    return taken
+
+
+def _read_conversation(view: View, target: Target, arguments: ReadArguments) -> Page:
+    source, post, offset = target
+    assert isinstance(post, Post)
     budget = arguments.budget_chars
-    thread = source.index.messages.thread(source.row.key, target.root_id or target.id)
+    thread = source.index.messages.thread(source.row.key, post.root_id or post.id)
     if arguments.cursor:
         time_ms, first_id, offset = parse_cursor(arguments.cursor, int, str, int)
         start = (time_ms, first_id)
-    elif _chars(target) > budget:
-        start = target.position
     else:
-        start, offset = _start_around(source, thread, target, budget), 0
-    transcript = Transcript(source, zone)
-    for post in _onwards(source, thread, start):
-        if thread and not transcript.lines and post != thread[0]:
-            transcript.topic = topic_of(thread[0].text)
-        line = Line.of(post, offset if post.position == start and offset < len(post.text) else 0)
-        if transcript.add(line, budget - transcript.chars):
-            continue
-        if transcript.lines:
-            return _page(transcript, target, make_cursor(*post.position, 0))
-        if (rest := transcript.add_start_of(line, budget)) < len(post.text):
-            return _page(transcript, target, make_cursor(*post.position, rest))
-    return _page(transcript, target, None)
+        onwards = _onwards(source, thread, post.position)
+        first = [post, *_lead_in(_before(source, thread, post), onwards, _line_chars, budget)][-1]
+        start, offset = first.position, offset if _line_chars(post) > budget else 0
+        if omitted := (first if offset else next(iter(_before(source, thread, first)), None)):
+            _warn_of_earlier_part(view, message_ref(source, (thread or [omitted])[0].id))
+    lines = (
+        Line.of(one, offset if one.position == start and offset < len(one.text) else 0)
+        for one in _onwards(source, thread, start)
+    )
+    transcript = Transcript(source, view.settings.zone)
+    cursor = _fill(transcript, lines, budget)
+    return Page([_conversation_hit(transcript, thread, post)] if transcript.lines else [], cursor)
+
+
+def _fill(transcript: Transcript, lines: Iterable[Line], budget: int) -> str | None:
+    """Returns the cursor of what did not fit. Only a page's first line is ever cut."""
+    for line in lines:
+        if not transcript.add(line, budget - transcript.chars):
+            if transcript.lines:
+                return make_cursor(*line.post.position, 0)
+            if (rest := transcript.add_start_of(line, budget)) < len(line.post.text):
+                return make_cursor(*line.post.position, rest)
+    return None
+
+
+def _conversation_hit(transcript: Transcript, thread: list[Post], target: Post) -> Json:
+    source, shown = transcript.source, {line.post.id: line.post for line in transcript.lines}
+    if thread and thread[0].id not in shown:
+        transcript.topic = topic_of(thread[0].text)
+    hit = transcript.hit(shown.get(target.id))
+    # Or a question that was answered in its thread would look unanswered.
+    if not thread and (roots := source.index.messages.with_replies(source.row.key, list(shown))):
+        hit["threads"] = [
+            {"ref": message_ref(source, root), "topic": make_inert(topic_of(shown[root].text))}
+            for root in roots
+        ]
+    return hit
+
+
+def _line_chars(post: Post) -> int:
+    """No less than its line will take."""
+    return len(post.text) + 2 * post.text.count("\n") + len(post.speaker) + LINE_HEAD_CHARS
+
+
+def _before(source: OpenSource, thread: list[Post], post: Post) -> Iterable[Post]:
+    return thread[: thread.index(post)][::-1] if thread else _flow(source, post.position, back=True)
 
 
 def _onwards(source: OpenSource, thread: list[Post], start: Position) -> Iterable[Post]:
@@ -68,99 +136,71 @@ def _onwards(source: OpenSource, thread: list[Post], start: Position) -> Iterabl
     return [post for post in thread if post.root_id and post.position >= start]
 
 
-def _start_around(source: OpenSource, thread: list[Post], target: Post, budget: int) -> Position:
-    """The conversation's start if it all fits, else a point that leaves the target in view."""
-    earlier = (
-        thread[: thread.index(target)][::-1]
-        if thread
-        else _flow(source, target.position, back=True)
-    )
-    share = min(int(budget * LEAD_IN_SHARE), budget - _chars(target))
-    later = _fitting(_onwards(source, thread, target.position), budget - share)
-    lead_in = _fitting(earlier, max(share, budget - sum(map(_chars, later))))
-    return (lead_in[-1] if lead_in else target).position
-
-
-def _page(transcript: Transcript, target: Post, cursor: str | None) -> Page:
-    if not transcript.lines:
-        return Page([])
-    shown = any(line.post == target for line in transcript.lines)
-    return Page([transcript.hit(target if shown else None) | {"matched": ["ref"]}], cursor)
-
-
-def _chars(post: Post) -> int:
-    """At least what its line will take."""
-    return len(post.text) + 2 * post.text.count("\n") + len(post.speaker) + LINE_HEAD_CHARS
-
-
-def _fitting(posts: Iterable[Post], room: int) -> list[Post]:
-    taken = []
-    for post in posts:
-        room -= _chars(post)
-        if room < 0:
-            break
-        taken.append(post)
-    return taken
-
-
 def _flow(source: OpenSource, position: Position, *, back: bool) -> Iterator[Post]:
     """Top-level messages from a position on, or back from just before it, up to a long pause."""
     messages, key = source.index.messages, source.row.key
-    last_ms = position[0]
     while True:
         start, end = (START, position) if back else (position, END)
         posts = messages.top_level(key, start, end, FETCH_ROWS, back=back)
         for post in posts[::-1] if back else posts:
-            if abs(post.time_ms - last_ms) > PAUSE_MS:
+            if abs(post.time_ms - position[0]) > PAUSE_MS:
                 return
             yield post
-            last_ms = post.time_ms
-            position = post.position if back else (post.time_ms, post.id + "\x01")
+            position = post.position if back else just_after(post.position)
         if len(posts) < FETCH_ROWS:
             return
 
 
-def _read_document(
-    source: OpenSource, file: FileRow, offset: int, arguments: ReadArguments, zone: tzinfo
-) -> Page:
-    assert file.key is not None
+def _read_document(view: View, target: Target, arguments: ReadArguments) -> Page:
+    source, file, offset = target
+    assert isinstance(file, FileRow)
     budget, skip = arguments.budget_chars, 0
     if arguments.cursor:
         offset, skip = parse_cursor(arguments.cursor, int, int)
     else:
-        offset = _lead_in(source, file.key, offset, budget)
-    chunks = source.index.chunks.of_file(source.row.key, file.key, offset, FETCH_ROWS + 1)
-    parts: list[str] = []
-    cursor, room = None, budget
-    for chunk in chunks:
-        text = make_inert(chunk.body)[0 if parts else skip :]
-        if parts and (len(text) + 2 > room or len(parts) == FETCH_ROWS):
+        offset = _document_start(source, file, offset, budget)
+        if offset > next(_passages(source, file, 0)).place.offset:
+            _warn_of_earlier_part(view, file_ref(file))
+    passages = _passages(source, file, offset)
+    shown = [next(passages)]
+    text, cursor = make_inert(shown[0].body)[skip:], None
+    if len(text) > budget:
+        text, cursor = text[:budget], make_cursor(shown[0].place.offset, skip + budget)
+    for chunk in () if cursor else passages:
+        if len(text) + _passage_chars(chunk) > budget:
             cursor = make_cursor(chunk.place.offset, 0)
             break
-        room -= len(text) + 2 * bool(parts)
-        parts.append(text[:budget])
-        if room < 0:
-            cursor = make_cursor(chunk.place.offset, skip + budget)
-            break
+        text += _BETWEEN_PASSAGES + make_inert(chunk.body)
+        shown.append(chunk)
     hit = document_hit(
         source,
         file,
-        zone,
-        text="\n\n".join(parts),
-        offset=chunks[0].place.offset,
-        locators=[chunk.place.locator for chunk in chunks[: len(parts)]],
+        view.settings.zone,
+        text=text,
+        offset=shown[0].place.offset,
+        locators=[chunk.place.locator for chunk in shown],
     )
-    return Page([hit | {"matched": ["ref"]}], cursor)
+    return Page([hit], cursor)
 
 
-def _lead_in(source: OpenSource, file: int, offset: int, budget: int) -> int:
-    """Where to start, so that the passage at `offset` is shown with some of what precedes it."""
-    chunks = source.index.chunks.of_file(source.row.key, file, max(0, offset - budget), FETCH_ROWS)
-    *earlier, target = [chunk for chunk in chunks if chunk.place.offset <= offset] or chunks[:1]
-    room = min(budget * LEAD_IN_SHARE, budget - len(target.body) * 1.1)
-    for chunk in reversed(earlier):
-        room -= len(chunk.body) + 2
-        if room < 0:
-            break
-        offset = chunk.place.offset
-    return offset
+def _document_start(source: OpenSource, file: FileRow, offset: int, budget: int) -> int:
+    offset = next(_passages(source, file, offset)).place.offset
+    nearby = _passages(source, file, max(0, offset - budget))
+    earlier = list(takewhile(lambda chunk: chunk.place.offset < offset, nearby))[::-1]
+    lead_in = _lead_in(earlier, _passages(source, file, offset), _passage_chars, budget)
+    return lead_in[-1].place.offset if lead_in else offset
+
+
+def _passage_chars(chunk: Chunk) -> int:
+    return len(_BETWEEN_PASSAGES) + len(chunk.body)
+
+
+def _passages(source: OpenSource, file: FileRow, offset: int) -> Iterator[Chunk]:
+    """From the one that holds `offset`. A file with no text has one, of its name."""
+    assert file.key is not None
+    while True:
+        chunks = source.index.chunks.of_file(source.row.key, file.key, offset, FETCH_ROWS + 1)
+        yield from chunks[:FETCH_ROWS]
+        if len(chunks) <= FETCH_ROWS:
+            return
+        offset = chunks[-1].place.offset

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from backscroll.connectors.links import linked_item
 from backscroll.errors import UsageError
 from backscroll.index.files import FileRow
-from backscroll.index.messages import Post
+from backscroll.index.messages import Position, Post
 from backscroll.retrieval.view import OpenSource
 
 _REF = re.compile(r"(?:m-([0-9a-f]{12})-([^~]+)|f-([0-9a-f]{12}))(?:~([0-9]{1,12}))?")
@@ -65,6 +65,11 @@ def _posts(source: OpenSource, message_id: str) -> list[Post]:
     renamed = messages.by_alias(key, message_id)
     post = messages.post(key, renamed.id if renamed else message_id)
     return [post] if post else []
+
+
+def just_after(position: Position) -> Position:
+    """The least position past this one, as no id holds a control character."""
+    return position[0], position[1] + "\x01"
 
 
 def make_cursor(*values: int | str) -> str:
