@@ -4,10 +4,9 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Literal
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
 from backscroll.config import MattermostConnection, SlackConnection, is_pattern
-from backscroll.config.connections import Connection
 from backscroll.config.loading import explain
 from backscroll.connectors.protocol import Connector
 from backscroll.errors import UsageError
@@ -36,9 +35,9 @@ class Server:
 
     @property
     def connection(self) -> MattermostConnection | SlackConnection:
+        table = SlackConnection if self.platform == "slack" else MattermostConnection
         try:
-            adapter: TypeAdapter[MattermostConnection | SlackConnection] = TypeAdapter(Connection)
-            return adapter.validate_python(self.keys | IMPATIENT)
+            return table.model_validate(self.keys | IMPATIENT)
         except ValidationError as error:
             raise UsageError(explain(error)) from None
 
