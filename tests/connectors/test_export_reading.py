@@ -107,16 +107,37 @@ def test_a_folder_name_that_unzip_garbled_or_widened(tmp_path):
     assert Read(write_folder(tmp_path / "b", narrow)).texts == ["x"]
 
 
+@pytest.mark.parametrize("ending", ["\r\n\r\n", "\r"])
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp949"])
-def test_files_saved_again_by_an_editor(tmp_path, encoding):
+def test_files_saved_again_by_an_editor(tmp_path, encoding, ending):
     def saved(text):
-        return text.replace("\n", "\r\n\r\n").encode(encoding)
+        return text.replace("\n", ending).encode(encoding)
 
     files = {name: saved(as_bytes(content).decode()) for name, content in SALES.items()}
     assert Read(write_folder(tmp_path / "slack", files)).texts == ["견적 보냈습니다"]
     (tmp_path / "bulk.txt").write_bytes(saved(jsonl([*HEADER, post("견적")])))
     read = Read(tmp_path / "bulk.txt")
     assert (read.texts, read.failed) == (["견적"], [])
+
+
+def test_korean_that_begins_late_in_a_cp949_file(monkeypatch):
+    monkeypatch.setattr(streams, "BLOCK_BYTES", 16)
+    items = ["x" * 100, "견적 보냈습니다"]
+    content = json.dumps(items, ensure_ascii=False).encode("cp949")
+    assert list(streams.array_items(io.BytesIO(content))) == items
+
+
+@pytest.mark.parametrize(("generator", "scale"), [("script", 1000), ("mattermost-server", 1)])
+def test_times_in_seconds_unless_the_server_itself_holds_them(tmp_path, generator, scale):
+    reply = {"user": "mina", "message": "b", "create_at": 1_700_000_001}
+    entries = [
+        HEADER[0] | {"info": {"generator": generator}},
+        post("a", 1_700_000_000, replies=[reply]),
+        post("c", 1_700_000_002_000),
+    ]
+    (tmp_path / "b.jsonl").write_text(jsonl(entries))
+    times = [message.time_ms for message in Read(tmp_path / "b.jsonl").messages]
+    assert times == [1_700_000_000 * scale, 1_700_000_001 * scale, 1_700_000_002_000]
 
 
 def test_a_decomposed_korean_name_reads_like_a_composed_one(tmp_path):

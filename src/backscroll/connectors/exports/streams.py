@@ -16,6 +16,7 @@ TOO_LONG = f"a record is past the limit of {MAX_RECORD_CHARS // 2**20} MiB"
 MALFORMED = (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError)
 
 _DECODER = json.JSONDecoder(strict=False)
+_LINE_ENDING = re.compile(rb"\n|\r(?=[^\r\n])")  # the first one speaks for the file
 _NOT_SPACE = re.compile(r"\S")
 
 
@@ -74,8 +75,11 @@ def _utf8_or_korean_blocks(stream: IO[bytes]) -> Iterator[bytes]:
     """Blocks that can be split at the byte of a line feed, and a last line feed."""
     block = stream.read(BLOCK_BYTES)
     wide = _decoder("utf-16", "replace") if _is_utf16(block) else None
+    ending = None
     while block:
-        yield wide.decode(block).encode() if wide else block
+        block = wide.decode(block).encode() if wide else block
+        ending = ending or _LINE_ENDING.search(block)
+        yield block.replace(b"\r", b"\n") if ending and ending[0] == b"\r" else block
         block = stream.read(BLOCK_BYTES)
     yield b"\n"
 
@@ -92,6 +96,7 @@ class _ArrayReader:
     def __init__(self, stream: IO[bytes]) -> None:
         self._stream = stream
         self._decoder: codecs.IncrementalDecoder | None = None
+        self._all_ascii = True  # so far, which leaves the encoding open
         self._text = ""
         self._position = 0
 
@@ -126,19 +131,18 @@ class _ArrayReader:
 
     def _read_more(self) -> bool:
         rest = self._text[self._position :]
-        block = self._stream.read(
-            max(BLOCK_BYTES, len(rest))
-        )  # doubling keeps a long record linear
-        if not block:
+        size_bytes = max(BLOCK_BYTES, len(rest))  # doubling keeps a long record linear
+        if not (block := self._stream.read(size_bytes)):
             return False
-        if self._decoder is None:
-            self._decoder = _decoder("utf-16" if _is_utf16(block) else "utf-8-sig")
-            try:
-                text = self._decoder.decode(block)
-            except UnicodeDecodeError:
-                self._decoder = _decoder("cp949")
-                text = self._decoder.decode(block)
-        else:
+        self._decoder = self._decoder or _decoder("utf-16" if _is_utf16(block) else "utf-8-sig")
+        held = self._decoder.getstate()[0]
+        try:
             text = self._decoder.decode(block)
+        except UnicodeDecodeError:
+            if not self._all_ascii:
+                raise
+            self._decoder = _decoder("cp949")
+            text = self._decoder.decode(held + block)
+        self._all_ascii &= text.isascii()
         self._text, self._position = rest + text, 0
         return True

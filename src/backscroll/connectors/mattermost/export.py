@@ -19,6 +19,7 @@ from backscroll.records import Failure, File, Message, Platform, Record, Skipped
 from backscroll.text import clean, decode
 
 _LAST_TIME_MS = 10**14  # a later time cannot be shown as a date
+_SECONDS = range(10**9, 10**11)  # 2001 onwards; as milliseconds, 1970 to 1973
 _SNIFFED_FILES = 100
 _SNIFFED_BYTES = 2**16
 _SNIFFED_LINES = 5  # the first may be the damaged one
@@ -72,6 +73,7 @@ class MattermostExport:
         self._users: dict[str, Json] = {}
         self._sources: dict[tuple[str, str], Source] = {}
         self._tied: frozenset[int] = frozenset()
+        self._by_server = False
         self._survey()
 
     def sources(self) -> list[Source]:
@@ -87,7 +89,7 @@ class MattermostExport:
         try:
             for number, line in self._lines():
                 try:
-                    records = self._records(_entry(line), wanted, ordinals)
+                    records = self._records(self._entry(line), wanted, ordinals)
                 except MALFORMED:
                     cause = TOO_LONG if line is None else "it is not a valid line of a bulk export"
                     yield None, Failure(f"{self._name}, line {number}", f"{cause}; export it again")
@@ -109,6 +111,15 @@ class MattermostExport:
         with self._archive.open(self._name) as stream:
             yield from lines(stream)
 
+    def _entry(self, line: bytes | None) -> Json:
+        """A converter may write seconds. What the server wrote must match its API, even in 1970."""
+        entry = _entry(line)
+        if entry.get("type") == "post" and not self._by_server:
+            for post in (entry["post"], *(entry["post"].get("replies") or ())):
+                if (time := int(post["create_at"])) in _SECONDS:
+                    post["create_at"] = time * 1000
+        return entry
+
     def _survey(self) -> None:
         """Find the channels, the users and the posts that tie. `read` reports what is damaged."""
         keys = array("q")  # eight bytes a post, where a set would take ten times that
@@ -117,7 +128,9 @@ class MattermostExport:
                 if line is None or _DIRECT_LINE.match(line):
                     continue
                 with suppress(*MALFORMED):
-                    match _entry(line):
+                    match self._entry(line):
+                        case {"type": "version", "info": {"generator": "mattermost-server"}}:
+                            self._by_server = True
                         case {"type": "post", "post": post}:
                             self._source(post)
                             keys.append(hash(_tie_key(post)))
