@@ -82,6 +82,13 @@ def test_a_pattern_gives_readable_public_channels(slack):
     assert [each.name for each in connector(slack).resolve("eng-*")] == ["eng-web", "eng-unjoined"]
 
 
+def test_a_bot_is_known_by_its_token_too(slack, monkeypatch):
+    monkeypatch.setattr("tests.support.slack.TOKEN", "xoxb-fake")
+    slack._auth_test = lambda _: {"user_id": "UBOT"}
+    slack.add_channel("unjoined", member=False)
+    assert connector(slack, "xoxb-fake").resolve("*") == []
+
+
 def test_a_missing_scope_is_not_a_lost_channel(slack):
     slack.add_channel("general")
     slack.add_channel("secret", private=True)

@@ -20,11 +20,10 @@ def slack():
 
 @pytest.fixture
 def connect(deploy, slack):
-    def connect(**options):
+    def connect(schedule="*/15 * * * *", **options):
         department = '[departments.dev]\nsources = ["slack:dev"]\n'
-        return deploy(
-            slack.connection(retries=0, **options) + department, env={"SLACK_TOKEN": TOKEN}
-        )
+        toml = f'schedule = "{schedule}"\n' + slack.connection(retries=0, **options) + department
+        return deploy(toml, env={"SLACK_TOKEN": TOKEN})
 
     return connect
 
@@ -89,10 +88,13 @@ def test_broadcasts_tombstones_and_vanished_parents(slack, connect):
     assert sorted(synced(site).values()) == ["root 2", "stays"]
 
 
-@pytest.mark.parametrize("hours", [[23], [12], [6, 6, 6, 3]], ids=["early", "by hand", "frequent"])
-def test_old_changes_arrive_with_the_nightly_scan(slack, connect, wait, hours):
+@pytest.mark.parametrize(
+    ("schedule", "hours"),
+    [("30 3 * * *", [0]), ("@daily", [2]), ("@hourly", [23]), ("0 */6 * * *", [6, 6, 6, 3])],
+)
+def test_old_changes_arrive_with_the_nightly_scan(slack, connect, wait, schedule, hours):
     old = old_history(slack)
-    site = connect(thread_budget=0)
+    site = connect(schedule, thread_budget=0)
     synced(site)
     slack.reply("dev", old[0], "a late reply")
     slack.edit("dev", old[1], "edited")
@@ -149,7 +151,7 @@ def test_pages_that_end_inside_a_millisecond_lose_nothing(slack, connect):
 
 def test_an_interrupted_scan_deletes_nothing_and_resumes(slack, connect):
     old = old_history(slack, 40)
-    site, answer = connect(), slack.respond
+    site, answer = connect("@daily"), slack.respond
     everything = synced(site)
     slack.edit("dev", old[0], "edited")
     slack.calls.clear()
@@ -213,10 +215,24 @@ def test_history_that_the_free_plan_hides_is_kept(slack, connect, options):
     assert synced(site) == slack.truth("dev")
 
 
-def test_history_days_lets_the_oldest_visible_message_be_deleted(slack, connect):
+@pytest.mark.parametrize("always_limited", [False, True])
+def test_history_hidden_sooner_than_the_free_plan_would_is_kept(slack, connect, always_limited):
+    for days in (200, 60, 10):
+        slack.post("dev", "kept", days_ago=days)
+    site, history = connect(), slack._conversations_history
+    synced(site)
+    slack.hidden_before_us = slack.now_us - 30 * DAY_US
+    if always_limited:
+        slack._conversations_history = lambda arguments: history(arguments) | {"is_limited": True}
+    assert synced(site, full=True) == slack.truth("dev")
+    assert "history_days" in status(site)
+
+
+@pytest.mark.parametrize("options", [{}, {"history_days": 90}])
+def test_the_oldest_visible_message_can_be_deleted(slack, connect, options):
     old_history(slack, 2)
     only_visible = slack.post("dev", "pasted by mistake")
-    site = connect(history_days=90)
+    site = connect(**options)
     synced(site)
     slack.hidden_before_us = slack.now_us - 90 * DAY_US
     slack.delete("dev", only_visible)

@@ -21,8 +21,11 @@ _CHANNEL_URL = re.compile(r"https?://.*/(?:archives|messages|client/\w+)/([A-Z][
 
 
 class SlackConnector:
-    def __init__(self, connection: SlackConnection, token: str) -> None:
+    def __init__(self, connection: SlackConnection, token: str, *, frequent: bool = False) -> None:
+        """`frequent` says that syncs are scheduled more than once a day."""
         self._connection = connection
+        self._frequent = frequent
+        self._has_bot_token = token.strip().startswith("xoxb-")
         self._api = Api(connection, token)
         self._renderer = Renderer(self._user, self._public_name)
         self._lists_private = True
@@ -50,7 +53,8 @@ class SlackConnector:
         return [self._source(channel)]
 
     def read(self, source: Source, inventory: Inventory, *, full: bool) -> Iterator[Record]:
-        return Scan(self._api, self._renderer, self._connection, source.id, inventory).run(full)
+        scan = Scan(self._api, self._renderer, self._connection, source.id, inventory)
+        return scan.run(full=full, frequent=self._frequent)
 
     def available(self) -> list[Source]:
         # A user's token reads every public channel; a bot's, only those that it is in.
@@ -87,7 +91,7 @@ class SlackConnector:
 
     @property
     def _is_bot(self) -> bool:
-        return bool(self._identity.get("bot_id"))
+        return self._has_bot_token or bool(self._identity.get("bot_id"))
 
     @cached_property
     def _channels(self) -> dict[str, Json]:
@@ -135,7 +139,8 @@ class SlackConnector:
         return self._users[user_id]
 
     def _author(self, user: Json) -> Author:
-        return user_author(user, own_bot=self._is_bot and user["id"] == self._identity["user_id"])
+        is_us = user["id"] == self._identity.get("user_id")
+        return user_author(user, own_bot=self._is_bot and is_us)
 
 
 def _is_direct(channel: Json) -> bool:

@@ -8,7 +8,7 @@ numbers for each thread is held in memory.
 import logging
 import time
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from datetime import UTC, datetime
 from functools import partial
 from typing import NamedTuple
@@ -35,8 +35,6 @@ from backscroll.records import (
 HOUR_MS = 3_600_000
 DAY_MS = 24 * HOUR_MS
 WHOLE_SCAN_EVERY_MS = 20 * HOUR_MS  # under a day, so a nightly run that starts early still scans
-# A run this long after the last is no frequent schedule: say the night after a sync by hand.
-FREQUENT_WITHIN_MS = 7 * HOUR_MS
 PAGE_SIZE = 999
 RECENT_PAGE_SIZE = 200
 RECENT_THREADS = 10
@@ -50,6 +48,10 @@ THROTTLED = (
     "Slack limits this app to 15 messages a page and one page a minute, as it does distributed"
     " apps outside its Marketplace; create an internal app in your own workspace, or bring the"
     " history in from a workspace export with `backscroll import`"
+)
+_HIDDEN_OR_DELETED = (
+    "Slack does not say whether some missing messages are hidden or deleted, so they are kept;"
+    " set history_days to the days that your plan shows"
 )
 _THREAD_KEY = "thread:"
 
@@ -104,18 +106,19 @@ class Scan:
         self._throttled = False
         self._limited = bool(self._state.get("scan", {}).get("limited"))  # the plan hides history
 
-    def run(self, full: bool) -> Iterator[Record]:
+    def run(self, *, full: bool, frequent: bool) -> Iterator[Record]:
         if not full and "scan" in self._state:
             # News first: under throttling the scan may take many runs to finish.
             yield from self._read_recent()
             yield from self._scan_whole(resumed=True)
-        elif not full and not self._scan_is_due():
+            frequent = True  # a scan that began today is not repeated at once
+        elif not full and not self._scan_is_due(frequent):
             yield from self._read_recent()
             active = self._active_threads(DAY_MS)
             budget = 0 if self._throttled else min(RECENT_THREADS, self._connection.thread_budget)
             for root in active[:budget]:
                 yield from self._read_thread(root)
-        if full or self._scan_is_due():
+        if full or self._scan_is_due(frequent):
             scan = {"started_ms": self._started_ms, "full": full, "before_ms": END_OF_TIME}
             yield self._save(scan=scan, read_ms=self._started_ms)
             yield from self._scan_whole(resumed=False)
@@ -124,10 +127,9 @@ class Scan:
         yield from self._offer_owed_uploads()
         yield from self._notices()
 
-    def _scan_is_due(self) -> bool:
+    def _scan_is_due(self, frequent: bool) -> bool:
         since_scan = self._started_ms - self._state.get("scanned_ms", 0)
-        since_read = self._started_ms - self._state.get("read_ms", 0)
-        return not 0 <= since_scan < WHOLE_SCAN_EVERY_MS or since_read > FREQUENT_WITHIN_MS
+        return not (frequent and 0 <= since_scan < WHOLE_SCAN_EVERY_MS)
 
     def _save(self, **changes: object) -> Checkpoint:
         self._state = {k: v for k, v in (self._state | changes).items() if v is not None}
@@ -194,7 +196,7 @@ class Scan:
             elif more:
                 continue
             if not more:
-                yield from self._set_horizon(self._horizon(oldest_ms))
+                yield from self._set_horizon((yield from self._horizon(oldest_ms)))
             start_ms = oldest_ms + 1 if more else 0
             if start_ms >= end_ms:
                 continue
@@ -267,14 +269,23 @@ class Scan:
 
     def _configured_horizon(self) -> int:
         days = self._connection.history_days
-        return max(now_ms() - days * DAY_MS + HOUR_MS, 0) if days else 0
+        return _days_ago_ms(days) if days else 0
 
-    def _horizon(self, oldest_visible_ms: int) -> int:
+    def _horizon(self, oldest_visible_ms: int) -> Generator[Notice, None, int]:
         """Slack says that it hides history but not up to when, unlike a fitting `history_days`."""
         days = self._connection.history_days
-        if self._limited and (days is None or days > FREE_PLAN_DAYS):
-            return max(oldest_visible_ms, self._configured_horizon())
-        return self._configured_horizon()
+        if not self._limited or (days is not None and days <= FREE_PLAN_DAYS):
+            return self._configured_horizon()
+        border_ms = _days_ago_ms(FREE_PLAN_DAYS)
+        stored = self._inventory.messages(border_ms + 1, oldest_visible_ms)
+        if any(message.root_id is None for message in stored):
+            # They are too young to be hidden, but are taken for deleted only if Slack agrees.
+            span = {"oldest": ms_ts(border_ms), "latest": ms_ts(oldest_visible_ms)}
+            page = self._api.call("conversations.history", channel=self._channel, limit=1, **span)
+            if not page.get("is_limited"):
+                return border_ms
+            yield Notice(_HIDDEN_OR_DELETED)
+        return max(oldest_visible_ms, self._configured_horizon())
 
     def _set_horizon(self, hidden_ms: int) -> Iterator[Record]:
         yield Horizon(hidden_ms)
@@ -384,6 +395,11 @@ class _Reached(NamedTuple):
     """The history is listed from this time on, and there is more before it."""
 
     time_ms: int
+
+
+def _days_ago_ms(days: int) -> int:
+    """An hour later than that, in case Slack's clock is ahead."""
+    return max(now_ms() - days * DAY_MS + HOUR_MS, 0)
 
 
 def _markers(parent: Json) -> tuple[int, str]:
