@@ -320,3 +320,63 @@ def test_any_history_cut_short_anywhere_ends_at_the_truth(deploy, tmp_path, monk
                 world.shuffle(rng)
             assert site.sync().ok
             assert site.files("dev") == world.truth()
+
+
+@pytest.mark.parametrize("later", [False, True], ids=["from the start", "named later"])
+def test_a_folder_that_is_a_source_itself_is_left_to_it(team, drive, later):
+    inner = drive.folder("재무", drive.folder("본사", team.root))
+    own = drive.file("a.txt", team.root, "handbook")
+    theirs = drive.file("b.txt", drive.folder("결산", inner), "zebrafish")
+    if later:
+        assert set(team.sync()) == {own, theirs}
+    address = f"https://drive.google.com/drive/folders/{inner}?usp=sharing"
+    finance = f'[departments.finance]\nsources = ["drive:{address}"]\n'
+    team.site.configure(team.site.config.read_text() + finance)
+    assert set(team.sync()) == {own}
+    assert team.site.found("zebrafish", "finance") == [theirs]
+    assert not [name for name in team.site.holding("zebrafish") if "finance" not in name]
+
+    drive.change(inner, name="재무팀", parent=team.root)
+    drive.change(own, parent=inner)
+    drive.file("c.txt", inner, "new")
+    assert team.sync() == team.sync(full=True) == {}
+    assert len(team.site.files("finance")) == 3
+    team.configure()
+    assert len(team.sync()) == 3
+
+
+def test_no_shortcut_leads_into_another_source(team, drive):
+    below = drive.folder("결산", team.outside)
+    targets = [team.outside, below, drive.file("a.txt", below, "zebrafish")]
+    for number, target in enumerate(targets):
+        drive.shortcut(f"link {number}", team.root, target)
+    team.configure(follow_shortcuts=True)
+    assert len(team.sync()) == 1
+    finance = f'[departments.finance]\nsources = ["drive:{team.outside}"]\n'
+    team.site.configure(team.site.config.read_text() + finance)
+    assert team.sync() == {}
+
+
+def test_a_server_that_gives_only_the_essentials(team, drive):
+    """Errors without a reason, no `drives.get`, and a removal that still carries its file."""
+    answer = drive.respond
+
+    def respond(request):
+        if "/drives/" in request.path:
+            request.path = "/drive/v3/files/none"
+        response = answer(request)
+        if response.status == 404:
+            response.body["error"].pop("errors")
+        for change in response.body["changes"] if request.path.endswith("/changes") else ():
+            change.setdefault("file", {"id": change["fileId"], "mimeType": DOC, "parents": [root]})
+        return response
+
+    root = drive.shared_drive("영업")
+    logged, unlogged, kept = (drive.file("a.txt", root, "text") for _ in range(3))
+    drive.respond = respond
+    team.configure(root)
+    team.sync()
+    drive.delete(logged)
+    assert set(team.sync()) == {unlogged, kept}
+    drive.change(unlogged, closed=True, logged=False)
+    assert set(team.sync(full=True)) == {kept}

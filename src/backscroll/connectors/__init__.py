@@ -1,5 +1,7 @@
 """Platforms to records. A platform's client library is imported only when it is used."""
 
+import re
+
 from backscroll.config import (
     DriveConnection,
     MattermostConnection,
@@ -23,9 +25,20 @@ def connect(settings: Settings, name: str) -> Connector | None:
         case SlackConnection() as connection:
             from backscroll.connectors.slack.connector import SlackConnector
 
-            return SlackConnector(connection, settings.secret(connection.token_env))
+            token = settings.secret(connection.token_env)
+            return SlackConnector(connection, token, frequent=_is_frequent(settings.schedule))
         case DriveConnection() as connection:
             from backscroll.connectors.drive.connector import DriveConnector
 
-            return DriveConnector(connection, settings.path(connection.credentials_file))
+            paths = [
+                selector.path
+                for _, selector in settings.selectors()
+                if settings.platform(selector.connection) == "drive"
+            ]
+            return DriveConnector(connection, settings.path(connection.credentials_file), paths)
     return None
+
+
+def _is_frequent(schedule: str) -> bool:
+    """Whether a cron expression can fire more than once in a day."""
+    return not re.match(r"\s*(@(?!hourly)|\d+\s+\d+\s)", schedule, re.IGNORECASE)

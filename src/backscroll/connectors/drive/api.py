@@ -117,7 +117,8 @@ class Api:
         return str(_required(call.execute(), "startPageToken"))
 
     def changes(self, token: str, drive_id: str | None) -> Changes:
-        fields = f"newStartPageToken,changes(changeType,driveId,fileId,time,file({_ITEM_FIELDS}))"
+        entry = f"changeType,driveId,fileId,removed,time,file({_ITEM_FIELDS})"
+        fields = f"newStartPageToken,changes({entry})"
         latest: dict[str, Change] = {}
         drive_ids = set()
         for page in _pages(
@@ -127,7 +128,8 @@ class Api:
                 if change.get("changeType") == "drive":
                     drive_ids.add(change["driveId"])
                 else:
-                    item = _item(change["file"]) if "file" in change else None
+                    alive = change.get("file") and not change.get("removed")
+                    item = _item(change["file"]) if alive else None
                     latest[change["fileId"]] = Change(item, change.get("time"))
         return Changes(latest, drive_ids, _required(page, "newStartPageToken"))
 

@@ -1,14 +1,15 @@
 """`drive:` sources."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from backscroll.config import DriveConnection
 from backscroll.connectors.drive.api import FOLDER, Api
 from backscroll.connectors.drive.credentials import load_credentials
 from backscroll.connectors.drive.reading import Reading, open_root
-from backscroll.connectors.drive.transport import Transport
+from backscroll.connectors.drive.transport import Refused, Transport
 from backscroll.connectors.protocol import Inventory
 from backscroll.errors import UsageError
 from backscroll.records import Record, Source
@@ -18,26 +19,34 @@ _ID_IN_URL = re.compile(r"(?:/folders/|/d/|[?&]id=)([\w-]+)", re.ASCII)
 
 
 class DriveConnector:
-    def __init__(self, connection: DriveConnection, credentials_path: Path) -> None:
+    def __init__(
+        self, connection: DriveConnection, credentials_path: Path, configured: Iterable[str] = ()
+    ) -> None:
+        """`configured` is the path of every Drive source, whatever its department or connection."""
         credentials = load_credentials(credentials_path, connection.subject)
         self._api = Api(Transport(connection, credentials), connection.url)
         self._follow = connection.follow_shortcuts
+        self._configured = frozenset(filter(None, map(_folder_id, configured)))
 
     def resolve(self, path: str) -> list[Source]:
-        if not (match := _BARE_ID.fullmatch(path) or _ID_IN_URL.search(path)):
+        if not (folder_id := _folder_id(path)):
             raise UsageError(
                 f"`{path}` is not a Drive folder's id or address; open the folder in a browser "
                 "and paste its address."
             )
-        root = open_root(self._api, match[1])
+        root = open_root(self._api, folder_id)
         if root.mime_type != FOLDER:
             raise UsageError(f"{root.id} is a file or a shortcut; name a Drive folder instead.")
-        # As a file, the top of every shared drive is called "Drive".
-        title = self._api.drive_name(root.id) if root.id == root.drive_id else root.name
+        title = root.name
+        if root.id == root.drive_id:  # as a file, the top of every shared drive is called "Drive"
+            with suppress(Refused):
+                title = self._api.drive_name(root.id)
         return [_source(root.id, title)]
 
     def read(self, source: Source, inventory: Inventory, *, full: bool) -> Iterator[Record]:
-        return Reading(self._api, source.id, inventory, follow=self._follow).records(full=full)
+        others = self._configured - {source.id}
+        reading = Reading(self._api, source.id, inventory, follow=self._follow, others=others)
+        return reading.records(full=full)
 
     def available(self) -> list[Source]:
         titles = self._api.shared_drives()
@@ -49,6 +58,11 @@ class DriveConnector:
 
     def close(self) -> None:
         self._api.transport.close()
+
+
+def _folder_id(path: str) -> str | None:
+    match = _BARE_ID.fullmatch(path) or _ID_IN_URL.search(path)
+    return match[1] if match else None
 
 
 def _source(folder_id: str, title: str) -> Source:

@@ -21,6 +21,7 @@ from backscroll.records import Checkpoint, Failure, File, Notice, Record, Remova
 
 _DOUBT = "doubt:"
 _NOT_A_MEMBER = ("teamDriveMembershipRequired", "notFound", "insufficientFilePermissions")
+_UNREACHED = "their targets are gone, not shared or in another source"
 _MAX_DESCENTS = 5  # a folder that moves during a walk can need another
 
 
@@ -29,6 +30,7 @@ class _Position(NamedTuple):
     drive_id: str | None  # the shared drive that held the root when the pass began
     log: str | None  # the shared drive whose changes are read; None for the account's own
     token: str
+    others: list[str]  # the other sources' folders, which the pass left out
 
 
 def open_root(api: Api, root_id: str) -> Item:
@@ -44,10 +46,13 @@ def open_root(api: Api, root_id: str) -> Item:
 class Reading:
     _position: _Position
 
-    def __init__(self, api: Api, root_id: str, inventory: Inventory, *, follow: bool) -> None:
+    def __init__(
+        self, api: Api, root_id: str, inventory: Inventory, *, follow: bool, others: frozenset[str]
+    ) -> None:
         self._api = api
         self._inventory = inventory
         self._follow = follow
+        self._others = others
         self._tree = Tree(root_id, inventory)
         self._doubts = {key.removeprefix(_DOUBT) for key in inventory.checkpoints(_DOUBT)}
         self._stored_in: defaultdict[str | None, set[str]] = defaultdict(set)
@@ -70,7 +75,8 @@ class Reading:
         changes = None
         if not full and (saved := self._inventory.checkpoint()):
             self._position = _Position(*saved)
-            changes = self._changes() if self._position.drive_id == root.drive_id else None
+            if (self._position.drive_id, {*self._position.others}) == (root.drive_id, self._others):
+                changes = self._changes()
         if changes is None:
             self._position = self._begin_pass(root)
             yield Checkpoint(list(self._position))
@@ -83,7 +89,7 @@ class Reading:
         if changes:
             yield Checkpoint(list(self._position._replace(token=changes.next_token)))
         if unfollowed := len(self._dead_shortcuts):
-            why = "their targets are gone or not shared" if self._follow else "see follow_shortcuts"
+            why = _UNREACHED if self._follow else "see follow_shortcuts"
             yield Notice(f"Shortcuts not followed: {unfollowed:,} ({why}).")
 
     def _check_root(self) -> Item:
@@ -98,7 +104,7 @@ class Reading:
             if log is None or error.reason not in _NOT_A_MEMBER:
                 raise
             log, token = None, self._api.start_token(None)  # only the folder was shared
-        return _Position(secrets.token_hex(4), root.drive_id, log, token)
+        return _Position(secrets.token_hex(4), root.drive_id, log, token, sorted(self._others))
 
     def _changes(self) -> Changes | None:
         """None when the log cannot say what changed."""
@@ -115,6 +121,7 @@ class Reading:
             state.clear()
         for file in self._inventory.files():
             self._stored_in[file.parent].add(file.id)
+        yield from map(self._tree.drop, self._others.intersection(self._tree.nodes))
         for item_id, (item, time) in changes.items():
             if item_id in self._tree.nodes or (item and not item.is_file):
                 yield from self._put_node(item_id, item, time)
@@ -153,7 +160,7 @@ class Reading:
         old = tree.nodes.get(node_id)
         if node_id == tree.root_id:
             new = Node(None, "")
-        elif item and item.parent in tree.nodes:
+        elif item and item.parent in tree.nodes and node_id not in self._others:
             new = Node(item.parent, item.name, item.target)
         else:
             if old and not tree.is_shortcut(old.parent):  # a target lies outside all along
@@ -200,7 +207,8 @@ class Reading:
         for item in items:
             if item.is_file:
                 yield from self._offer(item, folder_id)
-            elif item.id not in lineage:  # a shortcut can lead to a folder above itself
+            # A shortcut can lead to a folder above itself.
+            elif item.id not in lineage and item.id not in self._others:
                 nodes.append(item.id)
                 yield from self._put_node(item.id, item._replace(parent=folder_id))
         if not complete:
@@ -238,7 +246,7 @@ class Reading:
                 target = (yield from self._ask(target_id, path)) if self._follow else None
                 if target_id in self._failed:
                     continue
-                if target is None:
+                if target is None or self._in_other_source(target):
                     self._dead_shortcuts.add(shortcut_id)
                     yield from map(tree.drop, tree.children(shortcut_id))
                 elif target.is_file:
@@ -285,7 +293,8 @@ class Reading:
         if leaving:
             self._check_root()  # losing the root withdraws the source, which can be undone
         # After a failure the tree may lack folders, so it cannot say what lies outside.
-        unsure = set(filter(self._lies_inside, set(leaving.values()))) if self._failed else ()
+        folders = set(leaving.values()) if self._failed else ()
+        unsure = {folder for folder in folders if self._owner(folder) == self._tree.root_id}
         for file_id, folder_id in leaving.items():
             if folder_id in unsure:
                 yield self._doubt(file_id)
@@ -293,15 +302,22 @@ class Reading:
                 yield Removal("file", file_id)
                 yield from self._settle(file_id)
 
-    def _lies_inside(self, folder_id: str | None) -> bool:
+    def _owner(self, item_id: str | None) -> str | None:
+        """The folder of the nearest source at or above an item, asking Drive where need be."""
         seen = set()
-        while folder_id and folder_id not in seen and folder_id not in self._dead_shortcuts:
-            if self._tree.holds(folder_id):
-                return True
-            seen.add(folder_id)
-            folder = self._api.get(folder_id)
-            folder_id = folder.parent if folder else None
-        return False
+        while item_id and item_id not in seen and item_id not in self._dead_shortcuts:
+            if item_id in self._others:
+                return item_id
+            if self._tree.holds(item_id):
+                return self._tree.root_id
+            seen.add(item_id)
+            item = self._api.get(item_id)
+            item_id = item.parent if item else None
+        return None
+
+    def _in_other_source(self, target: Item) -> bool:
+        others = self._others
+        return bool(others) and (target.id in others or self._owner(target.parent) in others)
 
     def _ask(self, item_id: str, label: str) -> Generator[Record, None, Item | None]:
         """None means gone, unless the id is now among the failed."""

@@ -153,8 +153,10 @@ def _busy(answer: str, headers: Any) -> Transient:
 
 def _refusal(response: requests.Response) -> BackscrollError:
     try:
-        reason = re.sub(r"\W", "", json.loads(response.content)["error"]["errors"][0]["reason"])
-    except (ValueError, LookupError, TypeError):
+        error = json.loads(response.content)["error"]
+        unexplained = [{"reason": "notFound" if error.get("code") == 404 else ""}]
+        reason = re.sub(r"\W", "", (error.get("errors") or unexplained)[0]["reason"])
+    except (ValueError, LookupError, TypeError, AttributeError):
         reason = ""
     if reason in _RATE_LIMITS:
         return _busy(f"{response.status_code} {reason}", response.headers)
