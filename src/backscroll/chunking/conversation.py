@@ -5,6 +5,7 @@ That depends on nothing farther away, so an edit changes only the chunks around 
 of a channel can be chunked again without reading the rest.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime, tzinfo
 from itertools import accumulate, pairwise
@@ -20,6 +21,8 @@ TOPIC_CHARS = 120
 SPEAKER_CHARS = 10  # counted as a constant, so that renaming someone moves no cut
 _MONTHS = "January February March April May June July August September October November December"
 _MONTH_NAMES = _MONTHS.split()
+# Korean chat often leaves the question mark out, and a smiley may follow one.
+_QUESTION_END = re.compile(r"(?:[?？]|[나까]요|[인은한건]가요|[습입합됩]니까)[\Wㄱ-ㅣ]*$")
 
 
 class Line(Protocol):
@@ -47,6 +50,10 @@ class Excerpt(NamedTuple):
 def topic_of(first_text: str) -> str:
     opening = " ".join(first_text[: TOPIC_CHARS * 4].split())
     return "".join(split_text(opening, TOPIC_CHARS)[:1]).strip()
+
+
+def is_question(text: str) -> bool:
+    return _QUESTION_END.search(text, max(0, len(text) - 10)) is not None
 
 
 def stable_cuts(lines: Sequence[Line], *, thread: bool) -> list[int]:
@@ -90,7 +97,7 @@ def chunk_lines(
 def _rank(before: Line, after: Line) -> int:
     """Longer silences make better cuts, and the gap after a question the worst."""
     minutes = (after.time_ms - before.time_ms) // 60_000
-    tier = 0 if before.text.endswith(("?", "？")) else 1 + (minutes // 2).bit_length()
+    tier = 0 if is_question(before.text) else 1 + (minutes // 2).bit_length()
     return tier << 32 | crc32(after.id.encode()) * 0x9E3779B1 & 0xFFFFFFFF
 
 

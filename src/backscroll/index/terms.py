@@ -57,9 +57,13 @@ def word_terms(word: str) -> str:
         word = "".join(c for c in letters if not unicodedata.combining(c)) or word
     word = word.removesuffix("'s").replace("'", "").replace(",", "")
     parts = [part[:MAX_TERM_CHARS] for part in _JOINER.split(word) if part]
-    with _stemmer_lock:
-        terms = [_stemmer.stemWord(part) if part.isalpha() else part for part in parts]
+    terms = [stem(part) if part.isalpha() else part for part in parts]
     if len(parts) > 1:
         # `v2.3.1` and `2.3.1` are one version.
         terms.insert(0, re.sub(r"^v(?=\d+\.)", "", word)[:MAX_TERM_CHARS])
     return " ".join(terms)
+
+
+def stem(word: str) -> str:
+    with _stemmer_lock:
+        return str(_stemmer.stemWord(word))

@@ -4,11 +4,12 @@ from backscroll.retrieval.arguments import SearchArguments
 from backscroll.retrieval.field import Field, Scores
 from backscroll.retrieval.filters import Filters
 from backscroll.retrieval.hits import Page
+from backscroll.retrieval.keyword import KeywordScores
 from backscroll.retrieval.nearest import QueryVector, count_with_vectors
 from backscroll.retrieval.query import query_terms
-from backscroll.retrieval.ranking import rank
+from backscroll.retrieval.ranking import Ranking
 from backscroll.retrieval.selection import Selection
-from backscroll.retrieval.view import View
+from backscroll.retrieval.view import View, some_of
 
 
 def search_ranked(
@@ -24,8 +25,17 @@ def search_ranked(
     terms = query_terms(query, glossary)
     if not terms and vector is None:
         view.warnings.append("The query holds no word to look for.")
-    by_keyword = terms if arguments.mode != "vector" or vector is None else {}
-    return Selection(view, filters, terms).page(rank(field, by_keyword, vector), arguments)
+    by_keyword = terms
+    if arguments.mode == "vector" and vector is not None:
+        by_keyword = {text: term for text, term in terms.items() if term.exact}
+    keyword = KeywordScores(field, by_keyword)
+    if words := sorted({f"`{term.word}`" for term in keyword.respelled.values()}):
+        view.warnings.append(f"Not found as written, so close spellings count: {some_of(words)}.")
+    ranking = Ranking(field, keyword, vector)
+    if arguments.sort == "relevance":
+        ranking.lift_neighbours()
+        ranking.prefer_newer()
+    return Selection(view, filters, terms | keyword.respelled).page(iter(ranking), arguments)
 
 
 def _usable_vector(view: View, field: Field, embedded: Scores | None) -> QueryVector | None:

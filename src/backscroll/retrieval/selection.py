@@ -1,18 +1,26 @@
-"""Ranked chunks to a page of hits that fits its limits."""
+"""Ranked chunks to a page of hits that fits its limits.
+
+The chunks form one sequence whatever the page, and a cursor counts them. So nothing repeats,
+although neighbours that meet on a page become one hit.
+"""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import tzinfo
 from itertools import islice
 from typing import NamedTuple
 
+from backscroll.chunking.conversation import is_question
+from backscroll.clock import HOUR_MS
 from backscroll.index.chunks import Chunk, Kind
 from backscroll.index.files import FileRow
+from backscroll.index.neighbours import beside, spot_of
 from backscroll.index.terms import analyse
 from backscroll.index.units import FILE
 from backscroll.retrieval.arguments import SearchArguments
 from backscroll.retrieval.filters import Filters
 from backscroll.retrieval.hits import Json, Line, Page, Transcript, document_hit
-from backscroll.retrieval.query import Term
+from backscroll.retrieval.query import Terms
 from backscroll.retrieval.ranking import Ranked
 from backscroll.retrieval.refs import make_cursor, parse_cursor
 from backscroll.retrieval.view import OpenSource, View
@@ -22,6 +30,9 @@ from backscroll.scope.inert import make_inert
 NEWEST_SHARE = 0.5
 NEWEST_POOL = 300
 DEEPEST_HIT = 1000
+JOIN_WITHIN_RANKS = 6  # a chunk further down would overtake too many better ones by joining
+ANSWER_WITHIN_MS = 4 * 24 * HOUR_MS  # a long weekend
+_PASSAGE_BREAK = "\n\n"
 
 
 class _Found(NamedTuple):
@@ -37,29 +48,65 @@ class _Found(NamedTuple):
             return self.content.time_ms
         return max(line.post.time_ms for line in self.content)
 
+    def leads_to(self, other: "_Found") -> bool:
+        mine, theirs = self.ranked, other.ranked
+        return mine.index is theirs.index and mine.next_id == theirs.chunk_id
+
+
+@dataclass
+class _Run:
+    """Neighbouring chunks in reading order, which become one hit."""
+
+    rank: int
+    members: list[_Found]
+    alone: Json  # the hit of its best chunk
+
 
 class Selection:
-    def __init__(self, view: View, filters: Filters, terms: dict[str, Term]) -> None:
+    def __init__(self, view: View, filters: Filters, terms: Terms) -> None:
         self._zone: tzinfo = view.settings.zone
         self._sources = {(one.index.department, one.row.key): one for one in view.sources}
         self._filters = filters
-        self._terms = terms
+        self._weights = {text: term.weight for text, term in terms.items() if term.telling}
+        # The stemmer turns a final `y` into `i`.
+        self._beginnings = [(t.removesuffix("i") or t, w) for t, w in self._weights.items()]
 
     def page(self, ranked: Iterator[Ranked], arguments: SearchArguments) -> Page:
         skip = parse_cursor(arguments.cursor, int)[0] if arguments.cursor else 0
         found = self._distinct(ranked)
         if arguments.sort == "newest":
             found = _newest_first(found)
-        hits: list[Json] = []
-        room = arguments.budget_chars
-        for one in islice(found, skip, DEEPEST_HIT):
-            full = len(hits) == arguments.limit
-            if full or (hit := self._hit(one, room, may_cut=not hits)) is None:
-                return Page(hits, make_cursor(skip + len(hits)))
-            hit |= {"score": round(one.ranked.score, 4), "matched": one.ranked.matched}
-            hits.append(hit | {"weak": True} if one.ranked.weak else hit)
+        runs: list[_Run] = []
+        room, cursor = arguments.budget_chars, None
+        for rank, one in enumerate(islice(self._with_answers(found), skip, DEEPEST_HIT), skip):
+            near = [run for run in runs if rank - run.rank <= JOIN_WITHIN_RANKS]
+            before = next((run for run in near if run.members[-1].leads_to(one)), None)
+            after = next((run for run in near if one.leads_to(run.members[0])), None)
+            joined = [run for run in near if run is before or run is after]
+            room -= len(_PASSAGE_BREAK) * len(joined)
+            full = len(runs) == arguments.limit and not joined
+            if full or (hit := self._hit([one], room, may_cut=not runs)) is None:
+                cursor = make_cursor(rank)
+                break
             room -= len(hit["text"])
-        return Page(hits)
+            if not joined:
+                runs.append(_Run(rank, [one], hit))
+                continue
+            joined[0].members = [
+                *(before.members if before else ()),
+                one,
+                *(after.members if after else ()),
+            ]
+            runs = [run for run in runs if run is joined[0] or run is not joined[-1]]
+        return Page([self._finished(run, arguments.budget_chars) for run in runs], cursor)
+
+    def _finished(self, run: _Run, room: int) -> Json:
+        hit = len(run.members) > 1 and self._hit(run.members, room, may_cut=True)
+        ranked = [member.ranked for member in run.members]
+        legs = sorted({leg for one in ranked for leg in one.matched})
+        marks = {"score": round(max(one.score for one in ranked), 4), "matched": legs}
+        weak = {"weak": True} if all(one.weak for one in ranked) else {}
+        return (hit or run.alone) | marks | weak
 
     def _distinct(self, ranked: Iterator[Ranked]) -> Iterator[_Found]:
         """The same file in several places takes one place."""
@@ -76,6 +123,33 @@ class Selection:
                     seen.add(copy)
                     yield _Found(one, source, chunk, file)
 
+    def _with_answers(self, found: Iterator[_Found]) -> Iterator[_Found]:
+        """A chunk that matched by the question that it ends with brings the next one along."""
+        seen: set[tuple[str, int]] = set()
+        for one in found:
+            chunks = [one]
+            if answer := self._answer(one):
+                linked = one.ranked._replace(next_id=answer.ranked.chunk_id)
+                chunks = [one._replace(ranked=linked), answer]
+            for chunk in chunks:
+                if (key := (chunk.ranked.index.department, chunk.ranked.chunk_id)) in seen:
+                    break
+                seen.add(key)
+                yield chunk
+
+    def _answer(self, found: _Found) -> _Found | None:
+        lines, ranked = found.content, found.ranked
+        if isinstance(lines, FileRow) or not is_question(lines[-1].text):
+            return None
+        if self._best_line(lines) is not lines[-1]:
+            return None
+        database = ranked.index.database
+        spot = spot_of(database, ranked.chunk_id)
+        for chunk_id in beside(database, spot, 1, pause_ms=ANSWER_WITHIN_MS):
+            answer = ranked._replace(chunk_id=chunk_id, matched=["context"], next_id=None)
+            return self._conversation(answer, found.source, ranked.index.chunks.get(chunk_id))
+        return None
+
     def _conversation(self, ranked: Ranked, source: OpenSource, chunk: Chunk) -> _Found | None:
         """The chunk's messages within the period, if one of them is by the author asked for."""
         place, filters = chunk.place, self._filters
@@ -88,18 +162,23 @@ class Selection:
             return None
         lines = [Line.of(post, place.offset, place.size) for post in within]
         topic = chunk.context.partition("\n")[2] or None
-        trimmed = len(within) < len(posts) and "keyword" in ranked.matched
-        if trimmed and not any(map(self._weight, lines)):
-            return None  # it matched only by what was said outside the period
+        if len(within) < len(posts) and {"keyword", "spelling"} & set(ranked.matched):
+            shown = analyse("\n".join(line.text for line in lines)).split()
+            if self._weights.keys().isdisjoint(shown):
+                return None  # it matched only by what was said outside the period
         return _Found(ranked, source, chunk, lines, topic)
 
-    def _weight(self, line: Line) -> float:
-        shared = self._terms.keys() & analyse(line.text).split()
-        return sum(self._terms[text].weight * self._terms[text].telling for text in shared)
+    def _best_line(self, lines: list[Line]) -> Line:
+        def weight(line: Line) -> float:
+            text = line.text.casefold()
+            return sum([weight for start, weight in self._beginnings if start in text])
 
-    def _hit(self, found: _Found, room: int, *, may_cut: bool) -> Json | None:
+        return max(lines, key=weight)
+
+    def _hit(self, members: list[_Found], room: int, *, may_cut: bool) -> Json | None:
+        found = members[0]
         if isinstance(found.content, FileRow):
-            text, place = make_inert(found.chunk.body), found.chunk.place
+            text = _PASSAGE_BREAK.join(make_inert(member.chunk.body) for member in members)
             if len(text) > room and not may_cut:
                 return None
             return document_hit(
@@ -107,11 +186,11 @@ class Selection:
                 found.content,
                 self._zone,
                 text=text[:room],
-                offset=place.offset,
-                locators=[place.locator],
+                offset=found.chunk.place.offset,
+                locators=[found.chunk.place.locator],
             )
-        lines = found.content
-        best = max(lines, key=self._weight)
+        lines = _lines_of(members)
+        best = self._best_line(lines)
         transcript = self._transcript(found, lines, room)
         if len(transcript.lines) < len(lines):
             if not may_cut:
@@ -128,6 +207,18 @@ class Selection:
             if not transcript.add(line, room - transcript.chars):
                 break
         return transcript
+
+
+def _lines_of(members: list[_Found]) -> list[Line]:
+    """The pieces of a long message become one line again."""
+    lines: list[Line] = []
+    for member in members:
+        assert isinstance(member.content, list)
+        for line in member.content:
+            if lines and lines[-1].post.id == line.post.id:
+                line = lines[-1]._replace(text=lines.pop().text + line.text)
+            lines.append(line)
+    return lines
 
 
 def _newest_first(found: Iterator[_Found]) -> Iterator[_Found]:
