@@ -4,7 +4,18 @@ from typing import Annotated
 
 import typer
 
-from backscroll.cli import demo, erp, forget, hermes, ingest, look_after, search, serve, setup
+from backscroll.cli import (
+    demo,
+    erp,
+    evaluate,
+    forget,
+    hermes,
+    ingest,
+    look_after,
+    search,
+    serve,
+    setup,
+)
 from backscroll.cli.common import ConfigOption, example
 
 app = typer.Typer(
@@ -37,7 +48,7 @@ def _options(
     pass
 
 
-for group in (demo, setup, ingest, search, look_after, forget, serve):
+for group in (demo, setup, ingest, search, evaluate, look_after, forget, serve):
     app.add_typer(group.app)
 app.add_typer(hermes.app, name="hermes")
 app.add_typer(erp.app, name="erp")

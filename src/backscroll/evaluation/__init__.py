@@ -1,0 +1,1 @@
+"""Scoring search against questions whose answers are known."""
