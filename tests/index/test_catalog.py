@@ -22,13 +22,15 @@ def nearest(index, query):
     return max(found, key=found.get)
 
 
-@pytest.mark.parametrize("ones, twos", [(1, 0), (2, 0), (2, 1), (7, 3), (64, 31), (427, 213)])
-def test_columns_of_bits_add_up(ones, twos):
-    words = np.random.default_rng(ones).integers(0, 2**64, (ones + twos, 3), np.uint64)
-    words[:, 0] = 2**64 - 1
-    bits = np.unpackbits(words.view(np.uint8), axis=1).astype(int)
-    expected = bits[:ones].sum(axis=0) + 2 * bits[ones:].sum(axis=0)
-    assert np.array_equal(signs._column_sums(words[:ones], words[ones:]), expected)
+@pytest.mark.parametrize("height, arrays", [(1, 1), (1, 3), (2, 2), (4, 7), (16, 40)])
+def test_columns_of_bits_add_up(height, arrays):
+    chance, sums, expected = np.random.default_rng(arrays), signs.ColumnSums(), 0
+    for place in chance.integers(0, 2, arrays).tolist():
+        words = chance.integers(0, 2**64, (height, 3), np.uint64)
+        words[:, 0] = 2**64 - 1
+        expected += np.unpackbits(words.view(np.uint8), axis=1).sum(axis=0) << place
+        sums.add(words, place)
+    assert np.array_equal(sums.total(), expected)
 
 
 @pytest.mark.parametrize("lean", [0, 1, 3])

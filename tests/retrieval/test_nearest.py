@@ -6,7 +6,7 @@ import pytest
 
 from backscroll.clock import DAY_MS, iso_time
 from backscroll.retrieval.arguments import SearchArguments
-from backscroll.retrieval.field import Field
+from backscroll.retrieval.field import Field, best
 from backscroll.retrieval.filters import apply_filters
 from backscroll.retrieval.nearest import QueryVector, find_nearest
 from backscroll.retrieval.searcher import Searcher
@@ -73,6 +73,15 @@ def test_a_keyword_candidate_is_scored_however_far_it_is_unless_filtered_out(wor
     assert farthest not in nearest_days(searcher, QUERIES[0])
     assert nearest_days(searcher, QUERIES[0], [farthest])[-1] == farthest
     assert farthest not in nearest_days(searcher, QUERIES[0], [farthest], source="dev")
+
+
+@pytest.mark.parametrize("count", [1, 7, 64, 5000])
+@pytest.mark.parametrize("share_above_zero", [0.001, 0.05, 1])
+def test_the_best_rows_are_those_that_a_full_sort_gives(count, share_above_zero):
+    chance = np.random.default_rng(count)
+    scores = chance.integers(1, 300, 3001) * (chance.random(3001) < share_above_zero)
+    expected = [row for row in np.argsort(-scores, kind="stable")[:count] if scores[row]]
+    assert best(scores.astype(np.float32), count).tolist() == expected
 
 
 def test_an_open_searcher_sees_a_post_come_and_go(world):

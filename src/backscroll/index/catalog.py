@@ -18,8 +18,23 @@ _VECTOR_KEYS = "coalesce(vector, 0)"
 
 
 class Postings(NamedTuple):
-    rows: NDArray[np.int32]
+    rows: Rows
     counts: NDArray[np.float32]
+
+
+class _Packed(NamedTuple):
+    """Postings in the smallest integers that hold them, usually three bytes each."""
+
+    gaps: NDArray[np.unsignedinteger[Any]]
+    counts: NDArray[np.unsignedinteger[Any]]
+
+    @property
+    def size_bytes(self) -> int:
+        return 400 + self.gaps.nbytes + self.counts.nbytes
+
+
+def _narrowed(numbers: NDArray[np.intp]) -> NDArray[np.unsignedinteger[Any]]:
+    return numbers.astype(np.min_scalar_type(numbers.max(initial=0)))
 
 
 def _numbers(joined: str | None, kind: type[Any] = np.int64) -> NDArray[Any]:
@@ -31,12 +46,12 @@ class Catalog:
     def __init__(self, database: Database, vectors: Vectors) -> None:
         self._db = database
         self._generation: object = object()
-        self._postings: OrderedDict[str, Postings] = OrderedDict()
+        self._postings: OrderedDict[str, _Packed] = OrderedDict()
         self._postings_bytes = 0
         self._columns: dict[str, NDArray[Any]] = {}
         self._vector_generation: object = None
         self._signs = Signs(vectors)
-        self._sign_rows: NDArray[np.int32] | None = None
+        self._sign_rows: Rows | None = None
 
     def refresh(self) -> None:
         if (generation := self._db.setting("vector_generation")) != self._vector_generation:
@@ -51,6 +66,7 @@ class Catalog:
         ids, packed = map(_numbers, self._db.rows(sql)[0])
         self.ids = ids
         self.sources = (packed >> 32).astype(np.int32)
+        self._source_keys = set(np.flatnonzero(np.bincount(self.sources)).tolist())
         self.kinds = (packed >> 24 & 0xFF).astype(np.int8)
         self.lengths = (packed & 0xFFFFFF).astype(np.float32)
         self._postings.clear()
@@ -81,6 +97,12 @@ class Catalog:
             self._columns[expression] = _numbers(self._db.value(sql))
         return self._columns[expression]
 
+    def from_sources(self, keys: Sequence[int]) -> NDArray[np.bool_]:
+        """Which chunks are of these sources."""
+        if self._source_keys.issubset(keys):
+            return np.ones(len(self), bool)
+        return np.isin(self.sources, keys)
+
     def written_by(self, authors: Sequence[int]) -> Rows:
         """The chunks that hold something by one of these authors."""
         chunk_ids = self._db.value(
@@ -92,28 +114,27 @@ class Catalog:
 
     def postings(self, term: str) -> Postings:
         """The chunks that hold a term, and how often. The term is a value, never FTS5 syntax."""
-        if (found := self._postings.get(term)) is not None:
+        if (packed := self._postings.get(term)) is not None:
             self._postings.move_to_end(term)
-            return found
+            return Postings(packed.gaps.cumsum(dtype=np.intp), packed.counts.astype(np.float32))
         sql = "SELECT group_concat(doc) FROM term_instances WHERE term = ?"
         instances = _numbers(self._db.value(sql, (term,)))
-        starts = np.flatnonzero(np.diff(instances, prepend=0))
-        rows = np.searchsorted(self.ids, instances[starts]).astype(np.int32)
-        counts = np.diff(starts, append=len(instances)).astype(np.float32)
-        found = self._postings[term] = Postings(rows, counts)
-        self._postings_bytes += _size(found)
+        changes = np.ones(len(instances) + 1, bool)
+        np.not_equal(instances[1:], instances[:-1], out=changes[1:-1])
+        borders = np.flatnonzero(changes)
+        rows = np.searchsorted(self.ids, instances[borders[:-1]])
+        gaps, counts = rows.copy(), borders[1:] - borders[:-1]
+        gaps[1:] -= rows[:-1]
+        packed = self._postings[term] = _Packed(_narrowed(gaps), _narrowed(counts))
+        self._postings_bytes += packed.size_bytes
         while self._postings_bytes > POSTINGS_CACHE_BYTES:
-            self._postings_bytes -= _size(self._postings.popitem(last=False)[1])
-        return found
+            self._postings_bytes -= self._postings.popitem(last=False)[1].size_bytes
+        return Postings(rows, counts.astype(np.float32))
 
     def estimate_cosines(self, query: NDArray[np.float32]) -> NDArray[np.float32]:
         """Roughly how near each chunk is to a unit vector; meaningless where it has no vector."""
         if self._sign_rows is None:
             keys = self.vector_keys
             self._signs.catch_up(np.unique(keys[keys > 0]))
-            self._sign_rows = np.searchsorted(self._signs.keys, keys).astype(np.int32)
+            self._sign_rows = np.searchsorted(self._signs.keys, keys)
         return self._signs.cosines(query).take(self._sign_rows)
-
-
-def _size(postings: Postings) -> int:
-    return 400 + postings.rows.nbytes + postings.counts.nbytes

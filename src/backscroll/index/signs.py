@@ -7,6 +7,7 @@ Nothing of this is stored: it is made from the vectors, and cannot outlive or di
 """
 
 import math
+from collections import defaultdict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,9 +18,10 @@ Floats = NDArray[np.float32]
 Words = NDArray[np.uint64]
 
 WORD_BITS = 64
-SAMPLE_VECTORS = 1024
-LOADED_AT_ONCE = 4 * WORD_BITS
-WORDS_AT_ONCE = 2048  # keeps a query's work within the processor's cache
+SAMPLE_VECTORS = 512
+LOADED_AT_ONCE = 2 * WORD_BITS
+# A query works on pieces of this size, which stay within the processor's cache.
+ROWS_AT_ONCE, WORDS_AT_ONCE = 8, 2048
 DIMENSIONS_READ = 640
 MOST_UNUSED = 0.25  # of the vectors held, the share that may be of removed chunks
 
@@ -48,6 +50,7 @@ class Signs:
         for start in range(0, len(new), LOADED_AT_ONCE):
             self._put(whole + start, self._vectors.get_run(new[start : start + LOADED_AT_ONCE]))
         self.keys = np.concatenate([self.keys, new])
+        self._across: Floats = np.sqrt(np.abs(1 - self._along**2))
 
     def _start_again(self, in_use: NDArray[np.int64]) -> None:
         sample = self._vectors.get(in_use[:: len(in_use) // SAMPLE_VECTORS + 1].tolist())
@@ -82,23 +85,33 @@ class Signs:
         along = float(query @ self._lean)
         rest = query - along * self._lean
         read = np.argsort(-np.abs(rest))[:DIMENSIONS_READ]
-        heavy = len(read) // 3  # the largest count twice
-        flips = np.where(rest[read] > 0, np.uint64(0), ~np.uint64(0))[:, None]
-        agreeing = []
-        for start in range(0, math.ceil(len(self.keys) / WORD_BITS), WORDS_AT_ONCE):
-            agree = self._bits[read, start : start + WORDS_AT_ONCE]
-            agree ^= flips
-            agreeing.append(_column_sums(agree[heavy:], agree[:heavy]))
+        heavy = len(read) // 3 // ROWS_AT_ONCE * ROWS_AT_ONCE  # the largest count twice
+        starts = range(0, math.ceil(len(self.keys) / WORD_BITS), WORDS_AT_ONCE)
+        agreeing = [self._agreeing(read, rest[read] > 0, heavy, start) for start in starts]
         estimates = np.concatenate(agreeing, dtype=np.float32)[: len(self.keys)]
         estimates -= (len(read) + heavy) / 2
         # What the agreement gains for each unit of cosine, if the rest is normally distributed.
         sizes = np.abs(rest[read])
         slope = math.sqrt(len(query) / 2 / math.pi) * float(sizes.sum() + sizes[:heavy].sum())
         estimates *= float(rest @ rest) / max(slope, 1e-9)
-        own = self._along[: len(self.keys)]
-        estimates *= np.sqrt(np.abs(1 - own * own))
-        estimates += along * own
+        estimates *= self._across[: len(self.keys)]
+        estimates += along * self._along[: len(self.keys)]
         return estimates
+
+    def _agreeing(
+        self, dimensions: NDArray[np.intp], positive: NDArray[np.bool_], heavy: int, start: int
+    ) -> NDArray[np.uint16]:
+        """How many of these signs each vector shares, the first `heavy` counting twice."""
+        bits = self._bits[:, start : start + WORDS_AT_ONCE]
+        flips = np.where(positive, np.uint64(0), ~np.uint64(0))[:, None]
+        sums = ColumnSums()
+        for first in range(0, len(dimensions), ROWS_AT_ONCE):
+            rows = bits[dimensions[first : first + ROWS_AT_ONCE]]
+            rows ^= flips[first : first + ROWS_AT_ONCE]
+            if short := ROWS_AT_ONCE - len(rows):
+                rows = np.pad(rows, ((0, short), (0, 0)))
+            sums.add(rows, place=int(first < heavy))
+        return sums.total()
 
 
 def _lengths(vectors: NDArray[np.float32] | NDArray[np.int8]) -> Floats:
@@ -107,31 +120,36 @@ def _lengths(vectors: NDArray[np.float32] | NDArray[np.int8]) -> Floats:
     return lengths
 
 
-def _column_sums(ones: Words, twos: Words) -> NDArray[np.uint16]:
-    """Each bit column's count in `ones`, and twice that in `twos`. Both are overwritten."""
-    sums = np.zeros(ones.shape[1] * WORD_BITS, np.uint16)
-    rows, place = ones, 0
-    while len(rows):
-        carries = _add_into_first(rows)
-        sums += np.unpackbits(rows[0].view(np.uint8)) * np.uint16(1 << place)
-        rows = np.concatenate([carries, twos]) if place == 0 else carries
-        place += 1
-    return sums
+class ColumnSums:
+    """Counts the bits in each column, 64 columns to an operation, as a carry-save adder does."""
 
+    def __init__(self) -> None:
+        self._places: defaultdict[int, list[Words]] = defaultdict(list)
 
-def _add_into_first(rows: Words) -> Words:
-    """Add up rows of bits, three at a time as a full adder does. Returns the rows of carries."""
-    carries = np.empty((len(rows) // 2, rows.shape[1]), np.uint64)
-    count, made = len(rows), 0
-    while third := count // 3:
-        count -= 2 * third
-        a, b, c = rows[:third], rows[count : count + third], rows[count + third : count + 2 * third]
-        carry = np.bitwise_and(a, b, out=carries[made : made + third])
-        a ^= b
-        carry |= np.bitwise_and(a, c, out=b)
-        a ^= c
-        made += third
-    if count == 2:
-        carries[made] = rows[0] & rows[1]
-        rows[0] ^= rows[1]
-    return carries
+    def add(self, rows: Words, place: int = 0) -> None:
+        """Each bit counts 2 ** `place`. `rows` is used up, and is always a power of two high."""
+        while len(held := self._places[place]) == 2:
+            total, other = held[0], held.pop()
+            other ^= rows
+            rows ^= total
+            total ^= other
+            rows |= other
+            rows ^= total  # now the carry
+            place += 1
+        held.append(rows)
+
+    def total(self) -> NDArray[np.uint16]:
+        held = [(rows, place) for place, arrays in self._places.items() for rows in arrays]
+        height, words = held[0][0].shape
+        if half := height // 2:
+            halved = ColumnSums()
+            for rows, place in held:
+                halved.add(rows[:half], place)
+                halved.add(rows[half:], place)
+            return halved.total()
+        sums = np.zeros(words * WORD_BITS, np.uint16)
+        for place in range(max(self._places), -1, -1):
+            sums += sums
+            for rows in self._places[place]:
+                sums += np.unpackbits(rows.view(np.uint8))
+        return sums

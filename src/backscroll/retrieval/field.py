@@ -36,7 +36,7 @@ class Field:
             catalog = index.catalog()
             self.shelves.append(Shelf(index, catalog, sum(map(len, searched))))
             keys = [source.row.key for source in view.sources if source.index is index]
-            searched.append(np.isin(catalog.sources, keys))
+            searched.append(catalog.from_sources(keys))
             allowed.append(searched[-1] & _passing(index, catalog, filters))
         # Term statistics come from all that is searched, so that splitting it changes no score.
         self.searched: Mask = np.concatenate(searched)
@@ -69,7 +69,13 @@ def _passing(index: Index, catalog: Catalog, filters: Filters) -> Mask:
 
 def best(scores: Scores, count: int) -> Rows:
     """The rows of the highest positive scores, best first, with ties always broken alike."""
-    rows = np.flatnonzero(scores > 0)
+    floor = 0.0
+    if len(scores) >= 16 * count > 0:
+        # At least `count` reach the `count`th highest of some groups' highest, and few more do.
+        groups = 4 * count
+        highest = scores[: len(scores) // groups * groups].reshape(-1, groups).max(axis=0)
+        floor = float(np.partition(highest, -count)[-count])
+    rows = np.flatnonzero(scores >= floor if floor > 0 else scores > 0)
     if len(rows) > count:
         rows = rows[scores[rows] >= np.partition(scores[rows], -count)[-count]]
     return rows[np.argsort(-scores[rows], kind="stable")][:count]

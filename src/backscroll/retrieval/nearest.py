@@ -7,7 +7,8 @@ import numpy as np
 from backscroll.index.catalog import Rows
 from backscroll.retrieval.field import Field, Scores, Shelf, best
 
-CANDIDATES = 200
+# Signs say less in fewer dimensions, so that there the candidates are more.
+CANDIDATES, AT_DIMENSIONS, MOST_CANDIDATES = 128, 1536, 512
 ABOVE_ANY_ESTIMATE = 4
 
 
@@ -30,7 +31,7 @@ def count_with_vectors(field: Field, query: QueryVector) -> int:
 
 
 def candidate_count(dimensions: int) -> int:
-    return CANDIDATES
+    return min(max(CANDIDATES * AT_DIMENSIONS // dimensions, CANDIDATES), MOST_CANDIDATES)
 
 
 def find_nearest(field: Field, query: QueryVector, also: Rows) -> Nearest:
