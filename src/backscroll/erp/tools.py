@@ -6,19 +6,20 @@ from contextlib import contextmanager
 from datetime import datetime
 from functools import cached_property
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from backscroll.config import Settings
-from backscroll.config.erp import HttpConnection, SqlConnection, Tool
+from backscroll.config.erp import SECRET_PREFIX, HttpConnection, SqlConnection, Tool, names_in
 from backscroll.erp.executor import Deadline, Executor, Workers
 from backscroll.erp.results import Cache, build_result
 from backscroll.errors import BackscrollError, UsageError
 from backscroll.text import clean
 
 CHECK_TIMEOUT_SECONDS = 15
+MAX_CALLS_UNDER_WAY = 32  # on one connection, with those that wait: each holds a thread
 
 
 class _Link:
@@ -28,11 +29,22 @@ class _Link:
         self, name: str, connection: HttpConnection | SqlConnection, settings: Settings
     ) -> None:
         self.workers = Workers()
+        self.basis = (connection, _secrets_used(name, settings))
+        self._places = threading.BoundedSemaphore(MAX_CALLS_UNDER_WAY)
         self._name = name
         self._connection = connection
         self._settings = settings
         self._lock = threading.Lock()
         self._executor: Executor | None = None
+
+    @contextmanager
+    def admitted(self) -> Iterator[None]:
+        if not self._places.acquire(blocking=False):
+            raise BackscrollError(f"ERP `{self._name}` is busy with other calls; try again later.")
+        try:
+            yield
+        finally:
+            self._places.release()
 
     def executor(self) -> Executor:
         with self._lock:
@@ -58,6 +70,20 @@ class _Link:
         return SqlExecutor(self._name, self._connection, self._settings)
 
 
+def _secrets_used(connection_name: str, settings: Settings) -> dict[str, str | None]:
+    assert settings.erp
+    connection = settings.erp.connections[connection_name]
+    if isinstance(connection, SqlConnection):
+        variables = {connection.password_env} if connection.password_env else set()
+    else:
+        tools = [tool for tool in settings.erp.tools.values() if tool.connection == connection_name]
+        logins = [[step.url, step.headers, step.templates] for step in connection.login]
+        own = [connection.url, connection.headers, connection.query]
+        names = names_in([own, logins, [tool.templates for tool in tools]])
+        variables = {n.removeprefix(SECRET_PREFIX) for n in names if n.startswith(SECRET_PREFIX)}
+    return {variable: settings.optional_secret(variable) for variable in variables}
+
+
 class LiveTool:
     def __init__(self, name: str, tool: Tool, link: _Link, settings: Settings) -> None:
         self.name = name
@@ -65,6 +91,7 @@ class LiveTool:
         self._tool = tool
         self._link = link
         self._zone = settings.zone
+        self.basis = (tool, link, settings.timezone)
         self._cache = Cache(tool.cache_seconds)
         self._turns_lock = threading.Lock()
         self._turns: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
@@ -93,7 +120,7 @@ class LiveTool:
         key = repr(values)  # holds the asker exactly when the request does
         executor = self._link.executor()
         deadline = Deadline(tool.connection, tool.timeout_seconds)
-        with self._turn(key, deadline):
+        with self._link.admitted(), self._turn(key, deadline):
             if cached := self._cache.get(key):
                 return cached
             fetched = self._link.workers.run(
@@ -133,17 +160,29 @@ class LiveTool:
             turn.release()
 
 
+_Part = TypeVar("_Part", _Link, LiveTool)
+
+
+def _carried_over(new: dict[str, _Part], old: dict[str, _Part]) -> dict[str, _Part]:
+    return new | {
+        name: old[name] for name in new if name in old and old[name].basis == new[name].basis
+    }
+
+
 class LiveTools:
     """Every tool of one configuration. Safe to share between threads."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, earlier: "LiveTools | None" = None) -> None:
+        """What is unchanged from `earlier` keeps its session and cache: ERPs ration log-ins."""
         connections = settings.erp.connections if settings.erp else {}
         self._declared = settings.erp.tools if settings.erp else {}
-        self._links = {name: _Link(name, each, settings) for name, each in connections.items()}
-        self._tools = [
-            LiveTool(name, tool, self._links[tool.connection], settings)
+        links = {name: _Link(name, each, settings) for name, each in connections.items()}
+        self._links: dict[str, _Link] = _carried_over(links, earlier._links if earlier else {})
+        tools = {
+            name: LiveTool(name, tool, self._links[tool.connection], settings)
             for name, tool in self._declared.items()
-        ]
+        }
+        self._tools: dict[str, LiveTool] = _carried_over(tools, earlier._tools if earlier else {})
 
     @property
     def connection_names(self) -> list[str]:
@@ -151,7 +190,8 @@ class LiveTools:
 
     def for_department(self, name: str) -> list[LiveTool]:
         """A department's `reads` grants it no tools."""
-        return [tool for tool in self._tools if name in self._declared[tool.name].departments]
+        tools = self._tools.values()
+        return [tool for tool in tools if name in self._declared[tool.name].departments]
 
     def check(self, connection_name: str) -> str:
         """Log in or connect, and say in a few words what that showed."""
@@ -165,5 +205,5 @@ class LiveTools:
         """Forget sessions and cached results. Calls under way still finish."""
         for link in self._links.values():
             link.close()
-        for tool in self._tools:
+        for tool in self._tools.values():
             tool.clear_cache()

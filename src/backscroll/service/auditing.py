@@ -9,6 +9,7 @@ from backscroll.clock import DAY_MS, HOUR_MS, now_ms
 from backscroll.config import Settings
 from backscroll.errors import StorageError
 from backscroll.index.audit import AuditLog, Call
+from backscroll.index.store import AUDIT_FILE
 from backscroll.retrieval.refs import shown_refs
 from backscroll.scope.access import Caller
 from backscroll.service.state import State
@@ -18,13 +19,19 @@ log = logging.getLogger("backscroll")
 
 MAX_VALUE_CHARS = 2000
 MAX_ARGUMENTS = 30
+BUSY_TIMEOUT_MS = 1000  # every call waits behind it
+RETRY_MS = 60_000
 
 
 class Auditor:
+    """Its own trouble is only logged: a full disk must not silence the bots."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._logs: dict[Path, AuditLog] = {}
-        self._expired_ms = 0
+        self._log: AuditLog | None = None
+        self._opened: tuple[Path, int] | None = None
+        self._next_expiry_ms = 0
+        self._days: int | None = None
 
     def record(
         self,
@@ -39,9 +46,9 @@ class Auditor:
             if value is None or isinstance(value, bool):
                 return value
             text = state.redactor.redact(clean(str(value)))[:MAX_VALUE_CHARS]
-            return value if text == str(value) else text
+            return value if isinstance(value, int) and text == str(value) else text
 
-        self.expire(state.settings)
+        self.expire(state.settings, at_ms=now_ms())
         if not state.settings.service.audit_days:
             return
         given = list(arguments.items())[:MAX_ARGUMENTS] if isinstance(arguments, dict) else []
@@ -50,27 +57,43 @@ class Auditor:
             {redacted(name): redacted(value) for name, value in given},
             [ref for hit in hits for ref in shown_refs(hit)],
         )
-        try:
-            self._log(state.settings).add(call)
-        except (StorageError, OSError) as error:  # a full disk must not silence the bots
-            log.error("A call is missing from the audit log. %s", error)
-
-    def expire(self, settings: Settings) -> None:
-        if now_ms() - self._expired_ms > HOUR_MS:
-            self._expired_ms = now_ms()
-            try:
-                self._log(settings).expire(now_ms() - settings.service.audit_days * DAY_MS)
-            except (StorageError, OSError) as error:
-                log.error("Old calls are still in the audit log. %s", error)
-
-    def _log(self, settings: Settings) -> AuditLog:
-        folder = settings.data_path
         with self._lock:
-            if folder not in self._logs:
-                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-                self._logs[folder] = AuditLog(folder, "write")
-            return self._logs[folder]
+            try:
+                self._open(state.settings).add(call)
+            except (StorageError, OSError) as error:
+                log.error("A call is missing from the audit log. %s", error)
+
+    def expire(self, settings: Settings, *, at_ms: int) -> None:
+        days = settings.service.audit_days
+        with self._lock:
+            if at_ms < self._next_expiry_ms and days == self._days:
+                return
+            self._next_expiry_ms, self._days = at_ms + RETRY_MS, days
+            try:
+                audit = self._open(settings)
+                audit.expire(max(0, at_ms - days * DAY_MS))
+                audit.database.truncate_log()  # which an earlier try may have left undone
+            except (StorageError, OSError):
+                log.warning("The audit log is busy or unwritable, so old calls stay a while.")
+            else:
+                self._next_expiry_ms = at_ms + HOUR_MS
+
+    def _open(self, settings: Settings) -> AuditLog:
+        """Anew if the file was moved, removed or restored, or calls would go to the old one."""
+        file = settings.data_path / AUDIT_FILE
+        if self._log is None or not file.exists() or self._opened != (file, file.stat().st_ino):
+            self._close()
+            file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._log = AuditLog(file.parent, "write")
+            self._log.database.connection.set_busy_timeout(BUSY_TIMEOUT_MS)
+            self._opened = (file, file.stat().st_ino)
+        return self._log
+
+    def _close(self) -> None:
+        if self._log is not None:
+            self._log.close()
+            self._log = None
 
     def close(self) -> None:
-        for audit in self._logs.values():
-            audit.close()
+        with self._lock:
+            self._close()

@@ -6,7 +6,6 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from starlette.applications import Starlette
-from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
@@ -40,7 +39,7 @@ def make_app(registry: Registry) -> Starlette:
         )
         arguments = await read_json(request)
         name = request.path_params["name"]
-        result = await run_in_threadpool(registry.call, caller, name, arguments)
+        result = await registry.answer(caller, name, arguments)
         return JSONResponse(result, headers=NO_STORE)
 
     @asynccontextmanager
@@ -56,7 +55,7 @@ def make_app(registry: Registry) -> Starlette:
             Route("/mcp", mcp),
             *console_routes(registry, read_json),
         ],
-        exception_handlers={Refusal: _refuse, HTTPException: _refuse},
+        exception_handlers=dict.fromkeys((Refusal, HTTPException, Exception), _refuse),
         lifespan=lifespan,
     )
 
@@ -81,7 +80,8 @@ async def _refuse(_: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         code = "not_found" if error.status_code == 404 else "bad_request"
         error = Refusal(error.status_code, code, f"{error.detail}; GET /v1/tools lists the tools.")
-    assert isinstance(error, Refusal)
+    elif not isinstance(error, Refusal):
+        error = Refusal.unavailable()  # Starlette raises it again, and then it is logged
     headers = dict(NO_STORE)
     if error.status == 401:
         headers["WWW-Authenticate"] = "Bearer"

@@ -42,7 +42,7 @@ def _server(registry: Registry, caller_of: Callable[[Any], Caller]) -> Server[An
     async def call_tool(context: Any, call: types.CallToolRequestParams) -> types.CallToolResult:
         arguments = (caller_of(context), call.name, call.arguments or {})
         try:
-            result, failed = await anyio.to_thread.run_sync(registry.call, *arguments), False
+            result, failed = await registry.answer(*arguments), False
         except Refusal as refusal:
             result, failed = refusal.as_json(), True
         text = types.TextContent(type="text", text=json.dumps(result, ensure_ascii=False))

@@ -5,6 +5,7 @@ import threading
 from contextlib import suppress
 from datetime import UTC, datetime
 
+from backscroll.clock import now_ms
 from backscroll.config import Settings
 from backscroll.errors import Busy, StorageError
 from backscroll.index.store import Store
@@ -52,7 +53,7 @@ class Nightly:
         """Follow the configuration, and age the audit log, even when no call comes."""
         while not self._stopping.wait(LOOK_EVERY_SECONDS):
             with self._registry.live.current() as state:
-                self._registry.auditor.expire(state.settings)
+                self._registry.auditor.expire(state.settings, at_ms=now_ms())
                 if state.schedule != self._schedule:
                     self._schedule = state.schedule
                     self._scheduler.reschedule(state.schedule)

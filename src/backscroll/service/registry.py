@@ -1,11 +1,15 @@
 """The tools that a caller has, and the one way in which they are called."""
 
+import asyncio
 import logging
+import threading
 from collections.abc import Callable
+from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from anyio import to_thread
 from pydantic import BaseModel
 
 from backscroll.erp import LiveTool
@@ -58,7 +62,11 @@ class Refusal(Exception):
         if isinstance(error, BackscrollError) and not isinstance(error, StorageError):
             return cls(502, "upstream_failed", str(error))
         log.error("A call failed. %s", describe(error))
-        return cls(503, "unavailable", "Search is unavailable; the service's log says why.")
+        return cls.unavailable()
+
+    @classmethod
+    def unavailable(cls) -> "Refusal":
+        return cls(503, "unavailable", "This tool is unavailable; the service's log says why.")
 
 
 class Registry:
@@ -74,6 +82,23 @@ class Registry:
     def tools(self, department: str) -> list[Json]:
         with self.live.current() as state:
             return [tool.as_json() for tool in _tools(state, department).values()]
+
+    async def answer(self, caller: Caller, name: str, arguments: Any) -> Json:
+        """`call`, off the event loop. An ERP call can wait for minutes, so it gets a thread of its
+        own: one from the pool would be taken from search, and waited for at exit."""
+        if name.startswith("rag_"):
+            return await to_thread.run_sync(self.call, caller, name, arguments)
+        outcome: Future[Json] = Future()
+        outcome.set_running_or_notify_cancel()
+
+        def attempt() -> None:
+            try:
+                outcome.set_result(self.call(caller, name, arguments))
+            except Exception as error:
+                outcome.set_exception(error)
+
+        threading.Thread(target=attempt, name="live call", daemon=True).start()
+        return await asyncio.wrap_future(outcome)
 
     def call(self, caller: Caller, name: str, arguments: Any) -> Json:
         """Raises `Refusal`, and nothing else."""

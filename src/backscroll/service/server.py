@@ -13,10 +13,19 @@ from backscroll.errors import BackscrollError
 from backscroll.service.http import make_app
 from backscroll.service.nightly import Nightly
 from backscroll.service.registry import Registry
+from backscroll.sync.context import describe
 
 log = logging.getLogger("backscroll")
 
 SHUTDOWN_SECONDS = 3
+
+
+class _LibraryFailures(logging.Handler):
+    """Logs where an exception arose. The library's own words may quote a request."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.exc_info and isinstance(error := record.exc_info[1], Exception):
+            log.error("%s", describe(error))
 
 
 def serve(
@@ -28,6 +37,8 @@ def serve(
     on_ready: Callable[[str], None] | None = None,
 ) -> None:
     """Run until SIGTERM or Ctrl-C."""
+    for library in ("uvicorn", "apscheduler", "asyncio"):
+        logging.getLogger(library).addHandler(_LibraryFailures(logging.ERROR))
     with closing(Registry(config)) as registry, _listen(host, port) as listener:
         server = uvicorn.Server(
             uvicorn.Config(
@@ -44,13 +55,7 @@ def serve(
             signal.signal(number, lambda *_: setattr(server, "should_exit", True))
         with registry.live.current() as state:
             state.searcher.prepare()
-            for name, department in state.settings.departments.items():
-                if department.token_env and not state.settings.optional_secret(
-                    department.token_env
-                ):
-                    log.warning("%s is not set, so %s is closed.", department.token_env, name)
-            if not state.tokens:
-                log.warning("No department has a token, so all calls are refused.")
+            state.warn_of_closed_departments()
         nightly = Nightly(registry)
         nightly.start(scheduled=scheduled)
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
@@ -68,9 +73,10 @@ def _listen(host: str, port: int) -> socket.socket:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family, backlog=256)
-    except OSError as error:
+    except (OSError, TypeError) as error:  # the second for a name that cannot be encoded
+        reason = getattr(error, "strerror", error)
         raise BackscrollError(
-            f"Nothing can listen on {host}:{port} ({error.strerror}); change --port or --host."
+            f"Nothing can listen on {host}:{port} ({reason}); change --port or --host."
         ) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # connections inherit it
     return listener

@@ -8,29 +8,43 @@ from pathlib import Path
 
 from backscroll.config import Settings, load_settings
 from backscroll.erp import LiveTools
-from backscroll.errors import UsageError
 from backscroll.retrieval.searcher import Searcher
 from backscroll.scheduler import Schedule
 from backscroll.scope.access import Tokens
 from backscroll.scope.redaction import Redactor
+from backscroll.sync.context import describe
 
 log = logging.getLogger("backscroll")
 
 
 class State:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, earlier: "State | None" = None) -> None:
         self.settings = settings
         self.tokens = Tokens(settings)
         self.schedule = Schedule(settings.schedule, settings.zone)
         self.redactor = Redactor(settings.redact)
         self.searcher = Searcher(settings)
-        self.erp = LiveTools(settings)
+        self.erp: LiveTools = LiveTools(settings, earlier.erp if earlier else None)
         self.users = 0
         self.superseded_by_broken_file = False
 
-    def close(self) -> None:
-        self.searcher.close()
-        self.erp.close()
+    def warn_of_closed_departments(self) -> None:
+        for name, department in self.settings.departments.items():
+            if department.token_env and not self.settings.optional_secret(department.token_env):
+                log.warning("%s is not set, so %s is closed.", department.token_env, name)
+        if not self.tokens:
+            log.warning("No department has a token, so all calls over HTTP are refused.")
+
+
+def _storage_rules(settings: Settings) -> set[tuple[str, ...]]:
+    return {
+        *(("redact", pattern) for pattern in settings.redact),
+        *(
+            ("exclude", name, pattern)
+            for name, department in settings.departments.items()
+            for pattern in settings.exclude + department.exclude
+        ),
+    }
 
 
 class LiveState:
@@ -60,17 +74,23 @@ class LiveState:
             return
         self._stamp, old = stamp, self._state
         try:
-            self._state = State(load_settings(self._file))
-        except UsageError as error:
+            self._state = State(load_settings(self._file), old)
+        except Exception as error:
             old.superseded_by_broken_file = True
-            log.error("The earlier configuration stays in force. %s", error)
+            log.error("The earlier configuration stays in force. %s", describe(error))
         else:
             log.info("The configuration changed, and was loaded again.")
+            self._state.warn_of_closed_departments()
+            if _storage_rules(self._state.settings) - _storage_rules(old.settings):
+                log.warning(
+                    "What a new `redact` or `exclude` rule covers can be found until the next "
+                    "sync; run `backscroll sync` to apply it now."
+                )
             self._close_if_done(old)
 
     def _close_if_done(self, state: State) -> None:
         if state is not self._state and not state.users:
-            state.close()
+            state.searcher.close()
 
     def _files_stamp(self) -> list[tuple[int, int, int] | None]:
         stamps: list[tuple[int, int, int] | None] = []
@@ -83,4 +103,5 @@ class LiveState:
         return stamps
 
     def close(self) -> None:
-        self._state.close()
+        self._state.searcher.close()
+        self._state.erp.close()
