@@ -17,6 +17,7 @@ from backscroll.retrieval.arguments import SearchArguments
 from backscroll.retrieval.searcher import Searcher
 from backscroll.scope.access import Caller
 from backscroll.sync.importing import import_export
+from backscroll.sync.status import status
 from backscroll.sync.syncing import sync
 
 _BUNDLED = Path(__file__).with_name("sample")
@@ -61,7 +62,8 @@ def indexed_sample() -> Iterator[Sample]:
         imported, synced = import_export(settings, export), sync(settings)
         for _, (source, _, reason) in imported.problems + synced.problems:
             raise BackscrollError(f"The sample's {source} could not be read: {reason}")
-        yield Sample(settings, imported.stored, sum(source.added for source in synced.sources))
+        departments = status(settings)["departments"].values()
+        yield Sample(settings, imported.stored, sum(one["documents"] for one in departments))
 
 
 def ask(sample: Sample) -> Iterator[tuple[Question, dict[str, Any]]]:
@@ -80,6 +82,6 @@ def _lay_out(folder: Path) -> Settings:
         os.utime(copy, (_DOCUMENTS_DATED.timestamp(),) * 2)
     config = folder / "backscroll.toml"
     variables = filter(None, (one.token_env for one in load_settings(config).departments.values()))
-    lines = [f"{variable}={secrets.token_urlsafe(16)}\n" for variable in variables]
+    lines = [f"{variable}={secrets.token_hex(12)}\n" for variable in variables]
     (folder / ".env").write_text("".join(lines), "utf-8")
     return load_settings(config)

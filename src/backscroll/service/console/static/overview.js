@@ -4,7 +4,7 @@ import { badge, byId, html, minute, notice, replace, svg } from "./dom.js";
 import { ago, number, word } from "./words.js";
 
 const TONES = { available: "good", imported: "", stale: "warn", incomplete: "warn", withdrawn: "bad" };
-const AXIS_LABELS = 5;
+const AXIS_LABELS = 6;
 
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 const quiet = (text) => html("div", { class: "quiet" }, text);
@@ -58,7 +58,7 @@ function chart({ axis, sources }) {
   const counts = axis.starts.map((_, at) => sum(channels.map((source) => source.bars[at])));
   const slots = Math.min(AXIS_LABELS, counts.length);
   const labels = Array.from({ length: slots }, (_, at) =>
-    axis.starts[Math.round((at * (counts.length - 1)) / Math.max(1, slots - 1))],
+    axis.starts[Math.floor((at * counts.length) / slots)],
   );
   return card(
     "chart",

@@ -41,25 +41,29 @@ export function offerSources(sources) {
 }
 
 export function drawSearch() {
-  const search = latest;
-  const result = search?.result;
-  byId("summary").textContent = result
-    ? word(result.hits.length ? "found" : "nothing", result.hits.length)
-    : word(search?.waiting ? "searching" : "searchHint");
-  replace(
-    byId("results"),
-    result && [
-      result.warnings.map(notice),
-      result.hits.map((hit) => hitCard(hit, search.arguments.query)),
-      moreButton(result.next_cursor, async (cursor) => {
-        const page = await call("search", { ...search.arguments, cursor });
-        const shown = result.hits.length;
-        search.result = { ...page, hits: [...result.hits, ...page.hits] };
-        drawSearch();
-        byId("results").querySelectorAll("article summary")[shown]?.focus();
-      }),
-    ],
-  );
+  const result = latest?.result;
+  drawSummary();
+  replace(byId("results"), result && [result.warnings.map(notice), pageOfHits(latest, result)]);
+}
+
+function drawSummary() {
+  const count = latest?.result?.hits.length;
+  const idle = latest?.waiting ? "searching" : "searchHint";
+  byId("summary").textContent = word(count === undefined ? idle : count ? "found" : "nothing", count);
+}
+
+/** The next page is added in place, so that whatever has been unfolded stays so. */
+function pageOfHits(search, page) {
+  const more = moreButton(page.next_cursor, async (cursor, pressed) => {
+    const next = await call("search", { ...search.arguments, cursor });
+    if (!pressed.isConnected) return; // another search has taken its place
+    search.result = { ...next, hits: [...search.result.hits, ...next.hits] };
+    const nodes = pageOfHits(search, next);
+    pressed.replaceWith(...nodes);
+    nodes[0]?.querySelector("summary")?.focus();
+    drawSummary();
+  });
+  return [...page.hits.map((hit) => hitCard(hit, search.arguments.query)), more].filter(Boolean);
 }
 
 const moreButton = (cursor, load) =>

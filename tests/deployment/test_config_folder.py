@@ -1,0 +1,97 @@
+"""The files in config/, as far as they can be checked without a Docker engine."""
+
+import json
+import re
+import shlex
+import tomllib
+
+import pytest
+import typer.main
+from ruamel.yaml import YAML
+
+from backscroll import config
+from backscroll.cli.app import app
+from backscroll.cli.serve import DEFAULT_PORT
+from backscroll.config.settings import Service
+from backscroll.scheduler import Schedule
+from backscroll.setup.template import RECOMMENDED_EXCLUDE
+from tests.support.shared import CHECKOUT
+
+EXAMPLE = (CHECKOUT / "config/backscroll.example.toml").read_text("utf-8")
+DOCKERFILE = (CHECKOUT / "config/Dockerfile").read_text("utf-8")
+COMPOSE = YAML(typ="safe").load(CHECKOUT / "config/compose.yaml")
+
+
+def instruction(name):
+    return re.findall(rf"^{name} (.*)", DOCKERFILE, re.MULTILINE)[-1]
+
+
+def parse(arguments):
+    """Raises unless this is a command with its own options. Nothing is run."""
+    command = typer.main.get_command(app)
+    while hasattr(command, "commands"):
+        command, arguments = command.commands[arguments[0]], arguments[1:]
+    return command.make_context("backscroll", arguments).params
+
+
+def test_the_example_loads_and_has_every_key(deploy):
+    uncommented = re.sub(r"^# (url|subject) =", r"\1 =", EXAMPLE, flags=re.MULTILINE)
+    settings, values = deploy(uncommented).settings, tomllib.loads(uncommented)
+    tables = {
+        config.Settings: values,
+        config.Embedding: values["embedding"],
+        config.Files: values["files"],
+        Service: values["service"],
+        config.MattermostConnection: values["connections"]["mattermost"],
+        config.SlackConnection: values["connections"]["slack"],
+        config.DriveConnection: values["connections"]["drive"],
+        config.Department: values["departments"]["sales"],
+    }
+    assert [key for model in tables for key in model.model_fields if key not in tables[model]] == []
+    assert settings.exclude == [pattern for row in RECOMMENDED_EXCLUDE for pattern in row]
+    for expression in re.findall(r'schedule = "(.*?)"', EXAMPLE):
+        Schedule(expression, settings.zone)
+
+
+def test_env_example_has_the_examples_variables_and_no_value():
+    lines = re.findall(r"^\w+=.*", (CHECKOUT / "config/env.example").read_text(), re.MULTILINE)
+    assert set(lines) == {f"{name}=" for name in re.findall(r'_env = "(\w+)"', EXAMPLE)}
+
+
+def test_the_image_is_not_root_and_is_built_from_no_secret():
+    assert int(instruction("USER").partition(":")[0]) > 0
+    assert json.loads(instruction("ENTRYPOINT")) == ["backscroll"]
+    assert parse(json.loads(instruction("CMD")))["host"] == "0.0.0.0"
+    rules = [
+        line for line in (CHECKOUT / ".dockerignore").read_text().splitlines() if line[0] != "#"
+    ]
+    copies = re.findall(r"^COPY (?!--from)(.*) \S+$", DOCKERFILE, re.MULTILINE)
+    copied = {path for line in copies for path in line.split()}
+    assert rules[0] == "*" and {rule[1:] for rule in rules if rule[0] == "!"} == copied
+    assert all((CHECKOUT / path).exists() for path in copied)
+
+
+def test_compose_keeps_the_index_and_secrets_from_hermes():
+    services, folder = COMPOSE["services"], instruction("WORKDIR")
+    own = [f"./site:{folder}", f"index:{folder}/{config.Settings.model_fields['data_dir'].default}"]
+    assert services["backscroll"]["volumes"] == own and "index" in COMPOSE["volumes"]
+    assert services["setup"]["volumes"][:2] == own and services["setup"]["profiles"]
+    assert services["backscroll"]["ports"] == [f"127.0.0.1:{DEFAULT_PORT}:{DEFAULT_PORT}"]
+    for name in ("hermes", "hermes-dev"):
+        [mount] = services[name]["volumes"]
+        assert mount.startswith("${HERMES_") and mount.endswith(":/opt/data")
+    parse(services["setup"]["command"])
+
+
+@pytest.mark.parametrize(
+    "page", ["config/crontab.example", "docs/docker.md", "docs/quickstart.ko.md", "docs/setup.md"]
+)
+def test_the_commands_shown_exist(page):
+    text = re.sub(r"(?m)^ +", "", (CHECKOUT / page).read_text("utf-8").replace("\\\n", " "))
+    start = (
+        r"^(?:|.*\* |docker compose exec backscroll )backscroll |^docker compose run --rm setup "
+    )
+    commands = re.findall(rf"(?:{start})([^>\n]+)", text, re.MULTILINE)
+    assert commands
+    for command in commands:
+        parse(shlex.split(command, comments=True))
