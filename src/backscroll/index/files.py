@@ -109,9 +109,6 @@ class Files:
             (source, json.dumps(list(listed))),
         )
 
-    def clear_missing(self, source: int) -> None:
-        self._db.run("UPDATE files SET missing = 0 WHERE source = ? AND missing", (source,))
-
     def sections(self, key: int) -> list[Section]:
         rows = self._db.rows(
             "SELECT text, locator, headings, table_header, approximate FROM sections"

@@ -60,10 +60,9 @@ class Reading:
         started_ms = now_ms()
         self._full = self._needs_full(depth, started_ms)
         if self._full:
-            with editor.batch():
-                self._index.messages.clear_missing(editor.key)
-                self._index.files.clear_missing(editor.key)
-                editor.update(reconciled_ms=None, pass_unfinished=False)
+            # What an earlier read found missing stays marked until it is seen again: the
+            # connector may have dropped its thread, and so would never list it a second time.
+            editor.update(reconciled_ms=None, pass_unfinished=False)
         inventory = IndexInventory(self._index, editor.key)
         records = iter(connector.read(editor.row.source, inventory, full=self._full))
         try:
