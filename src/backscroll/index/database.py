@@ -56,9 +56,9 @@ class Database:
         self.run("PRAGMA secure_delete = ON")
         if self.on_disk:
             self._choose_journal()
+        if self.mode == "write":
             # Message ids are random, so every batch touches pages all over their index.
             self.run("PRAGMA cache_size = -12000; PRAGMA wal_autocheckpoint = 8000")
-        if self.mode == "write":
             with suppress(OSError):  # a restored file may have come back open to others
                 self.path.chmod(0o600)
         elif self.mode == "rehearse":
