@@ -57,8 +57,7 @@ def _problems(index: Index) -> Iterator[str]:
             faults[f"chunks of {row.label} that differ from its records"] = wrong
     for fault, count in faults.items():
         if count:
-            flag = " --vectors" if "codes" in fault else ""
-            yield f"{fault.capitalize()}: {count:,}; run `backscroll reindex{flag}`."
+            yield f"{fault.capitalize()}: {count:,}; run `backscroll reindex`."
 
 
 def reindex(
