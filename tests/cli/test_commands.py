@@ -4,6 +4,7 @@ import pty
 import signal
 import subprocess
 import time
+import unicodedata
 from contextlib import suppress
 
 import pytest
@@ -130,3 +131,31 @@ def test_the_shell_completes_commands_and_departments(company):
         }
         output = subprocess.check_output(COMMAND, cwd=company.site.root, env=os.environ | asking)
         assert output.decode().split() == [expected]
+
+
+@pytest.fixture
+def korean(deploy):
+    site = deploy('[departments."영업"]\nsources = ["folder:~문서"]')
+    (site.root / "~문서").mkdir()
+    (site.root / "~문서" / "a.txt").write_text("견적 보냄", encoding="utf-8")
+    assert site.sync().ok
+    return site
+
+
+def test_korean_survives_a_decomposed_name_and_another_locale(korean, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    done = korean.cli("search", "견적", "-d", unicodedata.normalize("NFD", "영업"), "--json")
+    assert json.loads(done.stdout)["hits"][0]["text"] == "견적 보냄"
+    assert korean.cli("search", "견적", "-d", "영업").returncode == 0
+    assert korean.cli("audit", "-d", "\udcb0\udcdf").returncode == 0
+
+
+def test_output_that_cannot_be_written_causes_no_traceback(korean, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    reading, writing = os.pipe()
+    os.close(reading)
+    with os.fdopen(writing, "wb") as gone, korean.config.open("rb") as unwritable:
+        for output, complaints in ((gone, 0), (unwritable, 1)):
+            with korean.start("status", "--json", stdout=output, stderr=subprocess.PIPE) as run:
+                said = run.communicate(timeout=60)[1].decode().splitlines()
+            assert (run.returncode, [line[:6] for line in said]) == (1, ["Error:"] * complaints)

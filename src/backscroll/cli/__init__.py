@@ -25,10 +25,29 @@ def main() -> None:
     from backscroll.cli.common import tell
 
     try:
-        app(prog_name="backscroll")
+        try:
+            app(prog_name="backscroll")
+        finally:
+            print(end="", flush=True)  # here, where a failure can still be explained
     except BackscrollError as error:
         tell(f"Error: {error}")
         sys.exit(2 if isinstance(error, UsageError | NotFound) else 1)
+    except Exception as error:
+        # Or Python would try again on its way out to write what is left.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        if not isinstance(error, BrokenPipeError):  # as after `| head`, which is no trouble
+            tell(f"Error: {_explain(error)}")
+        sys.exit(1)
+
+
+def _explain(error: Exception) -> str:
+    """No traceback, since its message may quote a secret."""
+    from backscroll.sync.context import describe
+
+    if isinstance(error, OSError) and error.errno:
+        reason = os.strerror(error.errno)
+        return f"Reading or writing failed ({reason}); check the disk's space and permissions."
+    return describe(error)
 
 
 def _set_up_logging() -> None:

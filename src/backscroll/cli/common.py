@@ -1,5 +1,6 @@
 """What the commands share: options, the configuration, and printing."""
 
+import codecs
 import json
 import sys
 from pathlib import Path
@@ -16,6 +17,13 @@ _chosen: dict[str, Path] = {}
 def _choose_config(path: Path | None) -> None:
     if path is not None:
         _chosen["config"] = path
+
+
+def _composed(name: str | None) -> str | None:
+    """A Korean name copied from a Mac's file name is decomposed."""
+    from backscroll.text import clean
+
+    return name and (clean(name) or "?")
 
 
 def _complete_department(context: typer.Context, incomplete: str) -> list[str]:
@@ -39,12 +47,22 @@ ConfigOption = Annotated[
 ]
 DepartmentOption = Annotated[
     str,
-    typer.Option("--department", "-d", help="The department.", autocompletion=_complete_department),
+    typer.Option(
+        "--department",
+        "-d",
+        help="The department.",
+        callback=_composed,
+        autocompletion=_complete_department,
+    ),
 ]
 OnlyDepartmentOption = Annotated[
     str | None,
     typer.Option(
-        "--department", "-d", help="Only this department.", autocompletion=_complete_department
+        "--department",
+        "-d",
+        help="Only this department.",
+        callback=_composed,
+        autocompletion=_complete_department,
     ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
@@ -68,7 +86,9 @@ def example(*commands: str) -> str:
 
 
 def print_json(value: Any) -> None:
-    print(json.dumps(value, ensure_ascii=False, indent=2))
+    """Escaped where the locale is not UTF-8, which would turn Korean into question marks."""
+    escaped = codecs.lookup(sys.stdout.encoding).name != "utf-8"
+    print(json.dumps(value, ensure_ascii=escaped, indent=2))
 
 
 def tell(message: str) -> None:

@@ -124,7 +124,8 @@ class Settings(Table):
         return ZoneInfo(self.timezone)
 
     def path(self, written: str) -> Path:
-        return self._file.parent / Path(written).expanduser()
+        # Unlike pathlib's, it leaves alone a name such as `~old` that is no user's.
+        return self._file.parent / os.path.expanduser(written)  # noqa: PTH111
 
     def optional_secret(self, variable: str | None) -> str | None:
         if variable is None:
