@@ -43,6 +43,8 @@ SECRETS = [
     "sk-" + noise(48),
     "sk-proj-" + noise(20) + "_-" + noise(90),
     "sk-ant-api03-" + noise(7) + "-" + noise(80),
+    "sk-" + noise(32, string.ascii_lowercase),
+    "sk-proj-" + "-".join([noise(7)] * 5),
     "sk_live_" + noise(24),
     "AKIA" + noise(16, string.ascii_uppercase),
     "ghp_" + noise(36),
@@ -127,6 +129,23 @@ CREATE USER kim IDENTIFIED BY '⟦fake⟧';
 ID/PW: ⟦admin⟧ / ⟦hunter2⟧
 아이디: kim, 패스워드: ⟦hunter2⟧, 포트: 22
 비밀번호 | ⟦hunter2⟧
+비밀번호가 ⟦hunter2⟧ 입니다
+비번이 ⟦hunter2⟧예요
+비밀번호도 ⟦abcd1234⟧ 입니다
+<비밀번호> ⟦hunter2⟧
+【비밀번호】 ⟦hunter2⟧
+비밀번호 ▶ ⟦hunter2⟧
+비밀번호; ⟦hunter2⟧
+비밀번호\u3000:\u3000⟦swordfish⟧
+비밀번호: ⟦확인1234⟧
+와이파이 비번 ⟦abcd1234⟧
+ID: admin, PASS: ⟦hunter2⟧
+redis-cli -p 6379 -a ⟦fake⟧ ping
+docker login -u kim -p ⟦fake⟧
+Authorization: KakaoAK ⟦{noise(32, "0123456789abcdef")}⟧
+next=%2Fa%3Fk%3D⟦{SECRETS[0]}⟧
+1.⟦900101-1234567⟧ ID-⟦900101-1234567⟧
+카드로 주문 ⟦{grouped(VISA, "-")}⟧
 주민번호 ⟦9001011234567⟧이고
 법인카드 ⟦9410-1234-5678-9013⟧으로
 2024 ⟦{grouped(VISA, " ")}⟧ 12/27
@@ -134,6 +153,7 @@ ID/PW: ⟦admin⟧ / ⟦hunter2⟧
 """.strip().split("\n")
 EXAMPLES += [
     "password: |\n  ⟦hunter2⟧",
+    f'{{"log": "keys\\n⟦{SECRETS[0]}⟧"}}',
     "비밀번호:\n⟦hunter2⟧\n감사합니다",
     "| 서버 | 비밀번호 |\n|---|:-:|\n| db | ⟦sunshine⟧ |\n\n| a | b |\n|---|---|\n| c | d |",
     "아이디\tPW\t비고\nkim\t⟦sunshine⟧\t관리자\n끝\na\tb",
@@ -156,6 +176,11 @@ The password is expired, and the password policy changed on 2024-03-15.
 password reset for DS-1234, see v2.3.1
 the password is case-sensitive!
 Enter password:
+Reset password: click the link below
+fix password 3f2a9c1, the token 550e8400-e29b-41d4-a716-446655440000 expired
+password = input("?"); password = form.password; password: Optional[str] = None
+견적번호 240315-1000001, PO 240315-1234567, 카드 주문번호 {grouped(VISA, "-")}
+비밀번호가 8자 미만이면, 비밀번호가 3회 틀리면
 password: ******** password: <your password> PASSWORD=$DB_PASSWORD password: ${{SECRET}}
 password = os.environ["DB"]
 if password == other: pass

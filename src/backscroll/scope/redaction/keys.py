@@ -9,12 +9,14 @@ _WORD_CHARACTERS = re.sub(rb"[\w.%+/=~-]", b"a", bytes(range(256)))
 _LONG_WORD = b"a" * 16  # every shape holds so long a run of those characters
 # Where a shape has a group, only that is hidden.
 _TOKEN = re.compile(
-    r"""(?<![A-Za-z0-9])(?:
-      (?<![\w-])sk-(?=[\w-]{0,80}[A-Z0-9])(?=[\w-]{0,80}[A-Za-z0-9]{16})[\w-]{20,}+  # OpenAI
+    r"""(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-3][0-9A-F]))(?:  # also after an escape
+      (?<![_-])sk-(?=[\w-]{0,80}[A-Z0-9]|[a-z]{20})(?=[\w-]{0,80}[A-Za-z0-9]{16})[\w-]{20,}+
+    | sk-(?:proj|ant|svcacct|admin|or-v1)-[\w-]{20,}+                       # OpenAI and the like
     | (?:[sr]k_(?:live|test)|(?:live|test)_g?sk|whsec)_[A-Za-z0-9]{16,}+    # Stripe, Toss
     | (?:AKIA|ASIA|ABIA|ACCA)[A-Z0-9]{16}(?![A-Za-z0-9])                    # AWS
     | gh[pousr]_[A-Za-z0-9]{30,}+ | github_pat_\w{30,}+ | gl(?:pat|rt|dt|ptt)-[\w-]{20,}+
-    | (?:xoxe\.)?(?:xox[a-z]|xapp)-\d[\w%-]{9,}+                            # Slack
+    | (?:xoxe\.)?(?:xox[a-z]|xapp)-(?:\d[\w%-]{9,}+|[\w-]{24,}+)            # Slack
+    | KakaoAK\ ([0-9a-f]{32})
     | AIza[\w-]{35,}+ | ya29\.[\w.-]{20,}+ | GOCSPX-[\w-]{20,}+ | 1//0[\w-]{40,}+  # Google
     | (?:hf|npm|gsk|up|ntn|secret|lin_api|r8|dop_v1|shpat|shpss)_[A-Za-z0-9]{28,}+
     | (?:xai|pplx)-[A-Za-z0-9]{40,}+ | (?:pypi-AgE|ATATT3|dckr_pat_|hvs\.|glsa_)[\w=-]{24,}+

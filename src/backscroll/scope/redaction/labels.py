@@ -17,6 +17,8 @@ _HINTS = (
     "curl ",
     "fied ",
     "jdbc",
+    "redis-cli",
+    "docker login",
 )
 _KOREAN_HINT = re.compile("비밀|비번|암호|패스|토큰|시크릿|키(?<=[증Ii ]키)")
 PASSWORD_WORD = (
@@ -32,10 +34,11 @@ _LABEL = re.compile(
     rf"(?=[pstaklem비패암토시인])(?:(?P<password>{PASSWORD_WORD})|{_KEY_WORD})"
     r"(?:[_ ]?(?:confirm(?:ation)?|확인|안내|정보)|(?:_?\d|s| is|[은는] ?)(?=[:=]))?"
     r"(?: ?\([^()\n]{1,20}\)| for [\w.@-]{1,30}(?: [\w.-]{1,30})?(?=:| is ))?"
-    r"""[*_`"'\\\])]{0,4}+"""
-    r"(?:[ \t\xa0]{0,40}+(?P<sign>=>|:=|=(?!=)|:(?!:)|：)(?:[*_]{1,3}(?=\s))?"
-    r"[ \t\xa0]{0,40}+(?P<below>(?:[|>]-?)?\n(?:```\n)?[ \t]{0,8})?"
-    r"|(?:(?P<topic>[은는])|(?P<changed>[을를])| (?:is|was|to|->|→|-|(?P<cell>\|))(?= ))[ \t]{0,4}+"
+    r"""[*_`"'\\\])】」]{0,4}+"""
+    r"(?:[ \t\xa0\u3000]{0,40}+(?P<sign>=>|:=|=(?!=)|:(?!:)|：)(?:[*_]{1,3}(?=\s))?"
+    r"[ \t\xa0\u3000]{0,40}+(?P<below>(?:[|>]-?)?\n(?:```\n)?[ \t]{0,8})?"
+    r"|(?:(?P<topic>[은는])|(?P<changed>[을를])|(?:[이가도;]|(?<=[가-힣])>)(?= )"
+    r"| (?:is|was|to|->|[→▶>;-]|(?P<cell>\|))(?= ))[ \t]{0,4}+"
     r"|(?P<bare>[ \t]{1,4}+))",
     re.IGNORECASE,
 )
@@ -58,7 +61,8 @@ _PLACEHOLDER = re.compile(
     r"|%\(?\w+[%)]s?|%s"
     r"|\{[a-z_]*\}|(?:os\.|process\.env|self\.|request\.|settings\.|config\.|getenv).*|https?://.*"
     r"|/(?:home|users|root|usr|etc|var|opt|tmp|run)\b.*|null|none|nil|true|false|yes|no|n/a|str"
-    r"|string|required|optional",
+    r"|string|required|optional|(?:optional|secretstr)\[.*|(?:input|getpass|prompt)(?:\.\w+)?\(.*"
+    r"|(?:[a-z_]+\.)+\w*(?:password|token|secret)",
     re.IGNORECASE,
 )
 _ENGLISH_TALK = re.compile(
@@ -66,7 +70,8 @@ _ENGLISH_TALK = re.compile(
     r"|there|how|what|why|when|where|which|who|can|can't|cannot|could|do|does|did|don't|doesn't|not"
     r"|no|and|or|but|so|if|in|on|at|of|to|for|from|with|as|has|have|will|should|must|please|see|ask"
     r"|use|same|just|try|then|enter|type|reset|changed?|expired|incorrect|invalid|wrong|forgot"
-    r"|authentication|permission|command|sorry|unchanged|updated|blank|empty|minimum|thanks)\W?",
+    r"|authentication|permission|command|sorry|unchanged|updated|blank|empty|minimum|thanks"
+    r"|click|contact|check|follow|go)\W?",
     re.IGNORECASE,
 )
 _KOREAN_TALK = re.compile(
@@ -79,12 +84,17 @@ _NOT_A_PASSWORD = re.compile(
     r"|[\w.+-]+@[\w-]+\.[a-z.]+|\d+-?(?:char|digit|bit|day)\w*",
     re.IGNORECASE,
 )
+# In a short hash letters and digits alternate, as they seldom do in a password like `abcd1234`.
+_HASH_OR_UUID = re.compile(
+    r"(?=.*\d[a-f]+\d+[a-f])[0-9a-f]{7,12}|[0-9a-f]{8}(?:-[0-9a-f]{4,12}){4}"
+)
 _IN_COMMAND = re.compile(
     r"""(?i:authorization)["']?\ ?[:=,]\ {0,4}["']?
         (?i:basic|bearer|token)\ (?=[\w.~+/-]{0,80}[0-9A-Z=])(?![A-Z_]{1,40}\b)([\w.~+/=-]{6,}+)
     | mysql\w{0,8}\ [^\n]{0,120}?(?<=\ )-p(?!\[redacted)([!-~]{3,}+)
     | curl\ [^\n]{0,200}?(?<=\ )(?:-u|--user)\ ["']?[\w.@-]{1,64}:(?!\$)([^\s"']++)
     | jdbc:oracle:\w{1,8}:\w{1,64}/([^\s@]{1,128}+)@
+    | (?:redis-cli|docker\ login)\ [^\n]{0,120}?(?<=\ )-[ap]\ (?!["']?\$|\d{2,5}\b)([!-~]++)
     | sshpass\ -p\ ?([!-~]++)
     | (?i:identified\ (?:with\ \w{1,40}\ )?by|(?:with|encrypted)\ password)\ '([^'\n]{1,256}+)'
     | <[\w:.-]{0,30}(?i:password|secret)>([^<\n]{1,256}+)</""",
@@ -137,6 +147,8 @@ def _value(text: str, label: re.Match[str]) -> Span | None:
     value = text[start:end]
     if _PLACEHOLDER.fullmatch(value):
         return None
+    if label["bare"] and _HASH_OR_UUID.fullmatch(value) and not _is_option(text, label):
+        return None
     ends_line = bool(_LINE_END.match(text, quoted.end() if quoted else end))
     if not label["password"]:
         is_secret = _is_key(value, label, quoted=bool(quoted))
@@ -148,7 +160,7 @@ def _value(text: str, label: re.Match[str]) -> Span | None:
         is_secret = True
     elif not value.isascii():
         is_talk = _KOREAN_TALK.search(value) or (value.isalpha() and not ends_line)
-        is_secret = not is_talk or bool(re.search(r"[!-~]{6}", value))
+        is_secret = not is_talk or bool(re.search(r"[!-~]{6}|\d{4}$", value))
     else:
         is_secret = ends_line or label["sign"] == "=" or not _ENGLISH_TALK.fullmatch(value)
         more = _MORE_WORDS.match(text, end) if value.isalpha() else None
@@ -163,6 +175,8 @@ def _is_key(value: str, label: re.Match[str], *, quoted: bool) -> bool:
     """`token` and `secret` are everyday words, so their values need more evidence."""
     if not label["sign"] or label["below"]:
         return _looks_generated(value, shortest=20) and not value.isdigit()
+    if label[0].lower().startswith("pass") and re.fullmatch(r"[A-Za-z]{3,}+\d[!-~]*", value):
+        return True  # ID: admin, PASS: abc123
     if not re.fullmatch("[!-~]{8,}", value) or _NOT_A_PASSWORD.fullmatch(value):
         return False
     is_setting = quoted or (label["sign"] == "=" and label[0].isupper())
@@ -178,9 +192,12 @@ def _reads_as_value(text: str, label: re.Match[str], end: int, ends_line: bool) 
         is_command = "!" in text[max(label.start() - 10, 0) : label.start()]
         return ends_line and not is_command and not re.search("[:=]", text[label.end() : end])
     if label["bare"] and label["password"].lower() in ("password", "passwd"):
-        is_option = text[max(label.start() - 1, 0) : label.start()] == "-"
-        return is_option or not re.fullmatch(r"[a-z]+\d+", text[label.end() : end])
+        return _is_option(text, label) or not re.fullmatch(r"[a-z]+\d+", text[label.end() : end])
     return True
+
+
+def _is_option(text: str, label: re.Match[str]) -> bool:
+    return text.endswith("-", 0, label.start())
 
 
 def _unquoted_span(text: str, start: int) -> Span:

@@ -11,7 +11,7 @@ _TO_USUAL = str.maketrans("０１２３４５６７８９\xa0\u3000", "012345678
 _NOT_DIGITS = bytes(range(256)).translate(None, b"0123456789")
 # `\b` would not do for the edges, since a Korean particle may follow.
 _NUMBER = re.compile(
-    r"""(?=\d)(?<![A-Za-z0-9])(?<!\d[.-])(?=(?:
+    r"""(?=\d)(?<![A-Za-z0-9])(?:(?<!\d[.-])|(?<=\.)(?=\d{6}-))(?=(?:
       (?P<resident>\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])(?:\ ?[-‐‑–—−－]\ ?|\ )?[1-8]\d{6})
     | (?P<card>\d{14,16} | \d{4}(?P<gap>\ ?[-‐‑–—−－]\ ?|\ {1,2}|\.)
         (?:\d{6}(?P=gap)\d{4,5} | \d{4}(?P=gap)\d{4}(?P=gap)\d{3,4}))
@@ -19,10 +19,11 @@ _NUMBER = re.compile(
     re.VERBOSE | re.ASCII,
 )
 _OTHER_NUMBER = re.compile(
-    r"(?:(?:주문|발주|송장|운송장|접수|승인|거래|계좌|법인|법인 ?등록|문서|계약|관리|일련) ?번호"
+    r"(?:(?:주문|발주|송장|운송장|접수|승인|거래|계좌|법인|법인 ?등록|문서|계약|관리|일련"
+    r"|견적|전표|품목|출고|입고) ?번호"
     r"|주문|송장|계좌|바코드|\b(?:order|invoice|tracking|serial|barcode|isbn|imei)"
     r"(?:[ _]?(?:number|no|id))?)[은는이가]?(?: is)?[\s:=#.*\"'`(]{0,6}$"
-    r"|(?-i:\b(?!RRN|CARD|VISA)[A-Z]{2,5}-)$|/status/$",
+    r"|(?-i:\b(?!RRN|CARD|VISA|ID-)[A-Z]{2,5}-|\b[PS]O[ #:]{1,2})$|/status/$",
     re.IGNORECASE,
 )
 _RESIDENT_WORD = re.compile(r"주민|외국인|resident|rrn|jumin|ssn", re.IGNORECASE)
@@ -44,7 +45,11 @@ def _personal_numbers(text: str) -> Iterator[Span]:
         kind = "resident" if match["resident"] else "card"
         before = text[max(match.start() - _CONTEXT_CHARS, 0) : match.start()]
         is_secret = _is_resident_number if kind == "resident" else _is_card_number
-        if is_secret(match[kind], before) and not _OTHER_NUMBER.search(before):
+        other = _OTHER_NUMBER.search(before)
+        # 카드로 주문 4111-…: a bare noun does not outweigh a card's name and its usual grouping.
+        if other and kind == "card" and match["gap"] and "번호" not in other[0]:
+            other = None if _CARD_WORD.search(before) else other
+        if not other and is_secret(match[kind], before):
             yield match.span(kind)
 
 
