@@ -75,7 +75,8 @@ class Reading:
         changes = None
         if not full and (saved := self._inventory.checkpoint()):
             self._position = _Position(*saved)
-            if (self._position.drive_id, {*self._position.others}) == (root.drive_id, self._others):
+            same_others = self._position.others == sorted(self._others)
+            if same_others and self._position.drive_id == root.drive_id:
                 changes = self._changes()
         if changes is None:
             self._position = self._begin_pass(root)
