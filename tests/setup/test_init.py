@@ -114,6 +114,12 @@ def test_a_refusal_changes_nothing(dev, flags, complaint):
     assert contents(dev) == before and "pasted-secret" not in str(refusal.value)
 
 
+def test_taking_a_channel_from_a_pattern_is_pointed_out(dev):
+    assert not init(dev, department="company", channels=["acme/*"]).notes
+    [note] = init(dev, department="sales", channels=["acme/sales"]).notes
+    assert note.startswith("acme/sales leaves company")
+
+
 def test_one_servers_token_is_not_sent_to_another(dev, monkeypatch):
     with MattermostServer(seed=1) as other:
         other.add_channel("beta/ops")

@@ -13,7 +13,7 @@ from backscroll.config import MattermostConnection, Settings, SlackConnection, l
 from backscroll.config.loading import explain, read_dotenv
 from backscroll.errors import UsageError
 from backscroll.records import Source
-from backscroll.scope.routing import Routing
+from backscroll.scope.routing import Route, Routing
 from backscroll.setup import template
 from backscroll.setup.saving import TextFile, new_token
 from backscroll.setup.servers import Server, check_secret
@@ -63,16 +63,19 @@ class Draft:
 
     def owners(self, server: Server) -> dict[Source, str]:
         """The server's channels that a department names already. A pattern gives way to a name."""
+        return {
+            channel: route.departments[0]
+            for channel, route in self._claims(server)
+            if route.restricted or any(not selector.is_pattern for selector in route.selectors)
+        }
+
+    def _claims(self, server: Server) -> list[tuple[Source, Route]]:
         if self.settings is None:
-            return {}
+            return []
         known = [(name, one) for name in self.settings.connections for one in server.channels]
         routing = Routing(self.settings, {}, known)
         routes = ((channel, routing.route(name, channel)) for name, channel in known)
-        return {
-            channel: route.departments[0]
-            for channel, route in routes
-            if route.restricted or any(not selector.is_pattern for selector in route.selectors)
-        }
+        return [(channel, route) for channel, route in routes if route.departments]
 
     def begin(
         self, timezone: str, model: str | None, base_url: str | None, key: str | None
@@ -91,6 +94,12 @@ class Draft:
         """Channels as entries of `sources`. The server gets a connection unless it has one."""
         if not titles:
             return {}
+        self.notes += [
+            f"{channel.name} leaves {route.departments[0]}, which had it by a pattern; use `reads` "
+            "if that department still needs it."
+            for channel, route in self._claims(server)
+            if channel.name in titles
+        ]
         identity = _identity(server)
         configured = {_identity(one): name for name, one in self.servers().items()}
         if not (name := (configured | self._connections).get(identity)):
