@@ -3,6 +3,7 @@ from contextlib import closing
 import pytest
 
 from backscroll.index.department import Index
+from tests.support.office import office  # noqa: F401
 from tests.support.vector_index import Numbered
 
 

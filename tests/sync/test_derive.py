@@ -1,6 +1,8 @@
 """Chunks that were kept up edit by edit equal those cut from the whole channel at once."""
 
+import os
 import random
+import re
 from collections import Counter
 from contextlib import closing
 from zoneinfo import ZoneInfo
@@ -120,3 +122,18 @@ def test_incremental_chunking_equals_fresh(tmp_path, monkeypatch, pace, history_
                 for _ in range(rng.choice([1, 1, 3, 10])):
                     channel.change()
             assert channel.stored() == channel.expected()
+
+
+def test_one_more_row_renumbers_a_table_and_embeds_only_its_end(office):
+    table = office.site.root / "notes" / "stock.csv"
+    table.parent.mkdir()
+    rows = ["item,count", *(f"part number {n},{n}" for n in range(600))]
+    office.configure(dev=["folder:notes"])
+    for count in (600, 601):
+        table.write_text("\n".join(rows[:count]))
+        os.utime(table, (1_700_000_000,) * 2)
+        office.sync()
+    with office.site.index("dev") as index:
+        bodies = [chunk.body for _, chunk in index.chunks.scan()]
+    assert len({re.search(r"of \d+\]", body)[0] for body in bodies}) == 1
+    assert len(bodies) > 5 and len(office.embedder.texts) <= 2

@@ -44,7 +44,7 @@ def mend_records(index: Index) -> None:
     database.run(
         f"UPDATE sources SET reconciled_ms = NULL WHERE key IN (SELECT source FROM {_AUTHORLESS});"
         " INSERT OR IGNORE INTO authors (key, source, id, username, full_name, nickname, own_bot)"
-        f" SELECT author, source, '', '', '', '', 0 FROM {_AUTHORLESS}"
+        f" SELECT author, source, 'lost ' || author, '', '', '', 0 FROM {_AUTHORLESS}"
     )
 
 

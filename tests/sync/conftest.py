@@ -1,0 +1,1 @@
+from tests.support.office import office  # noqa: F401
