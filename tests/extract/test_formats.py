@@ -3,8 +3,9 @@ from email.message import EmailMessage
 
 import pytest
 
+from backscroll.errors import Unreadable
 from backscroll.records import Section
-from tests.support import documents
+from tests.support import binary_documents, documents
 
 TABLE = [["등급", "한도"], ["사원", "50,000"]]
 NOTE = "휴가는 사흘 전에, 팀장에게 신청한다.\n똠양꿍ㆍ쌀국수는 식대로 처리한다."
@@ -91,6 +92,30 @@ def test_hwpx_takes_a_banner_for_a_heading_and_a_box_for_prose(read):
     assert read(content, "a.hwp") == [
         Section("Ⅰ 개요\n\n 교통비는 실비다.\n\n상자 안의 글", None, ("Ⅰ 개요",)),
         Section("사원 | 50,000", None, ("Ⅰ 개요",), "등급 | 한도"),
+    ]
+
+
+def test_binary_hwp_and_doc(read):
+    lines = NOTE.split("\n")
+    for content in (binary_documents.hwp(lines), binary_documents.doc(lines, superseded="지운 글")):
+        assert read(content, "misnamed.txt") == [Section("\n\n".join(lines))]
+
+
+@pytest.mark.parametrize("build", [binary_documents.hwp, binary_documents.doc])
+def test_binary_hwp_and_doc_that_are_locked_or_cut_short(read, build):
+    with pytest.raises(Unreadable, match="encrypted"):
+        read(build([NOTE], password=True), "a")
+    with pytest.raises(Unreadable, match="damaged"):
+        read(build([NOTE])[:1200], "a")
+
+
+def test_binary_ppt_gives_only_its_last_save(read):
+    content = binary_documents.ppt(
+        [("초안", "지운 글")], [("계획", "3월 출시"), ("예산", "2억 원")]
+    )
+    assert [(" ".join(s.text.split()), s.locator) for s in read(content, "a")] == [
+        ("계획 3월 출시", "slide 1"),
+        ("예산 2억 원", "slide 2"),
     ]
 
 

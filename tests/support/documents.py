@@ -84,33 +84,49 @@ def xlsx(sheets, *, merged=(), from_1904=False, extra=None):
 
 
 def compound_file(streams):
-    """An OLE file. Streams are padded to 4,096 bytes, so that none needs the mini stream."""
+    """An OLE file of up to 64 KB. A `/` in a name makes a storage."""
     end, free = 0xFFFFFFFE, 0xFFFFFFFF
-    table, body, entries = [0xFFFFFFFD], b"", []
+    table, body, entries = [0xFFFFFFFD], bytearray(), []
+    mini_table, mini_body = [], bytearray()
 
-    def store(data):
-        nonlocal body
-        first, count = len(table), -(-len(data) // 512)
-        table.extend([*range(first + 1, first + count), end])
-        body += data.ljust(count * 512, b"\0")
-        return first
+    def store(data, *, mini=False):
+        chain, sectors, size = (mini_table, mini_body, 64) if mini else (table, body, 512)
+        first, count = len(chain), -(-len(data) // size)
+        chain.extend([*range(first + 1, first + count), end] if data else [])
+        sectors.extend(data.ljust(count * size, b"\0"))
+        return first if data else end
+
+    def packed(chain):
+        return struct.pack(f"<{len(chain)}I", *chain) + b"\xff" * (-len(chain) * 4 % 512)
 
     def entry(name, kind, right, child, start, size):
         encoded = f"{name}\0".encode("utf-16-le")
         fields = (encoded, len(encoded), kind, 1, free, right, child, start, size)
         return struct.pack("<64sHBBIII36xIQ", *fields)
 
-    names = sorted(streams, key=lambda name: (len(name), name.upper()))
-    for number, name in enumerate(names, 1):
-        data = streams[name].ljust(4096, b"\0")
-        right = number + 1 if number < len(names) else free
-        entries.append(entry(name, 2, right, free, store(data), len(data)))
-    directory = store(b"".join([entry("Root Entry", 5, free, 1, end, 0), *entries]))
+    def storage(members):
+        """Add its entries, and return the number of the first."""
+        following = free
+        names = {path.partition("/")[0] for path in members}
+        for name in sorted(names, key=lambda name: (len(name), name.upper()), reverse=True):
+            if name in members:
+                size = len(members[name])
+                start = store(members[name], mini=size < 4096)
+                entries.append(entry(name, 2, following, free, start, size))
+            else:
+                inside = (path for path in members if path.startswith(f"{name}/"))
+                first = storage({path.partition("/")[2]: members[path] for path in inside})
+                entries.append(entry(name, 1, following, first, 0, 0))
+            following = len(entries)
+        return following
+
+    root = entry("Root Entry", 5, free, storage(streams), store(mini_body), len(mini_body))
+    mini = store(packed(mini_table)), len(packed(mini_table)) // 512
+    directory = store(b"".join([root, *entries]))
     header = bytes.fromhex("d0cf11e0a1b11ae1") + struct.pack(
-        "<16x5H10x9I", 0x3E, 3, 0xFFFE, 9, 6, 1, directory, 0, 4096, end, 0, end, 0, 0
+        "<16x5H10x9I", 0x3E, 3, 0xFFFE, 9, 6, 1, directory, 0, 4096, *mini, end, 0, 0
     )
-    allocation = struct.pack(f"<{len(table)}I", *table)
-    return header.ljust(512, b"\xff") + allocation.ljust(512, b"\xff") + body
+    return header.ljust(512, b"\xff") + packed(table) + body
 
 
 def xls(name, rows):
