@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from backscroll.errors import BackscrollError, Unreadable
@@ -38,9 +40,13 @@ def test_a_second_reading_adds_only_what_the_first_missed():
 
 
 @needs_shared_data
-def test_a_korean_scan(with_ocr):
-    (section,) = with_ocr.extract(SHARED_DATA / "documents" / "scan_ko_derived.pdf", "a.pdf")
-    assert "목적 및 용어의 정의" in section.text
+@pytest.mark.parametrize("name", ["scan_ko_derived.pdf", "screenshot_ko_derived.png"])
+def test_korean_scans(with_ocr, name):
+    folder = SHARED_DATA / "documents"
+    samples = map(json.loads, (folder / "expected.jsonl").read_bytes().splitlines())
+    phrases = next(sample["must_contain"] for sample in samples if sample["file"] == name)
+    (section,) = with_ocr.extract(folder / name, name)
+    assert [phrase for phrase in phrases if phrase not in section.text] == []
 
 
 def test_a_broken_picture_is_damaged(read, with_ocr):

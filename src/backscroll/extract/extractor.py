@@ -37,11 +37,16 @@ class Extractor:
         self._turn = threading.Lock()
 
     def extract(
-        self, path: Path, name: str, excludes: Callable[[str], bool] = lambda name: False
+        self,
+        path: Path,
+        name: str,
+        excludes: Callable[[str], bool] = lambda name: False,
+        gaps: list[str] | None = None,
     ) -> list[Section]:
         """Raises `Unreadable` if another try would not help, else `BackscrollError`.
 
         `name` is a hint at the type. `excludes` is asked about each attachment of a mail.
+        What was left out of a file that is otherwise read is added to `gaps`.
         """
         files = self._files
         try:
@@ -52,7 +57,9 @@ class Extractor:
             detail = f"it is over {files.max_megabytes} MB; raise files.max_megabytes"
             raise Unreadable("oversized", detail)
         languages = files.ocr_languages if files.ocr else None
-        job = limits.Job(str(path.absolute()), name, languages, excludes)
+        job = limits.Job(
+            str(path.absolute()), name, languages, excludes, [] if gaps is None else gaps
+        )
         with self._turn:
             try:
                 sections, ending = self._ask(job)
@@ -65,6 +72,7 @@ class Extractor:
             raise Unreadable(ending["reason"], ending["detail"])
         if "error" in ending:
             raise BackscrollError(ending["error"])
+        job.gaps.extend(ending["gaps"])
         return sections
 
     def close(self) -> None:

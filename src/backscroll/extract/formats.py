@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from backscroll.errors import BackscrollError, Unreadable
-from backscroll.extract import limits, mail, markup, ocr, office, opendocument, plain, xls, xlsx
+from backscroll.extract import limits, mail, markup, office, opendocument, plain, xls, xlsx
 from backscroll.extract.decoding import decode_file, looks_like_text
 from backscroll.records import Section
 
@@ -63,11 +63,16 @@ def _read(job: limits.Job) -> Iterator[Section]:
     elif head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         yield from _read_package(path)
     elif _IMAGE.match(head):
-        yield from ocr.read_image(path, job.ocr_languages)
+        if job.ocr_languages:
+            from backscroll.extract import pdf
+
+            yield from pdf.read_picture(path, job.ocr_languages)
+        elif job.depth:
+            job.gaps.append("an attachment is a picture (set files.ocr = true)")
     elif _PDF.match(head.lstrip()) or (suffix == ".pdf" and _PDF.search(head, 0, 1024)):
         from backscroll.extract import pdf
 
-        yield from pdf.read(path, job.ocr_languages)
+        yield from pdf.read(job)
     elif _MAIL_HEADERS.match(head.removeprefix(codecs.BOM_UTF8)) and (
         suffix == ".eml" or _MAIL_ONLY_HEADER.search(re.split(rb"\n\r?\n", head)[0])
     ):

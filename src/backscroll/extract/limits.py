@@ -48,4 +48,5 @@ class Job(NamedTuple):
     name: str  # a hint at the type, and no more
     ocr_languages: str | None  # None while OCR is off
     excludes: Callable[[str], bool]  # whether an attachment of this name must stay out
+    gaps: list[str]  # where readers note what they left out of a file that was otherwise read
     depth: int = 0  # how many mails it is nested in

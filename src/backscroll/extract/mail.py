@@ -77,6 +77,8 @@ def _read_attachment(
                 locator = ", ".join(filter(None, [place, section.locator]))
                 yield section._replace(locator=locator, headings=(name, *section.headings))
         except Unreadable as refusal:
+            # Without its name, which may be excluded later.
+            job.gaps.append(f"an attachment was left out ({refusal.reason})")
             yield Section(f"Attachment {name} was not read: {refusal.reason}.", place, (name,))
 
 

@@ -3,46 +3,48 @@
 import re
 import signal
 import subprocess
+import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
-from itertools import zip_longest
 from pathlib import Path
 
 from backscroll.errors import BackscrollError
 from backscroll.extract import limits
-from backscroll.records import Section
 
-KNOWN_LINE_SHARE = 0.85  # of a line's letter triples, for it to count as read already
 MIN_LINE_TRIPLES = 4  # a shorter line is mostly a misread rule or icon
-_FIND_LAYOUT, _ONE_BLOCK = "3", "6"
+_FIND_LAYOUT, _ONE_BLOCK, _ONE_LINE = "3", "6", "13"  # the last is by far the quickest
 
 
-def read_image(path: Path, languages: str | None) -> Iterator[Section]:
-    pages = recognise(path, languages) if languages else []
-    for number, text in enumerate(pages, 1):
-        yield Section(text, f"page {number}" if len(pages) > 1 else None, approximate=True)
+@contextmanager
+def as_pdf(picture: Path, languages: str) -> Iterator[Path]:
+    """The picture's pages, a point to a pixel. Tesseract decodes formats that PDFium cannot."""
+    with tempfile.TemporaryDirectory() as folder:
+        base = Path(folder, "picture")
+        options = ("--dpi", "72", "-c", "tessedit_create_pdf=1")
+        _process(picture, str(base), languages, _ONE_LINE, *options)
+        yield base.with_suffix(".pdf")
 
 
-def recognise(picture: Path, languages: str) -> list[str]:
-    """The text of each page. The worker's time limit covers Tesseract too."""
-    check_installed(languages)
-    pages = _read(picture, languages, _FIND_LAYOUT)
+def recognise(picture: Path, languages: str) -> str:
+    """The text of one page. The worker's time limit covers Tesseract too."""
+    first = _read(picture, languages, _FIND_LAYOUT)
     # Layout analysis drops whole lines, and with English allowed Tesseract takes some Korean
     # words for Latin ones. A reading without either recovers much of both.
-    letters = [letter for letter in "".join(pages) if letter.isalpha()]
+    letters = [letter for letter in first if letter.isalpha()]
     if sum(map(str.isascii, letters)) < len(letters) / 2:
         languages = "+".join(name for name in languages.split("+") if name != "eng")
-    second = _read(picture, languages, _ONE_BLOCK) if letters and languages else []
-    return [_add_missed_lines(*both) for both in zip_longest(pages, second, fillvalue="")]
+    second = _read(picture, languages, _ONE_BLOCK) if letters and languages else ""
+    return _add_missed_lines(first, second)
 
 
 def _add_missed_lines(first: str, second: str) -> str:
+    """Where the readings differ either may be right, so both are kept."""
     known = _triples(first)
     missed = [
         line
         for line in second.split("\n")
-        if len(triples := _triples(line)) >= MIN_LINE_TRIPLES
-        and len(triples & known) < KNOWN_LINE_SHARE * len(triples)
+        if len(triples := _triples(line)) >= MIN_LINE_TRIPLES and not triples <= known
     ]
     return "\n".join([first, "", "[second reading]", *missed]) if missed else first
 
@@ -52,14 +54,19 @@ def _triples(text: str) -> set[str]:
     return {letters[start : start + 3] for start in range(len(letters) - 2)}
 
 
-def _read(picture: Path, languages: str, mode: str) -> list[str]:
+def _read(picture: Path, languages: str, mode: str) -> str:
     # Without this setting, Tesseract puts a space between Korean syllables.
-    options = ["-l", languages, "--psm", mode, "-c", "preserve_interword_spaces=1"]
-    result = _run(str(picture), "stdout", *options)
+    text = _process(picture, "stdout", languages, mode, "-c", "preserve_interword_spaces=1")
+    return re.sub(" +", " ", text).strip()
+
+
+def _process(picture: Path, output: str, languages: str, mode: str, *options: str) -> str:
+    check_installed(languages)
+    result = _run(str(picture), output, "-l", languages, "--psm", mode, *options)
     if result.returncode:
         too_large = re.search("alloc|too large", result.stderr)
         raise limits.out_of_memory() if too_large else limits.damaged()
-    return [re.sub(" +", " ", page).strip() for page in result.stdout.split("\f")]
+    return result.stdout
 
 
 @cache

@@ -18,6 +18,7 @@ from backscroll.records import Section
 PAGES_PER_OPENING = 50  # PDFium keeps every font and picture it has met until the file is closed
 OCR_DOTS_PER_INCH = 300
 MAX_OCR_PIXELS = 20_000_000
+MAX_ENLARGED_PIXELS = 4_000_000  # a larger picture is a scan, a photo or a high-density screen's
 # A scanner or a fax may stamp a line of real text on the picture of a page.
 MAX_STAMP_CHARS = 200
 # PDFium puts U+FFFE or U+0002 in place of a hyphen that ends a line.
@@ -26,17 +27,31 @@ _WORD = re.compile(r"[^\W_]+")
 _LIGATURES = str.maketrans({"ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl", "ﬃ": "ffi", "ﬄ": "ffl"})
 
 
-def read(path: Path, ocr_languages: str | None) -> Iterator[Section]:
-    texts = [_page_text(page) for page in _pages(path)]
-    words = {word for text in texts for word in _whole_words(text)}
-    for index, text in enumerate(texts):
+def read(job: limits.Job) -> Iterator[Section]:
+    path = Path(job.path)
+    pages = [(text := _page_text(page), _is_scan(page, text)) for page in _pages(path)]
+    words = {word for text, _ in pages for word in _whole_words(text)}
+    for index, (text, is_scan) in enumerate(pages):
         locator = f"page {index + 1}"
         yield Section(_mend_wraps(text, words), locator)
-        if ocr_languages and len(text) <= MAX_STAMP_CHARS:
+        if is_scan and job.ocr_languages:
             with _open(path) as document, closing(document[index]) as page:
-                seen = _recognise(page, ocr_languages) if _is_scan(page, text) else ""
-            mended = _mend_wraps(seen, words | _whole_words(seen)) if seen else ""
-            yield Section(mended, locator, approximate=True)
+                seen = _recognise(page, OCR_DOTS_PER_INCH / 72, job.ocr_languages)
+            yield Section(_mend_wraps(seen, words | _whole_words(seen)), locator, approximate=True)
+    if not job.ocr_languages and (scans := sum(is_scan for _, is_scan in pages)):
+        job.gaps.append(f"pictures fill {scans} of {len(pages)} pages (set files.ocr = true)")
+
+
+def read_picture(path: Path, languages: str) -> Iterator[Section]:
+    """By way of a PDF, so that a screenshot can be enlarged: Tesseract misreads small letters."""
+    with ocr.as_pdf(path, languages) as converted, _open(converted) as document:
+        limits.check_pages(len(document))
+        for index in range(len(document)):
+            with closing(document[index]) as page:
+                scale = 2 if math.prod(page.get_size()) <= MAX_ENLARGED_PIXELS else 1
+                seen = _recognise(page, scale, languages)
+            locator = f"page {index + 1}" if len(document) > 1 else None
+            yield Section(seen, locator, approximate=True)
 
 
 def _open(path: Path) -> closing[Any]:
@@ -96,17 +111,19 @@ def _mend_wraps(text: str, words: set[str]) -> str:
     return _HYPHEN_WRAP.sub(mend, text)
 
 
-def _recognise(page: Any, languages: str) -> str:
-    scale = min(OCR_DOTS_PER_INCH / 72, math.sqrt(MAX_OCR_PIXELS / math.prod(page.get_size())))
+def _recognise(page: Any, scale: float, languages: str) -> str:
+    scale = min(scale, math.sqrt(MAX_OCR_PIXELS / math.prod(page.get_size())))
     with tempfile.NamedTemporaryFile() as picture:
         with closing(page.render(scale=scale, grayscale=True)) as bitmap:
             picture.write(b"P5 %d %d 255\n" % (bitmap.stride, bitmap.height))
             picture.write(bitmap.buffer)
         picture.flush()
-        return "\n".join(ocr.recognise(Path(picture.name), languages))
+        return ocr.recognise(Path(picture.name), languages)
 
 
 def _is_scan(page: Any, text: str) -> bool:
+    if len(text) > MAX_STAMP_CHARS:
+        return False
     if not text:
         return bool(raw.FPDFPage_CountObjects(page))  # pictures, or letters drawn as outlines
     bounds = (image.get_bounds() for image in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE]))

@@ -39,7 +39,7 @@ def main(lifeline: int, memory_megabytes: int) -> None:
         send("ready")
         for line in sys.stdin:
             path, name, ocr_languages = json.loads(line)
-            for answer in _answer(limits.Job(path, name, ocr_languages, excludes)):
+            for answer in _answer(limits.Job(path, name, ocr_languages, excludes, [])):
                 send(answer)
 
 
@@ -78,7 +78,7 @@ def _answer(job: limits.Job) -> Iterator[Any]:
         ending = {"reason": cause.reason, "detail": cause.detail}
     except BackscrollError as error:
         ending = {"error": str(error)}
-    yield ending | {"peak_megabytes": _megabytes("VmHWM")}
+    yield ending | {"gaps": list(dict.fromkeys(job.gaps)), "peak_megabytes": _megabytes("VmHWM")}
 
 
 def _sections(job: limits.Job) -> Iterator[Section | None]:
