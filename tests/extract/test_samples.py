@@ -42,6 +42,25 @@ def test_files_are_found_with_their_place_and_bad_ones_are_listed(deploy):
     assert list(found(site, "견적서")) == ["견적서.docx"]
 
 
+def test_what_is_left_out_of_a_file_is_listed(deploy):
+    site = deploy(CONFIG)
+    message = EmailMessage()
+    message["Subject"] = "quotation"
+    message.add_attachment(b"%PDF-1.4 cut", "application", "pdf", filename="a.pdf")
+    folder = site.root / "files"
+    folder.mkdir()
+    (folder / "a.eml").write_bytes(message.as_bytes())
+    (folder / "a.pdf").write_bytes(documents.pdf([["Cover"], [documents.picture(["Signed"])], []]))
+    for full in (False, True):
+        assert site.sync(full=full).ok
+        assert skipped(site) == {"a.eml": "partly read", "a.pdf": "partly read"}
+    assert found(site, "Cover") and found(site, "quotation")
+    assert "pictures fill 1 of 3 pages" in site.cli("status").stdout
+    (folder / "a.pdf").write_bytes(documents.pdf([["Cover"], []]))
+    assert site.sync().ok
+    assert list(skipped(site)) == ["a.eml"]
+
+
 def test_exclude_reaches_the_attachments_of_a_mail(deploy):
     site = deploy('exclude = ["*급여*"]\n' + CONFIG)
     message = EmailMessage()

@@ -68,7 +68,9 @@ class Files:
         return self._where("source = ? AND state = 'failed'", source)
 
     def skipped(self, source: int) -> list[FileRow]:
-        return self._where("source = ? AND state = 'skipped' ORDER BY path", source)
+        """Wholly or in part."""
+        with_gaps = "state IN ('skipped', 'read') AND reason != ''"
+        return self._where(f"source = ? AND {with_gaps} ORDER BY path", source)
 
     def period(
         self,

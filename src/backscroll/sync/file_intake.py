@@ -118,6 +118,7 @@ class FileIntake:
         tally = self._editor.tally
         megabytes = self._run.settings.files.max_megabytes
         path = self._run.scratch / "download"
+        gaps: list[str] = []
         try:
             if (file.size_bytes or 0) > megabytes << 20:
                 raise _oversized(megabytes)
@@ -127,7 +128,7 @@ class FileIntake:
                     sink.seek(0)
                     row = row._replace(bytes_hash=hashlib.file_digest(sink, "sha256").hexdigest())
             name = row.name + file.export_suffix
-            sections = self._run.extractor.extract(path, name, self._rules.excludes)
+            sections = self._run.extractor.extract(path, name, self._rules.excludes, gaps)
         except Unreadable as refusal:
             tally.files_skipped += 1
             return row._replace(state="skipped", reason=str(refusal)), []
@@ -138,6 +139,8 @@ class FileIntake:
         finally:
             path.unlink(missing_ok=True)
         tally.files_read += 1
+        if gaps:
+            row = row._replace(reason=f"partly read: {'; '.join(gaps)}")
         digest = hashlib.sha256()
         for section in sections:
             digest.update(

@@ -80,13 +80,13 @@ def source_status(settings: Settings, index: Index, row: SourceRow) -> Json:
 
 
 def file_troubles(index: Index, row: SourceRow) -> list[Json]:
-    """Files that failed and will be retried, then those skipped until they change."""
+    """Files that failed and will be retried, then those skipped, wholly or in part, until they change."""
     return [
         {
             "source": row.label,
             "item": file.path,
             "reason": file.reason,
-            "permanent": file.state == "skipped",
+            "permanent": file.state != "failed",
         }
         for file in index.files.failed(row.key) + index.files.skipped(row.key)
     ]
