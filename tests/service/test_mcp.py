@@ -1,4 +1,6 @@
 import json
+import signal
+from subprocess import PIPE
 
 import anyio
 import httpx2
@@ -60,3 +62,12 @@ def test_over_stdio(company, posts):
             await check_finance(client, posts)
 
     anyio.run(talk)
+
+
+def test_ctrl_c_ends_it_while_it_waits_for_input(company):
+    with company.site.start("mcp", "-d", "dev", stdin=PIPE, stdout=PIPE, stderr=PIPE) as server:
+        server.stdin.write(b'{"jsonrpc": "2.0", "id": 1, "method": "ping"}\n')
+        server.stdin.flush()
+        assert json.loads(server.stdout.readline())["id"] == 1
+        server.send_signal(signal.SIGINT)
+        assert server.wait(30) == -signal.SIGINT and server.stderr.read() == b""

@@ -85,7 +85,10 @@ class Auditor:
             self._close()
             file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._log = AuditLog(file.parent, "write")
-            self._log.database.connection.set_busy_timeout(BUSY_TIMEOUT_MS)
+            # It only appends, so a writer's usual page cache would fill for nothing.
+            self._log.database.run(
+                f"PRAGMA busy_timeout = {BUSY_TIMEOUT_MS}; PRAGMA cache_size = 50"
+            )
             self._opened = (file, file.stat().st_ino)
         return self._log
 

@@ -4,6 +4,7 @@ sources are never open to it. The SDK takes 30 MB, and is loaded by the first MC
 from __future__ import annotations
 
 import json
+import signal
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any
@@ -59,6 +60,8 @@ def serve_stdio(registry: Registry, department: str) -> None:
         async with stdio_server() as (incoming, outgoing):
             await server.run(incoming, outgoing, server.create_initialization_options())
 
+    # An orderly stop would wait for one more line of input, and there is nothing to save.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     anyio.run(run)
 
 
