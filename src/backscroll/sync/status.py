@@ -80,7 +80,7 @@ def source_status(settings: Settings, index: Index, row: SourceRow) -> Json:
 
 
 def file_troubles(index: Index, row: SourceRow) -> list[Json]:
-    """Files that failed and will be retried, then those skipped, wholly or in part, until they change."""
+    """Files that failed and will be retried, then those skipped wholly or in part."""
     return [
         {
             "source": row.label,
