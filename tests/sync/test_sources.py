@@ -115,8 +115,9 @@ def test_the_guard_keeps_asking_while_news_still_arrives(office):
     for post in posts[:25]:
         office.chat.hard_delete(post)
     office.run(full=True)
-    office.say("alpaca")
-    assert office.run().exit_status == 1 and len(office.texts()) == 31
+    for number in range(40):  # now the missing ones are no longer most of the channel
+        office.say(f"news {number}")
+    assert office.run().exit_status == 1 and len(office.texts()) == 70
     assert "--allow-removal" in office.status()["failures"][0]["reason"]
     assert office.site.cli("backfill", DEV, "--allow-removal").returncode == 0
     assert office.site.messages("dev") == office.chat.truth(office.dev)

@@ -37,6 +37,8 @@ MOST_BATCH_RECORDS = 8000
 BATCH_SECONDS = 1.0
 # Fewer items than this may go missing unquestioned, even from a tiny source.
 GUARDED_REMOVALS = 10
+# A checkpoint of sync's own. Without it, enough new posts would outweigh the missing ones.
+_REFUSED = "sync:removal-refused"
 # A nightly run starts a little earlier or later each night, and must not slip a day for that.
 RECONCILE_SLACK = 0.98
 
@@ -168,7 +170,8 @@ class Reading:
         for missing, table in ((message_ids, index.messages), (files, index.files)):
             if len(missing) >= GUARDED_REMOVALS and not allowed:
                 total = table.count(editor.key)
-                if len(missing) * 2 > total:
+                if len(missing) * 2 > total or index.sources.checkpoint(editor.key, _REFUSED):
+                    index.sources.save_checkpoint(editor.key, _REFUSED, True)
                     return (
                         f"{len(missing):,} of {total:,} items have gone missing, so none was "
                         f"removed; run `backscroll backfill {quote(editor.row.label)}` with "
@@ -181,5 +184,6 @@ class Reading:
         for file in files:
             editor.remove_file(file)
         index.messages.clear_missing(editor.key)
+        index.sources.save_checkpoint(editor.key, _REFUSED, None)
         self._messages.save_tombstones()
         return None
