@@ -48,6 +48,8 @@ class Database:
 
     def _prepare(self, migrations: Sequence[str]) -> None:
         self.connection.set_busy_timeout(BUSY_TIMEOUT_MS)
+        # Otherwise a statement with a range or a limit is compiled again for each set of values.
+        self.connection.config(apsw.SQLITE_DBCONFIG_ENABLE_QPSG, 1)
         version = self._check_format(len(migrations))
         if self.mode == "read" and self.on_disk and not version:
             # A writer is making the file, and may keep its lock for a whole backfill.
