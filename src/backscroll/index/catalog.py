@@ -52,11 +52,12 @@ class Catalog:
         self._vector_generation: object = None
         self._signs = Signs(vectors)
         self._sign_rows: Rows | None = None
+        self._embedded: NDArray[np.bool_] | None = None
 
     def refresh(self) -> None:
         if (generation := self._db.setting("vector_generation")) != self._vector_generation:
             self._columns.pop(_VECTOR_KEYS, None)
-            self._sign_rows = None
+            self._sign_rows = self._embedded = None
             self._vector_generation = generation
         generation = self._db.setting("generation")
         if generation == self._generation:
@@ -72,7 +73,7 @@ class Catalog:
         self._postings.clear()
         self._postings_bytes = 0
         self._columns.clear()
-        self._sign_rows = None
+        self._sign_rows = self._embedded = None
         self._generation = generation
 
     def __len__(self) -> int:
@@ -90,6 +91,12 @@ class Catalog:
     def vector_keys(self) -> NDArray[np.int64]:
         """0 for a chunk that has no vector yet."""
         return self._column(_VECTOR_KEYS)
+
+    @property
+    def embedded(self) -> NDArray[np.bool_]:
+        if self._embedded is None:
+            self._embedded = self.vector_keys > 0
+        return self._embedded
 
     def _column(self, expression: str) -> NDArray[np.int64]:
         if expression not in self._columns:
@@ -133,8 +140,12 @@ class Catalog:
 
     def estimate_cosines(self, query: NDArray[np.float32]) -> NDArray[np.float32]:
         """Roughly how near each chunk is to a unit vector; meaningless where it has no vector."""
+        rows = self.load_signs()
+        return self._signs.cosines(query).take(rows)
+
+    def load_signs(self) -> Rows:
+        """Returns each chunk's place among them. The first call reads every vector."""
         if self._sign_rows is None:
-            keys = self.vector_keys
-            self._signs.catch_up(np.unique(keys[keys > 0]))
-            self._sign_rows = np.searchsorted(self._signs.keys, keys)
-        return self._signs.cosines(query).take(self._sign_rows)
+            self._signs.catch_up(np.unique(self.vector_keys[self.embedded]))
+            self._sign_rows = np.searchsorted(self._signs.keys, self.vector_keys)
+        return self._sign_rows

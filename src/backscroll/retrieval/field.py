@@ -69,7 +69,7 @@ def _passing(index: Index, catalog: Catalog, filters: Filters) -> Mask:
 
 def best(scores: Scores, count: int) -> Rows:
     """The rows of the highest positive scores, best first, with ties always broken alike."""
-    floor = 0.0
+    scores, floor = np.ascontiguousarray(scores), 0.0
     if len(scores) >= 16 * count > 0:
         # At least `count` reach the `count`th highest of some groups' highest, and few more do.
         groups = 4 * count

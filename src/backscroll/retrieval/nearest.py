@@ -8,7 +8,7 @@ from backscroll.index.catalog import Rows
 from backscroll.retrieval.field import Field, Scores, Shelf, best
 
 # Signs say less in fewer dimensions, so that there the candidates are more.
-CANDIDATES, AT_DIMENSIONS, MOST_CANDIDATES = 128, 1536, 512
+CANDIDATES, AT_DIMENSIONS, MOST_CANDIDATES = 160, 1536, 512
 ABOVE_ANY_ESTIMATE = 4
 
 
@@ -25,7 +25,7 @@ class Nearest(NamedTuple):
 def count_with_vectors(field: Field, query: QueryVector) -> int:
     """How many of the chunks searched have a vector that compares with the query's."""
     return sum(
-        int(np.count_nonzero(shelf.catalog.vector_keys[field.searched[shelf.span]]))
+        int(np.count_nonzero(shelf.catalog.embedded & field.searched[shelf.span]))
         for shelf in _comparable(field, query)
     )
 
@@ -39,7 +39,7 @@ def find_nearest(field: Field, query: QueryVector, also: Rows) -> Nearest:
     shelves, vector = _comparable(field, query), query.values
     eligible = np.zeros(len(field), bool)
     for shelf in shelves:
-        eligible[shelf.span] = shelf.catalog.vector_keys > 0
+        eligible[shelf.span] = shelf.catalog.embedded
     eligible &= field.allowed
     count = candidate_count(len(vector))
     if np.count_nonzero(eligible) <= count:
@@ -66,5 +66,5 @@ def _comparable(field: Field, query: QueryVector) -> list[Shelf]:
         for shelf in field.shelves
         if shelf.index.vectors.space == query.space
         and shelf.index.vectors.dimensions == len(query.values)
-        and shelf.catalog.vector_keys.any()
+        and shelf.catalog.embedded.any()
     ]

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from backscroll.clock import iso_time, now_ms
 from backscroll.config import Settings
 from backscroll.embed import Embedder
-from backscroll.errors import BackscrollError, UsageError
+from backscroll.errors import BackscrollError, StorageError, UsageError
 from backscroll.index.store import Store
 from backscroll.retrieval.arguments import ReadArguments, SearchArguments
 from backscroll.retrieval.filters import apply_filters
@@ -84,6 +84,13 @@ class Searcher:
         """Load now what the first search would otherwise wait for."""
         if self._embedder is not None:
             self._embedder.prepare()
+        for department in self.settings.departments:
+            with self._turn, suppress(StorageError):  # a search will say what is wrong
+                index = self._store.index(department)
+                with index.transaction():
+                    catalog = index.catalog()
+                    if self._embedder is not None and catalog.embedded.any():
+                        catalog.load_signs()
 
     def close(self) -> None:
         with self._turn:

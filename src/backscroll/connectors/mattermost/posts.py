@@ -17,6 +17,7 @@ class Converter:
         self._api = api
         self._source = source
         self._own_bot_id = api.me["id"] if api.me.get("is_bot") else None
+        self._authors: dict[str, Author] = {}
 
     def records(self, posts: list[Json]) -> Iterator[Message | Removal]:
         """Oldest first, from posts that are newest first."""
@@ -26,7 +27,7 @@ class Converter:
             # A row of edit history is marked deleted, yet the post that it names is alive.
             if text is None or post.get("original_id"):
                 continue
-            author = post_author(post, users[post["user_id"]], own_bot_id=self._own_bot_id)
+            author = self._author(post, users[post["user_id"]])
             if post.get("delete_at"):
                 yield Removal("message", post["id"], post["create_at"], author.username or None)
                 continue
@@ -39,6 +40,13 @@ class Converter:
                 tuple(self._files(post, author)) if post.get("file_ids") else (),
                 post.get("edit_at") or 0,
             )
+
+    def _author(self, post: Json, user: Json) -> Author:
+        if post.get("props"):  # which may name another author
+            return post_author(post, user, own_bot_id=self._own_bot_id)
+        if user["id"] not in self._authors:
+            self._authors[user["id"]] = post_author(post, user, own_bot_id=self._own_bot_id)
+        return self._authors[user["id"]]
 
     def _files(self, post: Json, author: Author) -> Iterator[File]:
         described = {info["id"]: info for info in (post.get("metadata") or {}).get("files") or ()}
