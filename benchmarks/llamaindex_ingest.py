@@ -8,7 +8,7 @@ import tempfile
 import time
 
 from llama_index.core import Document
-from llama_index.core.ingestion import IngestionPipeline
+from llama_index.core.ingestion import DocstoreStrategy, IngestionPipeline
 from llama_index.core.node_parser import SentenceSplitter
 from llama_index.core.storage.docstore import SimpleDocumentStore
 
@@ -23,7 +23,9 @@ def main() -> None:
         for number, (time_ms, author, text) in enumerate(log)
     ]
     pipeline = IngestionPipeline(
-        transformations=[SentenceSplitter()], docstore=SimpleDocumentStore()
+        transformations=[SentenceSplitter()],
+        docstore=SimpleDocumentStore(),
+        docstore_strategy=DocstoreStrategy.DUPLICATES_ONLY,  # the others need a vector store
     )
     pipeline.run(documents=documents)
     with tempfile.TemporaryDirectory() as folder:

@@ -6,15 +6,20 @@ scripts/bench search_speed [--chunks 100000]
 import os
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as the command sets it, before NumPy loads
-os.environ.setdefault("LANCE_LOG", "error")
+os.environ.setdefault("LANCEDB_LOG", "error")  # it would warn of a deprecation with each query
 
 import argparse
+import gc
 import tempfile
 import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from statistics import mean, median
+from typing import NamedTuple
 
 import numpy as np
 import requests
@@ -39,7 +44,9 @@ from tests.support.embeddings import EmbeddingServer
 
 # No question is asked of one system twice, so a cache helps only with the words that they share.
 WARMING, TIMED, COLD = questions()[:100], questions()[100:300], questions()[300:311]
-PLAIN_QUESTIONS = 20  # it is slow, and its times vary little
+ROUND_QUESTIONS = 20  # the systems take turns, so that a busy moment slows them alike
+PLAIN_QUESTIONS = 2  # of each round: it is slow, and its times vary little
+SERVICE_CLIENTS = 8
 NARROW_SHARE = 0.02
 CALLER = Caller(DEPARTMENT)
 
@@ -54,18 +61,40 @@ def department_table(name: str) -> str:
     )
 
 
-def milliseconds(search, *arguments) -> float:
-    started = time.perf_counter()
+class Took(NamedTuple):
+    ms: float
+    cpu_ms: float
+
+
+def timed(search: Callable, *arguments) -> Took:
+    started, cpu = time.perf_counter(), time.process_time()
     if not len(search(*arguments)):
         raise SystemExit("a search found nothing")
-    return (time.perf_counter() - started) * 1000
+    return Took((time.perf_counter() - started) * 1000, (time.process_time() - cpu) * 1000)
 
 
-def our_milliseconds(searcher: Searcher, question: str) -> float:
+def time_ours(searcher: Searcher, question: str, _: np.ndarray) -> Took:
     # The embedder remembers this answer, which leaves its call out of the time.
     if trouble := searcher._embed(question)[1]:
         raise SystemExit(trouble)
-    return milliseconds(lambda: searcher.search(CALLER, SearchArguments(query=question))["hits"])
+    return timed(lambda: searcher.search(CALLER, SearchArguments(query=question))["hits"])
+
+
+class System(NamedTuple):
+    name: str
+    time: Callable[[str, np.ndarray], Took]
+    recall: float
+    folder: Path
+    per_round: int = ROUND_QUESTIONS
+
+
+def take_turns(systems: list[System], asked: list[str], model: WordModel) -> list[list[Took]]:
+    pairs = list(zip(asked, model(asked).astype(np.float32), strict=True))
+    times: list[list[Took]] = [[] for _ in systems]
+    for start in range(0, len(pairs), ROUND_QUESTIONS):
+        for system, own in zip(systems, times, strict=True):
+            own += [system.time(*pair) for pair in pairs[start : start + system.per_round]]
+    return times
 
 
 def our_recall(searcher: Searcher, vectors, cosines, **filters) -> float:
@@ -87,8 +116,17 @@ def narrow_period(index: Index, zone) -> dict[str, str]:
     return {"after": iso_time(after, zone), "before": iso_time(before, zone)}
 
 
-def lance_recall(lance: Lance, vectors, cosines) -> float:
-    return mean(map(recall, cosines, map(lance.nearest, vectors)))
+def lance_systems(lance: Lance, vectors, cosines, our_recall: float):
+    """At its defaults, and at the least effort that gives it our recall."""
+    for effort in Lance.EFFORTS:
+        share = mean(map(recall, cosines, map(partial(lance.nearest, effort), vectors)))
+        default = effort == Lance.EFFORTS[0]
+        if default or share >= our_recall or effort == Lance.EFFORTS[-1]:
+            name = "defaults" if default else "{} probes, refine factor {}".format(*effort)
+            search = partial(timed, lance.search, effort)
+            yield System(f"LanceDB, {name}", search, share, lance.folder)
+        if share >= our_recall:
+            return
 
 
 def service_mb(index: Index, embedder: EmbeddingServer) -> float:
@@ -103,60 +141,60 @@ def service_mb(index: Index, embedder: EmbeddingServer) -> float:
             index.database.copy_to(site.data / f"{name}.db")
             with closing(Database(site.data / f"{name}.db", MIGRATIONS, "write")) as copy:
                 copy.run("UPDATE sources SET connection = ?", (name,))
-        with site.serve() as url, requests.Session() as session:
-            for question in WARMING + TIMED:
-                for token in tokens.values():
-                    answer = session.post(
-                        f"{url}/v1/tools/rag_search",
-                        json={"query": question},
-                        headers={"Authorization": f"Bearer {token}"},
-                        timeout=120,
-                    ).json()
-                    if not any("vector" in hit["matched"] for hit in answer["hits"]):
-                        note(f"No hit by vector: {answer['warnings']}")
+        with site.serve() as url, ThreadPoolExecutor(SERVICE_CLIENTS) as clients:
+            calls = [(url, token, asked) for asked in WARMING + TIMED for token in tokens.values()]
+            list(clients.map(ask_service, *zip(*calls, strict=True)))
             return resident_mb(site.server.pid)
+
+
+def ask_service(url: str, token: str, question: str) -> None:
+    answer = requests.post(
+        f"{url}/v1/tools/rag_search",
+        json={"query": question},
+        headers={"Authorization": f"Bearer {token}"},
+        timeout=120,
+    ).json()
+    if not answer.get("hits") or any("keyword" in warning for warning in answer["warnings"]):
+        raise SystemExit(f"the service made no hybrid search: {answer}")
 
 
 def compare(site: Deployment, index: Index, model: WordModel, searcher: Searcher):
     exact = Exact(site.root / "exact", index, model)
     plain = PlainSqlite(site.root / "plain", index, exact)
     lance = Lance(site.root / "lance", index, exact) if find_spec("lancedb") else None
+    note("Searching")
+    started = time.perf_counter()
+    searcher.prepare()
+    loading_seconds = time.perf_counter() - started
     vectors = model(TIMED).astype(np.float32)
     cosines = exact.cosines(vectors)
-    note("Searching")
-    first_ms = [our_milliseconds(searcher, question) for question in WARMING]
-    our_ms = [our_milliseconds(searcher, question) for question in TIMED]
-    ours, our_mb = our_recall(searcher, vectors, cosines), folder_mb(site.data)
-
-    def row(name: str, times: list[float], share: float, megabytes: float):
-        slow, ratio = np.quantile(times, 0.95), median(times) / median(our_ms)
-        speed = f"{median(times):,.1f}", f"{slow:,.1f}", f"{ratio:.1f}"
-        return name, *speed, f"{share:.3f}", f"{megabytes:,.0f}", f"{our_mb / megabytes:.2f}"
-
-    def peer_ms(peer, count: int) -> list[float]:
-        for question in WARMING[: count // 2]:
-            peer.search(question, model([question])[0].astype(np.float32))
-        return [milliseconds(peer.search, TIMED[i], vectors[i]) for i in range(count)]
-
-    rows = [row("Backscroll", our_ms, ours, our_mb)]
-    times = peer_ms(plain, PLAIN_QUESTIONS)
-    rows.append(row("Plain FTS5 and float scan", times, 1, folder_mb(plain.folder)))
-    for number, effort in enumerate(lance.EFFORTS if lance else (), 1):
-        lance.effort = effort
-        share = lance_recall(lance, vectors, cosines)
-        if number in (1, len(lance.EFFORTS)) or share >= ours:
-            name = "defaults" if number == 1 else "{} probes, refine factor {}".format(*effort)
-            times = peer_ms(lance, len(TIMED))
-            rows.append(row(f"LanceDB, {name}", times, share, folder_mb(lance.folder)))
-        if share >= ours:
-            break
-    print(f"{len(exact.vectors):,} chunks of {exact.vectors.shape[1]:,} dimensions\n")
-    header = ("Median ms", "95th percentile", "Times ours", "Recall@10", "Disk MB", "Ours / its")
-    print_table(("Hybrid search", *header), rows)
+    ours = our_recall(searcher, vectors, cosines)
+    scan = partial(timed, plain.search)
+    systems = [
+        System("Backscroll", partial(time_ours, searcher), ours, site.data),
+        System("Plain FTS5 and float scan", scan, 1, plain.folder, PLAIN_QUESTIONS),
+        *(lance_systems(lance, vectors, cosines, ours) if lance else ()),
+    ]
+    first = take_turns(systems, WARMING, model)[0][:10]
+    times = [np.array(own).T for own in take_turns(systems, TIMED, model)]
+    rows = [
+        (
+            system.name,
+            *(f"{value:,.1f}" for value in (median(ms), np.quantile(ms, 0.95), median(cpu_ms))),
+            f"{median(ms) / median(times[0][0]):.1f}",
+            f"{system.recall:.3f}",
+            f"{folder_mb(system.folder):,.0f}",
+        )
+        for system, (ms, cpu_ms) in zip(systems, times, strict=True)
+    ]
+    header = ("Median ms", "95th percentile", "Median CPU ms", "Times ours", "Recall@10", "Disk MB")
+    print_table((f"Hybrid search, {len(exact.vectors):,} chunks", *header), rows)
     narrow = our_recall(searcher, vectors, cosines, **narrow_period(index, site.settings.zone))
     yield f"Recall@10 within a period that holds {NARROW_SHARE:.0%} of the chunks", f"{narrow:.3f}"
-    yield "First search after a start, ms", f"{first_ms[0]:,.0f}"
-    yield "Median of the next ten, ms", f"{median(first_ms[1:11]):,.1f}"
+    if lance:
+        yield "Disk against LanceDB", f"{folder_mb(site.data) / folder_mb(lance.folder):.2f}"
+    yield "Loading the department as `serve` starts, s", f"{loading_seconds:.1f}"
+    yield "Median of the first ten searches, ms", f"{median(took.ms for took in first):,.1f}"
 
 
 def main() -> None:
@@ -166,6 +204,7 @@ def main() -> None:
     if find_spec("lancedb") is None:
         note("LanceDB is left out; scripts/bench installs it.")
     model = WordModel()
+    gc.freeze()  # or the collector would walk the chat logs in the middle of a search
     with EmbeddingServer(model) as embedder:
         site = Deployment(corpus(chunks, embedder), embedder.toml + department_table(DEPARTMENT))
         with site.index(DEPARTMENT) as index:

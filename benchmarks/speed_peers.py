@@ -66,6 +66,7 @@ class PlainSqlite:
         if not folder.exists():
             with _building(folder) as scratch, closing(self._connect(scratch)) as db, db:
                 db.execute(
+                    "PRAGMA cache_size = -64000;"  # only while it is built
                     "CREATE VIRTUAL TABLE texts USING fts5(text, tokenize = 'porter unicode61');"
                     f"CREATE VIRTUAL TABLE vectors USING vec0(vector float[{DIMENSIONS}])"
                 )
@@ -103,7 +104,7 @@ class Lance:
     """LanceDB with its full-text index and an IVF_RQ vector index."""
 
     # Partitions probed and the refine factor, from its defaults to ever more thorough.
-    EFFORTS = ((20, 0), (20, 5), (40, 5), (80, 5), (160, 5), (320, 5), (320, 10), (1280, 20))
+    EFFORTS = ((20, 0), (20, 2), (20, 5), (40, 2), (40, 5), (80, 5), (320, 5), (1280, 10))
 
     def __init__(self, folder: Path, index: Index, exact: Exact) -> None:
         import lancedb
@@ -112,7 +113,6 @@ class Lance:
             with _building(folder) as scratch:
                 self._build(lancedb.connect(scratch), index, exact)
         self.folder = folder
-        self.effort = self.EFFORTS[0]
         self._table = lancedb.connect(folder).open_table("chunks")
 
     @staticmethod
@@ -133,14 +133,14 @@ class Lance:
         table.create_index("vector", config=IvfRq(distance_type="cosine"))
         table.create_index("text", config=FTS())
 
-    def search(self, question: str, vector: np.ndarray):
+    def search(self, effort: tuple[int, int], question: str, vector: np.ndarray):
         query = self._table.search(query_type="hybrid").vector(vector).text(question)
-        return self._run(query, ["row", "text"])
+        return self._run(query, effort, ["row", "text"])
 
-    def nearest(self, vector: np.ndarray) -> np.ndarray:
-        return self._run(self._table.search(vector), ["row", "_distance"])["row"].to_numpy()
+    def nearest(self, effort: tuple[int, int], vector: np.ndarray) -> np.ndarray:
+        return self._run(self._table.search(vector), effort, ["row", "_distance"])["row"].to_numpy()
 
-    def _run(self, query, columns: list[str]):
-        probes, refine = self.effort
+    def _run(self, query, effort: tuple[int, int], columns: list[str]):
+        probes, refine = effort
         query = query.distance_type("cosine").nprobes(probes).select(columns).limit(HITS)
         return (query.refine_factor(refine) if refine else query).to_arrow()
