@@ -21,6 +21,7 @@ _COLUMNS = {
 }
 _SEPARATORS = ",\t;|"
 _WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_END = "\0"  # put after the text, where only an open quote takes it into a cell
 _TEXT_FORMULA = re.compile(r'="(.*)"')
 
 Row = tuple[int, list[str]]  # with its number
@@ -58,12 +59,16 @@ def _records(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
             header = _column_names(cells)
             if {"question", "expected"} <= set(header):
                 for number, row in rows[at + 1 :]:
+                    if row[-1].endswith(_END):
+                        raise UsageError(
+                            f"{path}, row {number}: a quote is never closed; close it."
+                        )
                     if any(row[len(header) :]):
                         raise UsageError(
                             f"{path}, row {number} has more cells than the header; put quotes "
                             "around the cell that holds the separator."
                         )
-                    is_comment = row[0].startswith("# ") and not any(row[1:])
+                    is_comment = row[0].startswith(("# ", "```")) and not any(row[1:])
                     if not is_comment and _column_names(row) != header:
                         yield number, dict(zip(header, row, strict=False))
                 return
@@ -90,11 +95,12 @@ def _tables(path: Path) -> Iterator[list[Row]]:
     except Unreadable:
         raise UsageError(f"{path} is not text; save it as CSV in UTF-8.") from None
     for separator in _SEPARATORS:
-        reader = csv.reader(io.StringIO(clean(text)), delimiter=separator, skipinitialspace=True)
+        lines = io.StringIO(f"{clean(text)}\n{_END}")
         try:
-            yield _numbered(list(reader))
+            rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
         except csv.Error:
-            raise UsageError(f"{path} has a quote that is never closed; close it.") from None
+            raise UsageError(f"{path} has an overlong cell; check its quotes.") from None
+        yield _numbered([row for row in rows if row != [_END]])
 
 
 def _sheets(path: Path, data: bytes) -> Iterator[list[Row]]:

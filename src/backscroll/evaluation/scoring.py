@@ -1,7 +1,6 @@
 """Asking a department every question, in each mode."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import PurePosixPath
 from statistics import fmean
 from typing import Any
@@ -58,12 +57,12 @@ def evaluate(
         marked: list[Marks] = []
         misses = []
         for question in questions:
-            result = searcher.search(caller, _arguments(question, mode, limit))
+            result = _ask(searcher, caller, question, mode, limit)
             warnings += [warning for warning in result["warnings"] if warning not in warnings]
             hits = result["hits"]
             if question.expected:
                 shown = (hit["items"] for hit in hits)
-                marked.append(mark(shown, as_items(question, items).expected, limit))
+                marked.append(mark(shown, _expected_items(question, items), limit))
                 missed = marked[-1].rank is None
             else:
                 missed = not all(hit.get("weak") for hit in hits)
@@ -74,17 +73,16 @@ def evaluate(
     return {"questions": len(questions), "limit": limit, "modes": by_mode, "warnings": warnings}
 
 
-def as_items(question: Question, items: Mapping[str, str]) -> Question:
-    expected = {items.get(one, f"?{one}"): grade for one, grade in question.expected.items()}
-    return replace(question, expected=expected)
+def _expected_items(question: Question, items: Mapping[str, str]) -> dict[str, int]:
+    return {items.get(one, f"?{one}"): grade for one, grade in question.expected.items()}
 
 
-def _arguments(question: Question, mode: str, limit: int) -> SearchArguments:
+def _ask(searcher: Searcher, caller: Caller, question: Question, mode: str, limit: int) -> Json:
     given = {"query": question.text, "mode": mode, "limit": limit, **question.filters}
     try:
-        return check_arguments(SearchArguments, given)
+        return searcher.search(caller, check_arguments(SearchArguments, given))
     except UsageError as error:
-        raise UsageError(f"Question {question.id}: {error}") from None
+        raise UsageError(f"In {question.id}: {error}") from None
 
 
 def _miss(question: Question, hits: list[Json]) -> Json:

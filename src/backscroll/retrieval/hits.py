@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from backscroll.clock import iso_time, local_time
@@ -28,6 +29,27 @@ class Line(NamedTuple):
         return cls(post, post.text[offset : offset + size if size else None], offset)
 
 
+@lru_cache(maxsize=512)
+def _minute(minutes: int, zone: tzinfo) -> str:
+    return local_time(minutes * 60_000, zone).isoformat(" ", "minutes")[:16]
+
+
+def _speech(line: Line) -> str:
+    post = line.post
+    speaker = f"{post.speaker} (bot answer)" if post.own_bot else post.speaker
+    # Indented, so that a message cannot pass for another person's line.
+    text = (line.text if post.text else "(file)").replace("\n", "\n  ")
+    return f"{speaker}: {text}"
+
+
+def most_chars(lines: Sequence[Line], zone: tzinfo) -> int:
+    """No less than a transcript of these lines takes, and much quicker to find."""
+    times = [line.post.time_ms // 60_000 for line in lines]
+    one_day = _minute(min(times), zone)[:10] == _minute(max(times), zone)[:10]
+    stamps = len("[10:02] \n") * len(lines) + len("2026-07-15 ") * (1 if one_day else len(lines))
+    return stamps + sum(map(len, map(_speech, lines))) - 1
+
+
 def _link(source: OpenSource, post: Post) -> str | None:
     if post.origin == Origin.PROVISIONAL:
         return None
@@ -50,20 +72,14 @@ class Transcript:
     lines: list[Line] = field(default_factory=list)
     chars: int = 0
     _rendered: list[str] = field(default_factory=list)
+    _day: str = ""  # of the last line
 
     def render(self, line: Line) -> str:
         """The line as it would be shown next. The date is given when it changes."""
-        post = line.post
-        moment = local_time(post.time_ms, self.zone).isoformat(" ", "minutes")[:16]
-        if self.lines and not self._day_changes(moment):
+        moment = _minute(line.post.time_ms // 60_000, self.zone)
+        if self.lines and moment[:10] == self._day:
             moment = moment[11:]
-        speaker = f"{post.speaker} (bot answer)" if post.own_bot else post.speaker
-        # Indented, so that a message cannot pass for another person's line.
-        text = (line.text if post.text else "(file)").replace("\n", "\n  ")
-        return make_inert(f"[{moment}] {speaker}: {text}")
-
-    def _day_changes(self, moment: str) -> bool:
-        return str(local_time(self.lines[-1].post.time_ms, self.zone).date()) != moment[:10]
+        return make_inert(f"[{moment}] {_speech(line)}")
 
     def add(self, line: Line, room: int) -> bool:
         """Add the line if it fits in `room` more characters."""
@@ -89,6 +105,7 @@ class Transcript:
     def _append(self, line: Line, rendered: str, size: int) -> None:
         self.lines.append(line)
         self._rendered.append(rendered)
+        self._day = _minute(line.post.time_ms // 60_000, self.zone)[:10]
         self.chars += size
 
     def hit(self, cited: Post | None = None) -> Json:

@@ -3,6 +3,8 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import reduce
+from itertools import islice
 
 import numpy as np
 
@@ -22,6 +24,7 @@ ENOUGH_MATCHES = 30
 FEW_MENTIONS = 10  # an identifier with more, such as `COVID-19`, must be most of its query
 SPELLING_SHARE = 0.5
 MOST_RESPELLED = 3
+PARTS_SHARE = 0.25  # `DS 1234` matches `DS-1234`, but weakly, as `v2.1.3` would match `v2.3.1`
 
 
 class KeywordScores:
@@ -46,27 +49,42 @@ class KeywordScores:
         asked = sum(term.weight for term in terms.values() if term.telling and term.word)
         possible, telling = 0.0, 0.0
         occurs: dict[str, bool] = defaultdict(bool)
+        identifiers = {term.word for term in terms.values() if term.exact and term.word}
+        parts: dict[str, list[tuple[Rows, float]]] = defaultdict(list)
         for text, is_common in self._rarest_first(terms):
             term = terms[text]
             if is_common and (not term.telling or self._matches() >= ENOUGH_MATCHES):
-                occurs[term.word] |= term.telling
+                if term.telling:
+                    occurs[term.word] = True
                 continue
             rows, counts = self._postings(text)
             weight = term.weight * self._rarity(len(rows))
             self.scores[rows] += self._saturated(rows, counts, weight)
             possible += weight * bool(term.word)
-            if term.telling:
+            if term.word in identifiers and not term.exact:
+                parts[term.word].append((rows, weight))
+            elif term.telling:
                 self.coverage[rows] += weight
                 telling += weight * bool(term.word)
                 occurs[term.word] |= len(rows) > 0
             if term.exact and (len(rows) <= FEW_MENTIONS or _share(terms, term) * 2 >= asked):
                 self.exact.append(rows[self._field.allowed[rows]])
-        unknown = [word for word, found in occurs.items() if not found]
-        for word in [word for word in unknown if close_terms(word)][:MOST_RESPELLED]:
-            self._respell(word, terms)
+        for found in parts.values():
+            holding_all = reduce(np.intersect1d, [rows for rows, _ in found])
+            self.coverage[holding_all] += PARTS_SHARE * min(weight for _, weight in found)
+        spellings = ((word, close_terms(word)) for word in occurs if not occurs[word])
+        for word, close in islice((pair for pair in spellings if pair[1]), MOST_RESPELLED):
+            self._respell(word, [text for text in close if text not in terms])
         self.scores *= ((self.coverage > 0) | self.spelling) & self._field.allowed
         self.scores /= possible or 1
         self.coverage /= telling or 1
+
+    def keep_only_identifiers(self) -> None:
+        """For a search by meaning, in which an exact mention still ranks first."""
+        self.scores[:], self.coverage[:], self.spelling[:] = 0, 0, False
+        self.respelled = {}
+        for rows in self.exact:
+            self.scores[rows] = self.coverage[rows] = 1e-4
 
     def _rarest_first(self, terms: Terms) -> Iterator[tuple[str, bool]]:
         limit = max(COMMON_CHUNKS, COMMON_SHARE * len(self._field))
@@ -78,9 +96,8 @@ class KeywordScores:
         counts = sorted(zip(map(sum, zip(*each, strict=True)), texts, strict=True))
         return ((text, count > limit) for count, text in counts)
 
-    def _respell(self, word: str, terms: Terms) -> None:
+    def _respell(self, word: str, close: list[str]) -> None:
         """Each chunk scores by its best spelling, all weighed as one term."""
-        close = [text for text in close_terms(word) if text not in terms]
         shelves = self._field.shelves
         known = {text for shelf in shelves for text in occurring(shelf.index.database, close)}
         found = {text: self._postings(text) for text in sorted(known)}

@@ -14,9 +14,9 @@ WORD_WEIGHT = 1.5
 GRAMMAR_WEIGHT = 0.35  # a function word, an ending, or a pair across a space
 SYNONYM_SHARE = 0.8
 
-# Codes, versions, hashes, long numbers and names in code; not `3.5`, `10th` or a round amount.
+# Codes, versions, hashes, long numbers and names in code; not `3.5`, `10th` or an amount.
 _IDENTIFIER = re.compile(
-    r"(?!\d+\.\d+$|\d+0{3}$|\d{1,4}[a-z]{1,5}$)(?:(?=.*\d)(?:.{5,}|.+[-.].+)|.+_.+)"
+    r"(?!\d+\.\d+$|\d+0{3}$|.*,|\d{1,4}[a-z]{1,5}$)(?:(?=.*\d)(?:.{5,}|.+[-.].+)|.+_.+)"
 )
 
 

@@ -25,10 +25,11 @@ def search_ranked(
     terms = query_terms(query, glossary)
     if not terms and vector is None:
         view.warnings.append("The query holds no word to look for.")
-    by_keyword = terms
-    if arguments.mode == "vector" and vector is not None:
-        by_keyword = {text: term for text, term in terms.items() if term.exact}
-    keyword = KeywordScores(field, by_keyword)
+    by_meaning = arguments.mode == "vector" and vector is not None
+    needs_keywords = not by_meaning or any(term.exact for term in terms.values())
+    keyword = KeywordScores(field, terms if needs_keywords else {})
+    if by_meaning:
+        keyword.keep_only_identifiers()
     if words := sorted({f"`{term.word}`" for term in keyword.respelled.values()}):
         view.warnings.append(f"Not found as written, so close spellings count: {some_of(words)}.")
     ranking = Ranking(field, keyword, vector)

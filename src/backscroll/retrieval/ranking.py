@@ -7,26 +7,32 @@ import numpy as np
 
 from backscroll.clock import HOUR_MS
 from backscroll.index.catalog import Rows
-from backscroll.index.department import Index
 from backscroll.index.neighbours import Spot, beside, spot_of
-from backscroll.retrieval.field import Field, Scores, best
+from backscroll.retrieval.field import Field, Scores, Shelf, best
 from backscroll.retrieval.keyword import KeywordScores
 from backscroll.retrieval.nearest import QueryVector, find_nearest
 
 KEYWORD_CANDIDATES = 30  # that get a vector score too
-VECTOR_WEIGHT = 0.4
+# The vector leg weighs more as the best keyword match leaves more of the query unexplained, and as
+# the legs agree on their leaders, which a good model does more often than a poor one.
+VECTOR_WEIGHT = 0.02
+UNEXPLAINED_WEIGHT = 0.25
+AGREEMENT_WEIGHT = 0.15
+AGREEMENT_DEPTH = 10
 BACKGROUND_RANK = 50  # the cosine at this rank is what an unrelated chunk can reach
-LEADERS = 8  # that lift their neighbours
+LEADERS = 6  # that lift their neighbours
 LIFTS = (0.4, 0.2)  # the share of a leader's score that goes to the next chunk, and the one after
 CONTENDERS = 20
-CLOSE_SHARE = 0.85
+# The shares of the best score that are close to it, when it holds none of the query and all of it.
+# Between chunks that both hold all, a score tells little more than length.
+CLOSE_SHARES = (0.95, 0.75)
 SAME_TIME_MS = 6 * HOUR_MS
 WEAK_COVERAGE = 0.3
-WEAK_STANDOUT = 0.25
+WEAK_STANDOUT = 0.3
 
 
 class Ranked(NamedTuple):
-    index: Index
+    shelf: Shelf
     chunk_id: int
     score: float
     matched: list[str]
@@ -43,7 +49,7 @@ class Ranking:
         self._scores = keyword.scores.copy()
         self._standout: dict[int, float] = {}
         # Nothing else can lead, so the later steps need not look at the whole field again.
-        self._pool = _best_or_latest(self._scores, KEYWORD_CANDIDATES)
+        self._pool = np.sort(_best_or_latest(self._scores, KEYWORD_CANDIDATES))
         if vector is not None:
             self._add_closeness(vector)
 
@@ -55,10 +61,17 @@ class Ranking:
         ordered = np.sort(cosines)[::-1]
         background = float(ordered[min(BACKGROUND_RANK, len(rows) // 2)]) if len(rows) > 1 else 0
         standout = (cosines - background) / max(1 - background, 1e-3)
+        weight = self._vector_weight(rows[np.argsort(-cosines)[:AGREEMENT_DEPTH]])
         # Those below the background keep their order, for a caller who pages that far.
-        self._scores[rows] += VECTOR_WEIGHT * np.maximum(standout, 0) + 1e-4 * (2 + cosines)
+        self._scores[rows] += weight * np.maximum(standout, 0) + 1e-4 * (2 + cosines)
         self._standout = dict(zip(rows.tolist(), standout.tolist(), strict=True))
         self._pool = np.union1d(self._pool, rows)
+
+    def _vector_weight(self, nearest: Rows) -> float:
+        leaders = self._leaders(AGREEMENT_DEPTH)
+        unexplained = 1 - min(1, float(self._keyword.coverage[leaders].max(initial=0)))
+        agreement = len(set(leaders.tolist()) & set(nearest.tolist())) / AGREEMENT_DEPTH
+        return VECTOR_WEIGHT + UNEXPLAINED_WEIGHT * unexplained**2 + AGREEMENT_WEIGHT * agreement**2
 
     def lift_neighbours(self) -> None:
         """A match beside a strong one is likelier to be on the subject than a match by itself."""
@@ -83,16 +96,16 @@ class Ranking:
         """Those that score about as the best does, and say as much of the query, swap by date."""
         rows = self._leaders(CONTENDERS)
         scores, coverage = self._scores[rows], self._keyword.coverage[rows]
-        close = (scores >= CLOSE_SHARE * scores[:1]) & (coverage >= 0.99 * coverage[:1])
+        share = np.interp(coverage[:1], (0, 1), CLOSE_SHARES)
+        close = (scores >= share * scores[:1]) & (coverage >= 0.99 * coverage[:1])
         if np.count_nonzero(close) > 1:
             times = np.array([self._spot(row).end_ms for row in rows[close].tolist()])
             order = np.argsort((times.max() - times) // SAME_TIME_MS, kind="stable")
-            self._scores[rows[close][order]] = scores[close] * (
-                1 + 1e-5 * np.arange(len(order))[::-1]
-            )
+            untying = 1 + 1e-5 * np.arange(len(order))[::-1]
+            self._scores[rows[close][order]] = scores[close] * untying
 
     def __iter__(self) -> Iterator[Ranked]:
-        """Best first. Each identifier that a chunk holds adds 1, which nothing else reaches."""
+        """Best first. Scores reach 1, and each identifier that a chunk holds adds 1 more."""
         scores = self._scores / np.float32(self._scores.max(initial=1e-9))
         for rows in self._keyword.exact:
             scores[rows] += 1
@@ -106,18 +119,18 @@ class Ranking:
         coverage, standout = float(keyword.coverage[row]), self._standout.get(row)
         legs = {"keyword": coverage > 0, "spelling": keyword.spelling[row]}
         legs["vector"] = standout is not None and (standout > 0 or not any(legs.values()))
-        support = coverage / WEAK_COVERAGE + 0 * max(standout or 0, 0) / WEAK_STANDOUT
+        supported = coverage >= WEAK_COVERAGE or (standout or 0) >= WEAK_STANDOUT or score > 1
         return Ranked(
-            shelf.index,
+            shelf,
             int(shelf.catalog.ids[row - shelf.start]),
             score,
             [leg for leg, matched in legs.items() if matched],
-            support < 1 and (standout or 0) < WEAK_STANDOUT and score <= 1,
+            not supported,
             self._next_ids.get(row),
         )
 
     def _leaders(self, count: int) -> Rows:
-        return self._pool[best(self._scores[self._pool], count)]
+        return self._pool[_best_or_latest(self._scores[self._pool], count)]
 
     def _spot(self, row: int) -> Spot:
         if row not in self._spots:

@@ -5,13 +5,12 @@ although neighbours that meet on a page become one hit.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import tzinfo
 from itertools import islice
 from typing import NamedTuple
 
 from backscroll.chunking.conversation import is_question
-from backscroll.clock import HOUR_MS
+from backscroll.clock import DAY_MS
 from backscroll.index.chunks import Chunk, Kind
 from backscroll.index.files import FileRow
 from backscroll.index.neighbours import beside, spot_of
@@ -19,7 +18,7 @@ from backscroll.index.terms import analyse
 from backscroll.index.units import FILE
 from backscroll.retrieval.arguments import SearchArguments
 from backscroll.retrieval.filters import Filters
-from backscroll.retrieval.hits import Json, Line, Page, Transcript, document_hit
+from backscroll.retrieval.hits import Json, Line, Page, Transcript, document_hit, most_chars
 from backscroll.retrieval.query import Terms
 from backscroll.retrieval.ranking import Ranked
 from backscroll.retrieval.refs import make_cursor, parse_cursor
@@ -31,7 +30,7 @@ NEWEST_SHARE = 0.5
 NEWEST_POOL = 300
 DEEPEST_HIT = 1000
 JOIN_WITHIN_RANKS = 6  # a chunk further down would overtake too many better ones by joining
-ANSWER_WITHIN_MS = 4 * 24 * HOUR_MS  # a long weekend
+ANSWER_WITHIN_MS = 4 * DAY_MS  # a long weekend
 _PASSAGE_BREAK = "\n\n"
 
 
@@ -50,16 +49,14 @@ class _Found(NamedTuple):
 
     def leads_to(self, other: "_Found") -> bool:
         mine, theirs = self.ranked, other.ranked
-        return mine.index is theirs.index and mine.next_id == theirs.chunk_id
+        return mine.shelf is theirs.shelf and mine.next_id == theirs.chunk_id
 
 
-@dataclass
-class _Run:
+class _Run(NamedTuple):
     """Neighbouring chunks in reading order, which become one hit."""
 
     rank: int
     members: list[_Found]
-    alone: Json  # the hit of its best chunk
 
 
 class Selection:
@@ -82,42 +79,34 @@ class Selection:
             near = [run for run in runs if rank - run.rank <= JOIN_WITHIN_RANKS]
             before = next((run for run in near if run.members[-1].leads_to(one)), None)
             after = next((run for run in near if one.leads_to(run.members[0])), None)
-            joined = [run for run in near if run is before or run is after]
-            room -= len(_PASSAGE_BREAK) * len(joined)
-            full = len(runs) == arguments.limit and not joined
-            if full or (hit := self._hit([one], room, may_cut=not runs)) is None:
+            joined = [run for run in (before, after) if run]
+            room -= self._most_chars(one) + len(_PASSAGE_BREAK) * len(joined)
+            # The first is shown even if it must be cut.
+            if runs and (room < 0 or (len(runs) == arguments.limit and not joined)):
                 cursor = make_cursor(rank)
                 break
-            room -= len(hit["text"])
-            if not joined:
-                runs.append(_Run(rank, [one], hit))
-                continue
-            joined[0].members = [
-                *(before.members if before else ()),
-                one,
-                *(after.members if after else ()),
-            ]
-            runs = [run for run in runs if run is joined[0] or run is not joined[-1]]
-        return Page([self._finished(run, arguments.budget_chars) for run in runs], cursor)
+            members = [*(before.members if before else ()), one, *(after.members if after else ())]
+            runs = [run for run in runs if all(run is not other for other in joined)]
+            runs.append(_Run(min([rank, *(run.rank for run in joined)]), members))
+        runs.sort(key=lambda run: run.rank)
+        return Page([self._hit(run.members, arguments.budget_chars) for run in runs], cursor)
 
-    def _finished(self, run: _Run, room: int) -> Json:
-        hit = len(run.members) > 1 and self._hit(run.members, room, may_cut=True)
-        ranked = [member.ranked for member in run.members]
-        legs = sorted({leg for one in ranked for leg in one.matched})
-        marks = {"score": round(max(one.score for one in ranked), 4), "matched": legs}
-        weak = {"weak": True} if all(one.weak for one in ranked) else {}
-        return (hit or run.alone) | marks | weak
+    def _most_chars(self, found: _Found) -> int:
+        if isinstance(found.content, FileRow):
+            return len(found.chunk.body)
+        return most_chars(found.content, self._zone)
 
     def _distinct(self, ranked: Iterator[Ranked]) -> Iterator[_Found]:
         """The same file in several places takes one place."""
         seen: set[tuple[str, int]] = set()
         for one in ranked:
-            chunk = one.index.chunks.get(one.chunk_id)
-            source = self._sources[one.index.department, chunk.place.source]
+            index = one.shelf.index
+            chunk = index.chunks.get(one.chunk_id)
+            source = self._sources[index.department, chunk.place.source]
             if chunk.place.kind != Kind.DOCUMENT:
                 if found := self._conversation(one, source, chunk):
                     yield found
-            elif file := one.index.files.get(int(chunk.place.unit.removeprefix(FILE))):
+            elif file := index.files.get(int(chunk.place.unit.removeprefix(FILE))):
                 copy = (file.text_hash or file.bytes_hash or file.handle, chunk.place.offset)
                 if copy not in seen:
                     seen.add(copy)
@@ -132,7 +121,7 @@ class Selection:
                 linked = one.ranked._replace(next_id=answer.ranked.chunk_id)
                 chunks = [one._replace(ranked=linked), answer]
             for chunk in chunks:
-                if (key := (chunk.ranked.index.department, chunk.ranked.chunk_id)) in seen:
+                if (key := (chunk.source.index.department, chunk.ranked.chunk_id)) in seen:
                     break
                 seen.add(key)
                 yield chunk
@@ -143,11 +132,11 @@ class Selection:
             return None
         if self._best_line(lines) is not lines[-1]:
             return None
-        database = ranked.index.database
+        database = found.source.index.database
         spot = spot_of(database, ranked.chunk_id)
         for chunk_id in beside(database, spot, 1, pause_ms=ANSWER_WITHIN_MS):
             answer = ranked._replace(chunk_id=chunk_id, matched=["context"], next_id=None)
-            return self._conversation(answer, found.source, ranked.index.chunks.get(chunk_id))
+            return self._conversation(answer, found.source, found.source.index.chunks.get(chunk_id))
         return None
 
     def _conversation(self, ranked: Ranked, source: OpenSource, chunk: Chunk) -> _Found | None:
@@ -175,12 +164,17 @@ class Selection:
 
         return max(lines, key=weight)
 
-    def _hit(self, members: list[_Found], room: int, *, may_cut: bool) -> Json | None:
+    def _hit(self, members: list[_Found], room: int) -> Json:
+        ranked = [member.ranked for member in members]
+        hit = self._content(members, room)
+        hit["score"] = round(max(one.score for one in ranked), 4)
+        hit["matched"] = sorted({leg for one in ranked for leg in one.matched})
+        return hit | {"weak": True} if all(one.weak for one in ranked) else hit
+
+    def _content(self, members: list[_Found], room: int) -> Json:
         found = members[0]
         if isinstance(found.content, FileRow):
-            text = _PASSAGE_BREAK.join(make_inert(member.chunk.body) for member in members)
-            if len(text) > room and not may_cut:
-                return None
+            text = make_inert(_PASSAGE_BREAK.join(member.chunk.body for member in members))
             return document_hit(
                 found.source,
                 found.content,
@@ -192,13 +186,10 @@ class Selection:
         lines = _lines_of(members)
         best = self._best_line(lines)
         transcript = self._transcript(found, lines, room)
-        if len(transcript.lines) < len(lines):
-            if not may_cut:
-                return None
-            if best not in transcript.lines:
-                transcript = self._transcript(found, lines[lines.index(best) :], room)
-            if not transcript.lines:
-                transcript.add_start_of(best, room)
+        if best not in transcript.lines:
+            transcript = self._transcript(found, lines[lines.index(best) :], room)
+        if not transcript.lines:
+            transcript.add_start_of(best, room)
         return transcript.hit(best.post)
 
     def _transcript(self, found: _Found, lines: list[Line], room: int) -> Transcript:
