@@ -34,6 +34,10 @@ def test_imperfect_text(read, content, text):
     assert read(content, "a.txt") == [Section(text)]
 
 
+def test_an_end_of_file_mark_is_no_row(read):
+    assert read(b"a,b\r\nc,d\r\n\x1a", "a.csv") == [Section("c | d", None, (), "a | b")]
+
+
 def test_code_is_not_taken_for_markdown_or_a_table(read):
     code = "# comment\n\nprint(1,2)\nprint(3,4)\nprint(5,6)"
     assert read(code, "a.py") == [Section(code)]

@@ -155,6 +155,11 @@ EXAMPLES += [
     "password: |\n  ⟦hunter2⟧",
     f'{{"log": "keys\\n⟦{SECRETS[0]}⟧"}}',
     "비밀번호:\n⟦hunter2⟧\n감사합니다",
+    "password:\n\n⟦hunter2⟧",
+    "항목 | 값\n관리자 비밀번호 | ⟦sunshine⟧\n비고 | none",
+    "비밀번호: | ⟦sunshine⟧",
+    "| Password | ⟦sunshine⟧ |",
+    "서버,아이디,비밀번호\ndb,kim,⟦sunshine⟧\n이상입니다, 네, 감사합니다",
     "| 서버 | 비밀번호 |\n|---|:-:|\n| db | ⟦sunshine⟧ |\n\n| a | b |\n|---|---|\n| c | d |",
     "아이디\tPW\t비고\nkim\t⟦sunshine⟧\t관리자\n끝\na\tb",
 ]
@@ -176,6 +181,7 @@ The password is expired, and the password policy changed on 2024-03-15.
 password reset for DS-1234, see v2.3.1
 the password is case-sensitive!
 Enter password:
+password | required
 Reset password: click the link below
 fix password 3f2a9c1, the token 550e8400-e29b-41d4-a716-446655440000 expired
 password = input("?"); password = form.password; password: Optional[str] = None

@@ -32,7 +32,7 @@ def looks_like_text(head: bytes) -> bool:
 def decode_file(data: bytes, declared: str | None = None) -> str:
     """The text, with plain line breaks. A few broken bytes cost only their own characters."""
     text = _decode(data, declared).replace("\r\n", "\n").replace("\r", "\n")
-    return _TERMINAL_COLOUR.sub("", text)
+    return _TERMINAL_COLOUR.sub("", text).removesuffix("\x1a")  # how old exports mark their end
 
 
 def _decode(data: bytes, declared: str | None) -> str:

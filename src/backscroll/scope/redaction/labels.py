@@ -36,7 +36,7 @@ _LABEL = re.compile(
     r"(?: ?\([^()\n]{1,20}\)| for [\w.@-]{1,30}(?: [\w.-]{1,30})?(?=:| is ))?"
     r"""[*_`"'\\\])】」]{0,4}+"""
     r"(?:[ \t\xa0\u3000]{0,40}+(?P<sign>=>|:=|=(?!=)|:(?!:)|：)(?:[*_]{1,3}(?=\s))?"
-    r"[ \t\xa0\u3000]{0,40}+(?P<below>(?:[|>]-?)?\n(?:```\n)?[ \t]{0,8})?"
+    r"[ \t\xa0\u3000]{0,40}+(?P<below>(?:[|>]-?)?\n\n?(?:```\n)?[ \t]{0,8})?"
     r"|(?:(?P<topic>[은는])|(?P<changed>[을를])|(?:[이가도;]|(?<=[가-힣])>)(?= )"
     r"| (?:is|was|to|->|[→▶>;-]|(?P<cell>\|))(?= ))[ \t]{0,4}+"
     r"|(?P<bare>[ \t]{1,4}+))",
@@ -88,6 +88,12 @@ _NOT_A_PASSWORD = re.compile(
 _HASH_OR_UUID = re.compile(
     r"(?=.*\d[a-f]+\d+[a-f])[0-9a-f]{7,12}|[0-9a-f]{8}(?:-[0-9a-f]{4,12}){4}"
 )
+MARKDOWN_RULE = re.compile(r"[ :|]*+-[ :|-]*+$", re.MULTILINE)
+# A form's row: a label, then a value, and no other cell.
+_FORM_ROW = re.compile(
+    rf"^(?:\| )?[^|\n]{{0,20}}?(?:{PASSWORD_WORD})(?: ?:)? \| ([!-{{}}~]{{4,256}}+)(?: \|)?$",
+    re.IGNORECASE | re.MULTILINE,
+)
 _IN_COMMAND = re.compile(
     r"""(?i:authorization)["']?\ ?[:=,]\ {0,4}["']?
         (?i:basic|bearer|token)\ (?=[\w.~+/-]{0,80}[0-9A-Z=])(?![A-Z_]{1,40}\b)([\w.~+/=-]{6,}+)
@@ -106,7 +112,14 @@ def find_labelled(text: str, plain: bytes) -> list[Span]:
     if not _has_label(text, plain):
         return []
     in_commands = (match.span(match.lastindex or 0) for match in _IN_COMMAND.finditer(text))
-    return [*_labelled_values(text), *in_commands]
+    return [*_labelled_values(text), *in_commands, *_form_values(text)]
+
+
+def _form_values(text: str) -> Iterator[Span]:
+    for row in _FORM_ROW.finditer(text) if "|" in text else ():
+        is_header = MARKDOWN_RULE.match(text, row.end() + 1)
+        if not (is_header or _PLACEHOLDER.fullmatch(row[1]) or _ENGLISH_TALK.fullmatch(row[1])):
+            yield row.span(1)
 
 
 def _has_label(text: str, plain: bytes) -> bool:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from backscroll.scope.redaction.labels import PASSWORD_WORD
+from backscroll.scope.redaction.labels import MARKDOWN_RULE, PASSWORD_WORD
 from backscroll.scope.redaction.spans import Span
 
 _SECRET_HEADING = re.compile(
@@ -18,9 +18,14 @@ _ACCOUNT_HEADING = re.compile(
     re.IGNORECASE,
 )
 _JOINT = re.compile(r"(?<![^ ])\|(?![^ ])")  # a row that starts with an empty cell is stripped
-_PASTED_JOINTS = (re.compile(r"\|"), re.compile("\t"))
+_BAR, _TAB, _COMMA = re.compile(r"\|"), re.compile("\t"), re.compile(",(?! )")
+# Each joint, after a quick sign that the text may hold such a table.
+_PASTED_JOINTS = (
+    (_BAR, _BAR),
+    (_TAB, _TAB),
+    (re.compile(rf",(?:{PASSWORD_WORD})[,\n]", re.IGNORECASE), _COMMA),
+)
 _LINE = re.compile(r"^.*", re.MULTILINE)
-_MARKDOWN_RULE = re.compile(r"[ :|]*+-[ :|-]*+$", re.MULTILINE)
 
 
 def find_in_columns(header: str, rows: str) -> Iterator[Span]:
@@ -31,15 +36,15 @@ def find_in_columns(header: str, rows: str) -> Iterator[Span]:
 
 
 def find_in_pasted_tables(text: str) -> Iterator[Span]:
-    """Secret columns of tables that carry their own header: Markdown, or cells from a sheet."""
-    for joint in (joint for joint in _PASTED_JOINTS if joint.search(text)):
+    """Secret columns of tables that carry their own header: Markdown, CSV or a sheet's cells."""
+    for joint in (joint for sign, joint in _PASTED_JOINTS if sign.search(text)):
         columns: set[int] = set()
         for row in _LINE.finditer(text):
             cells = joint.split(row[0])
             if len(cells) == 1:
                 columns = set()
             elif (
-                _MARKDOWN_RULE.match(text, row.end() + 1)
+                MARKDOWN_RULE.match(text, row.end() + 1)
                 or any(map(_ACCOUNT_HEADING.fullmatch, cells))
             ) and (named := _secret_columns(cells)):
                 columns = named
