@@ -29,6 +29,7 @@ def finds(query, text):
         ("돈이", "돈을 냈어요"),
         (unicodedata.normalize("NFD", "견적"), "견적을"),
         ("deploying", "We deployed it"),
+        ("when did we buy", "bought today"),
         ("cafe", "Café"),
         ("ＡＰＩ", "api"),
         ("1200000", "1,200,000원"),

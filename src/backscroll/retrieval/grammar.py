@@ -16,6 +16,20 @@ _KOREAN = """
 """
 FUNCTION_WORDS = frozenset((_ENGLISH + _KOREAN).split())
 
+# A question has `buy` where its answer has `bought`, which no stemmer joins.
+_IRREGULAR = """
+    become/became begin/began/begun break/broke/broken bring/brought build/built buy/bought
+    catch/caught choose/chose/chosen come/came draw/drew/drawn drive/drove/driven eat/ate/eaten
+    feel/felt find/found fly/flew/flown forget/forgot/forgotten freeze/froze/frozen get/got
+    give/gave/given go/went/gone grow/grew/grown hear/heard hide/hid/hidden hold/held keep/kept
+    know/knew/known lose/lost make/made meet/met pay/paid run/ran say/said see/saw/seen sell/sold
+    send/sent speak/spoke/spoken spend/spent steal/stole/stolen take/took/taken teach/taught
+    tell/told think/thought throw/threw/thrown win/won write/wrote/written child/children
+"""
+IRREGULAR_FORMS = {
+    form: forms for forms in (group.split("/") for group in _IRREGULAR.split()) for form in forms
+}
+
 _PARTICLE = re.compile(
     "(?:에서|에게|한테|으로|부터|까지|처럼|보다|이랑|이나|이란|이라고|[로에와과랑의])?"
     "[이가은는을를도만의]?$"

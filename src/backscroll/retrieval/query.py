@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from backscroll.index.terms import tokenise, word_terms
-from backscroll.retrieval.grammar import FUNCTION_WORDS, is_short_noun, stem_length
+from backscroll.retrieval.grammar import FUNCTION_WORDS, IRREGULAR_FORMS, is_short_noun, stem_length
 
 # Beside 1 for a syllable pair. A Korean word has two terms at least, and other words only one.
 WORD_WEIGHT = 1.5
@@ -33,7 +33,8 @@ Terms = dict[str, Term]
 def query_terms(query: str, glossary: Iterable[Sequence[str]]) -> Terms:
     own = _own_terms(query)
     terms = dict(own)
-    for group in glossary:
+    irregular = [IRREGULAR_FORMS[t.word] for t in own.values() if t.word in IRREGULAR_FORMS]
+    for group in (*glossary, *irregular):
         entries = list(map(_own_terms, group))
         if any(_mentions(own, entry) for entry in entries):
             for text, term in (item for entry in entries for item in entry.items()):
