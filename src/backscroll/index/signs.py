@@ -55,7 +55,7 @@ class Signs:
     def _start_again(self, in_use: NDArray[np.int64]) -> None:
         sample = self._vectors.get(in_use[:: len(in_use) // SAMPLE_VECTORS + 1].tolist())
         total = np.reciprocal(_lengths(sample)) @ sample
-        self._lean: Floats = total / np.float32(max(np.linalg.norm(total), 1e-9))
+        self._lean: Floats = (total / (np.linalg.norm(total) or 1)).astype(np.float32)
         self._sampled_from = len(in_use)
         self.keys = self.keys[:0]
         self._bits: Words = np.zeros((len(total), 0), np.uint64)

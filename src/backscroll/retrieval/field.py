@@ -79,3 +79,8 @@ def best(scores: Scores, count: int) -> Rows:
     if len(rows) > count:
         rows = rows[scores[rows] >= np.partition(scores[rows], -count)[-count]]
     return rows[np.argsort(-scores[rows], kind="stable")][:count]
+
+
+def union(first: Rows, second: Rows) -> Rows:
+    """As `np.union1d`, whose first call imports a large part of NumPy."""
+    return np.array(sorted({*first.tolist(), *second.tolist()}), np.intp)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from backscroll.index.catalog import Rows
-from backscroll.retrieval.field import Field, Scores, Shelf, best
+from backscroll.retrieval.field import Field, Scores, Shelf, best, union
 
 # Signs say less in fewer dimensions, so that there the candidates are more.
 CANDIDATES, AT_DIMENSIONS, MOST_CANDIDATES = 160, 1536, 512
@@ -50,7 +50,7 @@ def find_nearest(field: Field, query: QueryVector, also: Rows) -> Nearest:
             estimates[shelf.span] = shelf.catalog.estimate_cosines(vector)
         estimates += ABOVE_ANY_ESTIMATE
         estimates *= eligible
-        rows = np.union1d(best(estimates, count), also[eligible[also]])
+        rows = union(best(estimates, count), also[eligible[also]])
     cosines = np.zeros(len(rows), np.float32)
     for shelf in shelves:
         own = (rows >= shelf.start) & (rows < shelf.span.stop)
