@@ -106,8 +106,8 @@ class Extractor:
             raise BackscrollError(
                 "The file reader was killed, perhaps for want of memory; free some and sync again."
             )
-        # This is how Rust and PDFium end when an allocation is refused.
-        if status in (-signal.SIGABRT, -signal.SIGTRAP):
+        # The signals are how Rust and PDFium end when an allocation is refused.
+        if status in (limits.OUT_OF_MEMORY_STATUS, -signal.SIGABRT, -signal.SIGTRAP):
             raise limits.out_of_memory()
         raise limits.damaged()
 

@@ -10,6 +10,7 @@ MAX_UNPACKED_MEGABYTES = 1024
 MAX_PAGES = 5_000
 MAX_TEXT_CHARS = 30_000_000
 MAX_ATTACHMENT_DEPTH = 5
+OUT_OF_MEMORY_STATUS = 12  # how a worker ends that has no memory left even to say so
 
 
 def oversized(what: str) -> Unreadable:

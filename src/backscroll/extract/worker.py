@@ -39,8 +39,11 @@ def main(lifeline: int, memory_megabytes: int) -> None:
         send("ready")
         for line in sys.stdin:
             path, name, ocr_languages = json.loads(line)
-            for answer in _answer(limits.Job(path, name, ocr_languages, excludes, [])):
-                send(answer)
+            try:
+                for answer in _answer(limits.Job(path, name, ocr_languages, excludes, [])):
+                    send(answer)
+            except MemoryError:
+                os._exit(limits.OUT_OF_MEMORY_STATUS)
 
 
 def _die_with_parent(lifeline: int) -> None:
