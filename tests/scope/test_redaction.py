@@ -182,6 +182,7 @@ password reset for DS-1234, see v2.3.1
 the password is case-sensitive!
 Enter password:
 password | required
+!lostpassword | user9314
 Reset password: click the link below
 fix password 3f2a9c1, the token 550e8400-e29b-41d4-a716-446655440000 expired
 password = input("?"); password = form.password; password: Optional[str] = None

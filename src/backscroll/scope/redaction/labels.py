@@ -91,7 +91,7 @@ _HASH_OR_UUID = re.compile(
 MARKDOWN_RULE = re.compile(r"[ :|]*+-[ :|-]*+$", re.MULTILINE)
 # A form's row: a label, then a value, and no other cell.
 _FORM_ROW = re.compile(
-    rf"^(?:\| )?[^|\n]{{0,20}}?(?:{PASSWORD_WORD})(?: ?:)? \| ([!-{{}}~]{{4,256}}+)(?: \|)?$",
+    rf"^(?:\| )?[^|!\n]{{0,20}}?(?:{PASSWORD_WORD})(?: ?:)? \| ([!-{{}}~]{{4,256}}+)(?: \|)?$",
     re.IGNORECASE | re.MULTILINE,
 )
 _IN_COMMAND = re.compile(
