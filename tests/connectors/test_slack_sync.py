@@ -239,6 +239,20 @@ def test_the_oldest_visible_message_can_be_deleted(slack, connect, options):
     assert synced(site) == slack.truth("dev")
 
 
+def test_a_parent_that_the_plan_hides_between_scans_keeps_its_replies(slack, connect, wait):
+    root = slack.post("dev", "about to be hidden", days_ago=89.99)
+    for number in range(8):
+        slack.post("dev", f"later {number}", days_ago=9)
+    slack.reply("dev", root, "still being discussed")
+    slack.page_cap = 4
+    site = connect()
+    synced(site)
+    for hours in (1, 24):
+        wait(hours)
+        slack.hidden_before_us = slack.now_us - 90 * DAY_US
+        assert synced(site) == slack.truth("dev")
+
+
 def test_throttling_is_explained_and_a_long_scan_gives_way(slack, connect, wait):
     old_history(slack, 100)
     slack.page_cap, answer = 15, slack.respond

@@ -314,9 +314,9 @@ class Scan:
         if not thread.pending and max(ts_ms(root), ts_ms(thread.latest_reply)) <= self._hidden_ms:
             yield self._save_thread(root, None)
         else:
-            yield from self._read_thread(root)
+            yield from self._read_thread(root, orphaned=True)
 
-    def _read_thread(self, root: str) -> Iterator[Record]:
+    def _read_thread(self, root: str, *, orphaned: bool = False) -> Iterator[Record]:
         """Read a whole thread, once in a run."""
         if root in self._tried_threads:
             return
@@ -340,6 +340,8 @@ class Scan:
                 raise
             if ts_ms(root) <= self._hidden_ms:
                 yield self._save_thread(root, None)
+                return
+            if not orphaned:  # the plan may have hidden it since the last scan; the next will tell
                 return
         except Transient as error:
             self._failed_threads += 1
