@@ -10,6 +10,7 @@ from backscroll.retrieval.highlight import split_at_matches
         ("배포 서버가 API를", "배포서버 api", ["배포 서버", "API"]),
         ("돈이 없고 용돈도", "돈", ["돈"]),
         ("We deployed <b>it</b>.", "deploying", ["deployed"]),
+        ("v2.3.0 or v2.3.1, DS-1234를", "v2.3.1 ds-1234", ["v2.3.1", "DS-1234"]),
         ("anything", "", []),
     ],
 )

@@ -6,12 +6,20 @@ from itertools import groupby
 from backscroll.index.terms import SYLLABLES, analyse
 from backscroll.retrieval.query import query_terms
 
-_PIECE = re.compile(rf"([{SYLLABLES}])|[^\W_{SYLLABLES}]+|[^\w\s]")
+_LETTERS = rf"[^\W_{SYLLABLES}]+"
+_PIECE = re.compile(rf"([{SYLLABLES}])|{_LETTERS}(?:[-._]{_LETTERS})*|[^\w\s]")
 
 
 def split_at_matches(text: str, query: str) -> list[tuple[str, bool]]:
     """Parts that join back into `text`, each with whether it matched."""
-    wanted = {term for term, how in query_terms(query, ()).items() if how.telling}
+    terms = query_terms(query, ())
+    # An identifier is marked whole or not at all: `v2.3.0` is no match for `v2.3.1`.
+    identifiers = {term.word for term in terms.values() if term.exact}
+    wanted = {
+        text
+        for text, term in terms.items()
+        if term.exact or (term.telling and term.word not in identifiers)
+    }
     marked = [False] * len(text)
     previous: re.Match[str] | None = None
     for piece in _PIECE.finditer(text) if wanted else ():

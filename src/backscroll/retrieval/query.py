@@ -35,7 +35,7 @@ def query_terms(query: str, glossary: Iterable[Sequence[str]]) -> Terms:
     terms = dict(own)
     irregular = [IRREGULAR_FORMS[t.word] for t in own.values() if t.word in IRREGULAR_FORMS]
     for group in (*glossary, *irregular):
-        entries = list(map(_own_terms, group))
+        entries = list(map(_glossary_terms, group))
         if any(_mentions(own, entry) for entry in entries):
             for text, term in (item for entry in entries for item in entry.items()):
                 if text not in terms or term.telling > terms[text].telling:
@@ -50,7 +50,6 @@ def _mentions(terms: Terms, entry: Terms) -> bool:
     )
 
 
-@lru_cache(maxsize=4096)  # for the glossary, which every search reads
 def _own_terms(text: str) -> Terms:
     words, runs = tokenise(text)
     acronyms = set(re.findall(r"(?<![A-Za-z])[A-Z]{2,}(?![A-Za-z])", text))  # `IT`, `US`
@@ -60,6 +59,10 @@ def _own_terms(text: str) -> Terms:
     if any(term.telling for term in terms.values()):
         return terms
     return {text: term._replace(telling=True) for text, term in terms.items()}
+
+
+# Every search reads the whole glossary. Queries are not kept: a long one takes 400 KB.
+_glossary_terms = lru_cache(maxsize=4096)(_own_terms)
 
 
 def _word_terms(word: str, is_acronym: bool) -> Iterator[tuple[str, Term]]:
