@@ -26,7 +26,7 @@ def load_settings(file: Path) -> Settings:
     except tomllib.TOMLDecodeError as error:
         raise UsageError(
             f"{file} is not valid TOML: {error}; correct that line, with straight quotes around "
-            "text and single quotes around anything that holds a backslash."
+            "text, single quotes around a backslash, and plain spaces rather than no-break ones."
         ) from None
     try:
         return Settings.build(values, file, read_dotenv(file.with_name(".env")))

@@ -52,7 +52,9 @@ class Exposure:
 
     def __str__(self) -> str:
         remedy = "give it a container of its own"
-        if self.reader != DEFAULT_PROFILE:
+        if self.reader == DEFAULT_PROFILE:
+            remedy += " if anyone but you can talk to it"
+        else:
             remedy += ", or install it with --lockdown and no terminal"
         return (
             f"The {self.reader} bot can read the Backscroll token of {', '.join(self.holders)} "

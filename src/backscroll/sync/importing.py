@@ -144,7 +144,7 @@ class _Import:
                 report.stored += 1
         elif isinstance(record, Removal) and target and record.kind == "message":
             target[1].remove(record)
-        elif isinstance(record, Skipped):
+        elif isinstance(record, Skipped) and record.count:
             why = report.skipped_channels.get(source.name) if source and not target else None
             report.skipped[why or record.reason] += record.count
         elif isinstance(record, Failure):
