@@ -12,6 +12,8 @@ import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 
+import numpy as np
+
 from benchmarks.chat import chat_log
 from benchmarks.measuring import note, print_table, run_backscroll, run_python
 from tests.support.deployment import Deployment
@@ -73,7 +75,9 @@ def without_embedding(server: MattermostServer, posts: dict[str, str], folder: P
 
 
 def with_embedding(server: MattermostServer, folder: Path):
-    with EmbeddingServer(dimensions=1536, latency=LATENCY_SECONDS) as embedder:
+    # Ready-made vectors, so that the server adds little to its latency.
+    vectors = np.random.default_rng(0).standard_normal((2048, 1536), np.float32)
+    with EmbeddingServer(lambda texts: vectors[: len(texts)], latency=LATENCY_SECONDS) as embedder:
         site, run = backfill(server, folder, embedder.toml)
         counts, settings = site.status()["departments"]["chat"], site.settings.embedding
         if counts["unembedded"] or embedder.most_in_flight > settings.concurrency:
