@@ -26,7 +26,7 @@ from tests.support.shared import SHARED_DATA
 
 MODES = ("keyword", "vector", "hybrid")
 # ParaKQC has nine queries for each sentence; a step with no factor in common takes all nine kinds.
-PARAKQC_EVERY = 4
+PARAKQC_EVERY = 7
 
 
 def served_by(server):

@@ -208,6 +208,9 @@ def test_meaning_beats_a_stray_word_and_only_the_unsupported_are_weak(company, e
     assert all(hit["weak"] for hit in others)
     assert all(hit["weak"] for hit in hits(site, "퇴직연금 운용사"))
 
+    apart(company, *(f"잘못 나간 택배 {word}" for word in FILLER * 2))
+    assert company.sync().found("잘못 나간 배포를 되돌리는 방법", "dev").index(answer) <= 2
+
 
 def test_a_large_index_skips_common_terms_unless_it_needs_them(company, monkeypatch):
     monkeypatch.setattr(keyword, "COMMON_CHUNKS", 4)

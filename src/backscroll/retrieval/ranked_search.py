@@ -36,6 +36,7 @@ def search_ranked(
     if arguments.sort == "relevance":
         ranking.lift_neighbours()
         ranking.prefer_newer()
+    ranking.reserve_ranks()
     return Selection(view, filters, terms | keyword.respelled).page(iter(ranking), arguments)
 
 

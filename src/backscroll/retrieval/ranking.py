@@ -13,12 +13,12 @@ from backscroll.retrieval.keyword import KeywordScores
 from backscroll.retrieval.nearest import QueryVector, find_nearest
 
 KEYWORD_CANDIDATES = 30  # that get a vector score too
-# The vector leg weighs more as the best keyword match leaves more of the query unexplained, and as
-# the legs agree on their leaders, which a good model does more often than a poor one.
+# The vector leg weighs more as the best keyword match leaves more of the query unexplained.
 VECTOR_WEIGHT = 0.02
-UNEXPLAINED_WEIGHT = 0.25
-AGREEMENT_WEIGHT = 0.15
-AGREEMENT_DEPTH = 10
+UNEXPLAINED_WEIGHT = 0.2
+# A large index has stray keyword matches for any query, which would bury an answer in other words
+# or another language. So the nearest chunks rank no lower than this.
+RESERVED_RANKS = (3, 6, 9)
 BACKGROUND_RANK = 50  # the cosine at this rank is what an unrelated chunk can reach
 LEADERS = 6  # that lift their neighbours
 LIFTS = (0.4, 0.2)  # the share of a leader's score that goes to the next chunk, and the one after
@@ -29,6 +29,7 @@ CLOSE_SHARES = (0.95, 0.75)
 SAME_TIME_MS = 6 * HOUR_MS
 WEAK_COVERAGE = 0.3
 WEAK_STANDOUT = 0.3
+NUDGE = 1e-5  # settles an order without changing a score as it is shown
 
 
 class Ranked(NamedTuple):
@@ -48,6 +49,7 @@ class Ranking:
         self._next_ids: dict[int, int] = {}
         self._scores = keyword.scores.copy()
         self._standout: dict[int, float] = {}
+        self._nearest: list[int] = []
         # Nothing else can lead, so the later steps need not look at the whole field again.
         self._pool = np.sort(_best_or_latest(self._scores, KEYWORD_CANDIDATES))
         if vector is not None:
@@ -61,17 +63,18 @@ class Ranking:
         ordered = np.sort(cosines)[::-1]
         background = float(ordered[min(BACKGROUND_RANK, len(rows) // 2)]) if len(rows) > 1 else 0
         standout = (cosines - background) / max(1 - background, 1e-3)
-        weight = self._vector_weight(rows[np.argsort(-cosines)[:AGREEMENT_DEPTH]])
+        explained = self._keyword.coverage[self._leaders(LEADERS)].max(initial=0)
+        weight = VECTOR_WEIGHT + UNEXPLAINED_WEIGHT * (1 - min(1, float(explained))) ** 2
         # Those below the background keep their order, for a caller who pages that far.
         self._scores[rows] += weight * np.maximum(standout, 0) + 1e-4 * (2 + cosines)
         self._standout = dict(zip(rows.tolist(), standout.tolist(), strict=True))
         self._pool = np.union1d(self._pool, rows)
+        self._nearest = rows[best(standout, len(RESERVED_RANKS))].tolist()
 
-    def _vector_weight(self, nearest: Rows) -> float:
-        leaders = self._leaders(AGREEMENT_DEPTH)
-        unexplained = 1 - min(1, float(self._keyword.coverage[leaders].max(initial=0)))
-        agreement = len(set(leaders.tolist()) & set(nearest.tolist())) / AGREEMENT_DEPTH
-        return VECTOR_WEIGHT + UNEXPLAINED_WEIGHT * unexplained**2 + AGREEMENT_WEIGHT * agreement**2
+    def reserve_ranks(self) -> None:
+        for row, rank in zip(self._nearest, RESERVED_RANKS, strict=False):
+            holder = self._leaders(rank)[-1]
+            self._scores[row] = max(self._scores[row], self._scores[holder] * (1 + NUDGE))
 
     def lift_neighbours(self) -> None:
         """A match beside a strong one is likelier to be on the subject than a match by itself."""
@@ -101,7 +104,7 @@ class Ranking:
         if np.count_nonzero(close) > 1:
             times = np.array([self._spot(row).end_ms for row in rows[close].tolist()])
             order = np.argsort((times.max() - times) // SAME_TIME_MS, kind="stable")
-            untying = 1 + 1e-5 * np.arange(len(order))[::-1]
+            untying = 1 + NUDGE * np.arange(len(order))[::-1]
             self._scores[rows[close][order]] = scores[close] * untying
 
     def __iter__(self) -> Iterator[Ranked]:
