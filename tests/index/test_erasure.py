@@ -181,3 +181,25 @@ def test_a_year_of_edits_does_not_swell_the_file(office):
         assert office.run().ok
         sizes.append(len(data_bytes(office.site)))
     assert max(sizes) < 1.35 * sizes[0] and not problems(office.site)
+
+
+def test_terms_go_whatever_shape_the_full_text_index_is_in(tmp_path, monkeypatch, history_seed):
+    """FTS5's `optimize` alone keeps deleted terms when all its segments lie on one lower level."""
+    if history_seed % 2:  # so that both ways of erasing take turns
+        monkeypatch.setattr(chunks, "CHUNKS_PER_ERASURE", 40)
+    rng, live, gone = random.Random(history_seed), {}, set()
+    with closing(department.Index(tmp_path / "dev.db", "write")) as index:
+        for _ in range(60):
+            for _ in range(rng.randint(1, 3)):
+                with index.transaction():
+                    for _ in range(rng.choice([0, 1, 5, 40])):
+                        word = "".join(rng.choices("bcdfghjklmnpqrtvwxz", k=14)) + "9"
+                        place = chunks.Place(1, "", 0, 0, 0, "", 1, 0, 0, "", None, 0)
+                        index.chunks.add([chunks.Chunk(place, "", word)])
+                        live[index.chunks.last_id()] = word[-8:].encode()
+                    doomed = rng.sample(sorted(live), min(len(live), rng.choice([0, 1, 5, 40])))
+                    index.chunks.remove(doomed)
+                    gone.update(map(live.pop, doomed))
+            index.scrub()
+            data = (tmp_path / "dev.db").read_bytes()
+            assert not gone & set(re.findall(rb"[a-z]{7}9", data))

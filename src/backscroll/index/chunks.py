@@ -1,6 +1,7 @@
 """Chunks and their terms."""
 
 import hashlib
+import re
 from collections.abc import Iterator, Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -52,6 +53,16 @@ def chunk_text(context: str, body: str) -> str:
 def text_hash(context: str, body: str) -> int:
     digest = hashlib.sha256(chunk_text(context, body).encode()).digest()
     return int.from_bytes(digest[:8], signed=True)
+
+
+def _merged_to_last_level(structure: bytes) -> bool:
+    """FTS5 drops its notes of deletions, which spell out the terms, only in such a merge.
+
+    `optimize` may stop short of it, mostly in a small index. FTS5's structure record is a cookie,
+    varints for the levels, segments and writes, then each level, an empty one as two zeros.
+    """
+    header = re.match(rb"(?s).{4}([\x02-\x7f])\x01[\x80-\xff]*[\x00-\x7f]", structure)
+    return header is not None and structure.startswith(bytes(2 * (header[1][0] - 1)), header.end())
 
 
 _PLACE = ", ".join(Place._fields)
@@ -158,6 +169,9 @@ class Chunks:
     def scrub(self) -> None:
         if self._db.setting("terms_unscrubbed"):
             self._db.run("INSERT INTO terms (terms) VALUES ('optimize')")
+            structure = self._db.value("SELECT block FROM terms_data WHERE id = 10")
+            if not _merged_to_last_level(structure):
+                self.analyse_again()
             self._db.set_setting("terms_unscrubbed", False)
         self._erasures_left = None
 
