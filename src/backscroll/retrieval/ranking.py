@@ -72,9 +72,11 @@ class Ranking:
         self._nearest = rows[best(standout, len(RESERVED_RANKS))].tolist()
 
     def reserve_ranks(self) -> None:
+        ceiling = np.inf  # among ties, one would otherwise overtake a nearer one
         for row, rank in zip(self._nearest, RESERVED_RANKS, strict=False):
-            holder = self._leaders(rank)[-1]
-            self._scores[row] = max(self._scores[row], self._scores[holder] * (1 + NUDGE))
+            needed = float(self._scores[self._leaders(rank)[-1]]) * (1 + NUDGE)
+            self._scores[row] = max(self._scores[row], min(needed, ceiling))
+            ceiling = float(self._scores[row]) * (1 - NUDGE / 10)
 
     def lift_neighbours(self) -> None:
         """A match beside a strong one is likelier to be on the subject than a match by itself."""
