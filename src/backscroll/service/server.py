@@ -1,6 +1,8 @@
 """`serve`."""
 
+import ctypes
 import logging
+import platform
 import signal
 import socket
 from collections.abc import Callable
@@ -18,6 +20,7 @@ from backscroll.sync.context import describe
 log = logging.getLogger("backscroll")
 
 SHUTDOWN_SECONDS = 3
+M_ARENA_MAX = -8  # from glibc's malloc.h
 
 
 class _LibraryFailures(logging.Handler):
@@ -37,6 +40,9 @@ def serve(
     on_ready: Callable[[str], None] | None = None,
 ) -> None:
     """Run until SIGTERM or Ctrl-C."""
+    if platform.libc_ver()[0] == "glibc":
+        # Otherwise each thread that has ever searched keeps a heap of its own.
+        ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
     for library in ("uvicorn", "apscheduler", "asyncio"):
         logging.getLogger(library).addHandler(_LibraryFailures(logging.ERROR))
     with closing(Registry(config)) as registry, _listen(host, port) as listener:
