@@ -27,9 +27,9 @@ def embedder(company):
         yield server
 
 
-def apart(company, *texts):
+def apart(company, *texts, start="2026-03-01T10:00"):
     """Each text as a conversation of its own, a day after the last."""
-    start_ms, channel = at("2026-03-01T10:00"), company.channels["dev"]
+    start_ms, channel = at(start), company.channels["dev"]
     return [
         company.chat.post(channel, text, "minsu", at=start_ms + day * 86_400_000)
         for day, text in enumerate(texts)
@@ -208,7 +208,7 @@ def test_meaning_beats_a_stray_word_and_only_the_unsupported_are_weak(company, e
     assert all(hit["weak"] for hit in others)
     assert all(hit["weak"] for hit in hits(site, "퇴직연금 운용사"))
 
-    apart(company, *(f"잘못 나간 택배 {word}" for word in FILLER * 2))
+    apart(company, *(f"잘못 나간 택배 {word}" for word in FILLER * 2), start="2026-05-01")
     assert company.sync().found("잘못 나간 배포를 되돌리는 방법", "dev").index(answer) <= 2
 
 
