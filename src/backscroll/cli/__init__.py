@@ -17,6 +17,8 @@ def main() -> None:
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)  # nor need it look for them on the way out
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # it would read every package's list
+    # A request's thread needs the interpreter a dozen times, and would wait 5 ms for it each time.
+    sys.setswitchinterval(0.001)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
