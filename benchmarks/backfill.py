@@ -68,10 +68,11 @@ def without_embedding(server: MattermostServer, posts: dict[str, str], folder: P
         note("LlamaIndex is left out; scripts/bench installs it.")
         return
     peer = run_python("-m", "benchmarks.llamaindex_ingest")
-    seconds = float(peer.output)
+    seconds, cpu_seconds = map(float, peer.output.split())
     yield "LlamaIndex: messages a second", f"{len(posts) / seconds:,.0f}", ""
     yield "LlamaIndex: peak memory, MB", f"{peer.peak_mb:.0f}", ""
     yield "Times faster than LlamaIndex", f"{seconds / run.seconds:.1f}", "3, aim 8"
+    yield "The same, by CPU time", f"{cpu_seconds / run.cpu_seconds:.1f}", ""
 
 
 def with_embedding(server: MattermostServer, folder: Path):

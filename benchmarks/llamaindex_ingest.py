@@ -1,7 +1,7 @@
 """The peer of `benchmarks.backfill`: LlamaIndex's pipeline with a document store.
 
-It takes one document a message, embeds nothing and builds no search index. It prints its seconds,
-leaving out its imports and the reading of the log.
+It takes one document a message, embeds nothing and builds no search index. It prints its seconds
+and CPU seconds, leaving out its imports and the reading of the log.
 """
 
 import tempfile
@@ -17,7 +17,7 @@ from benchmarks.chat import chat_log
 
 def main() -> None:
     log = chat_log("duraspace")
-    started = time.perf_counter()
+    started, cpu = time.perf_counter(), time.process_time()
     documents = [
         Document(id_=str(number), text=text, metadata={"author": author, "time_ms": time_ms})
         for number, (time_ms, author, text) in enumerate(log)
@@ -30,7 +30,7 @@ def main() -> None:
     pipeline.run(documents=documents)
     with tempfile.TemporaryDirectory() as folder:
         pipeline.persist(folder)
-        print(time.perf_counter() - started)
+        print(time.perf_counter() - started, time.process_time() - cpu)
 
 
 if __name__ == "__main__":
