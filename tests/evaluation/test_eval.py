@@ -7,6 +7,7 @@ from backscroll.errors import UsageError
 from backscroll.evaluation.beir import read_corpus, read_labelled
 from backscroll.evaluation.metrics import mark
 from backscroll.evaluation.questions import read_questions
+from tests.support.documents import xlsx
 from tests.support.embeddings import EmbeddingServer
 from tests.support.slack_exports import jsonl
 
@@ -71,6 +72,12 @@ def test_a_table_reads_alike_however_it_was_saved(tmp_path, content):
 def test_a_bad_table_is_refused_with_its_cause(tmp_path, content, message):
     with pytest.raises(UsageError, match=message):
         read(tmp_path, content)
+
+
+def test_a_workbook_is_read_from_the_sheet_that_has_the_header(tmp_path):
+    rows = [["Question", "Expected", "after"], ["who?", 1042, (46023, 14)]]
+    book = xlsx({"Notes": [["Fictional"]], "Questions": rows})
+    assert read(tmp_path, book) == [("who?", ["1042"], {"after": "2026-01-01"})]
 
 
 def test_marks_follow_their_definitions():

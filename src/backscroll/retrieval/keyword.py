@@ -47,13 +47,14 @@ class KeywordScores:
     def _score(self, terms: Terms) -> None:
         """Scores and coverage become shares of what a chunk with every term would have."""
         asked = sum(term.weight for term in terms.values() if term.telling and term.word)
-        possible, telling = 0.0, 0.0
+        possible, telling, enough = 0.0, 0.0, False
         occurs: dict[str, bool] = defaultdict(bool)
         identifiers = {term.word for term in terms.values() if term.exact and term.word}
         parts: dict[str, list[tuple[Rows, float]]] = defaultdict(list)
         for text, is_common in self._rarest_first(terms):
             term = terms[text]
-            if is_common and (not term.telling or self._matches() >= ENOUGH_MATCHES):
+            enough = enough or (is_common and self._matches() >= ENOUGH_MATCHES)
+            if enough or (is_common and not term.telling):
                 if term.telling:
                     occurs[term.word] = True
                 continue
