@@ -18,7 +18,7 @@ SATURATION = 1.2
 LENGTH_WEIGHT = 0.75
 # A term in more chunks than both of these costs much and tells little. It is read only while the
 # rarer terms have matched too few.
-COMMON_SHARE = 0.1
+COMMON_SHARE = 0.2
 COMMON_CHUNKS = 3000
 ENOUGH_MATCHES = 30
 FEW_MENTIONS = 10  # an identifier with more, such as `COVID-19`, must be most of its query
