@@ -8,7 +8,7 @@ import numpy as np
 from backscroll.clock import HOUR_MS
 from backscroll.index.catalog import Rows
 from backscroll.index.neighbours import Spot, beside, spot_of
-from backscroll.retrieval.field import Field, Scores, Shelf, best
+from backscroll.retrieval.field import Field, Scores, Shelf, best, union
 from backscroll.retrieval.keyword import KeywordScores
 from backscroll.retrieval.nearest import QueryVector, find_nearest
 
@@ -68,7 +68,7 @@ class Ranking:
         # Those below the background keep their order, for a caller who pages that far.
         self._scores[rows] += weight * np.maximum(standout, 0) + 1e-4 * (2 + cosines)
         self._standout = dict(zip(rows.tolist(), standout.tolist(), strict=True))
-        self._pool = np.union1d(self._pool, rows)
+        self._pool = union(self._pool, rows)
         self._nearest = rows[best(standout, len(RESERVED_RANKS))].tolist()
 
     def reserve_ranks(self) -> None:
@@ -95,7 +95,7 @@ class Ranking:
                     # In proportion to what it lacks, so that it never overtakes the best.
                     lifted[row] = own + lift * (1 - own / self._scores[leaders[0]])
         self._scores[list(lifted)] = list(lifted.values())
-        self._pool = np.union1d(self._pool, np.array(list(lifted), np.intp))
+        self._pool = union(self._pool, np.array(list(lifted), np.intp))
 
     def prefer_newer(self) -> None:
         """Those that score about as the best does, and say as much of the query, swap by date."""
