@@ -149,3 +149,11 @@ def test_serve_refuses_to_start_wrongly(company, url):
     shared = site.cli("serve", "--port", "0")
     assert shared.returncode == 2 and "same token" in shared.stderr
     assert TOKENS["dev"] not in shared.stderr
+
+
+def test_serve_answers_by_keyword_when_the_embedding_key_is_unusable(company, posts):
+    embedding = f'[embedding]\nmodel = "m"\nbase_url = "{company.chat.url}"\napi_key_env = "KEY"'
+    company.site.configure(company.toml(tables=embedding), company.env | {"KEY": "가짜 키"})
+    with company.site.serve() as url:
+        answer = call(url, "finance", query="walrus")
+    assert items(answer) == [posts["finance"]] and "KEY holds" in str(answer[1]["warnings"])

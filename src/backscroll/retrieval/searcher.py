@@ -83,7 +83,8 @@ class Searcher:
     def prepare(self) -> None:
         """Load now what the first search would otherwise wait for."""
         if self._embedder is not None:
-            self._embedder.prepare()
+            with suppress(BackscrollError):  # with no key, each search says so and uses keywords
+                self._embedder.prepare()
         for department in self.settings.departments:
             with self._turn, suppress(StorageError):  # a search will say what is wrong
                 index = self._store.index(department)
