@@ -1,6 +1,6 @@
 """Search a large department beside plain SQLite and LanceDB: time, recall, memory and disk.
 
-scripts/bench search_speed [--chunks 100000]
+scripts/bench search_speed [--chunks 100000] [--no-peers]
 """
 
 import os
@@ -141,7 +141,7 @@ def service_mb(index: Index, embedder: EmbeddingServer) -> float:
             index.database.copy_to(site.data / f"{name}.db")
             with closing(Database(site.data / f"{name}.db", MIGRATIONS, "write")) as copy:
                 copy.run("UPDATE sources SET connection = ?", (name,))
-        with site.serve() as url, ThreadPoolExecutor(SERVICE_CLIENTS) as clients:
+        with site.serve(start_seconds=900) as url, ThreadPoolExecutor(SERVICE_CLIENTS) as clients:
             calls = [(url, token, asked) for asked in WARMING + TIMED for token in tokens.values()]
             list(clients.map(ask_service, *zip(*calls, strict=True)))
             return resident_mb(site.server.pid)
@@ -158,10 +158,10 @@ def ask_service(url: str, token: str, question: str) -> None:
         raise SystemExit(f"the service made no hybrid search: {answer}")
 
 
-def compare(site: Deployment, index: Index, model: WordModel, searcher: Searcher):
+def compare(site: Deployment, index: Index, model: WordModel, searcher: Searcher, *, peers: bool):
     exact = Exact(site.root / "exact", index, model)
-    plain = PlainSqlite(site.root / "plain", index, exact)
-    lance = Lance(site.root / "lance", index, exact) if find_spec("lancedb") else None
+    plain = PlainSqlite(site.root / "plain", index, exact) if peers else None
+    lance = Lance(site.root / "lance", index, exact) if peers and find_spec("lancedb") else None
     note("Searching")
     started = time.perf_counter()
     searcher.prepare()
@@ -169,12 +169,12 @@ def compare(site: Deployment, index: Index, model: WordModel, searcher: Searcher
     vectors = model(TIMED).astype(np.float32)
     cosines = exact.cosines(vectors)
     ours = our_recall(searcher, vectors, cosines)
-    scan = partial(timed, plain.search)
-    systems = [
-        System("Backscroll", partial(time_ours, searcher), ours, site.data),
-        System("Plain FTS5 and float scan", scan, 1, plain.folder, PLAIN_QUESTIONS),
-        *(lance_systems(lance, vectors, cosines, ours) if lance else ()),
-    ]
+    systems = [System("Backscroll", partial(time_ours, searcher), ours, site.data)]
+    if plain:
+        scan = partial(timed, plain.search)
+        systems.append(System("Plain FTS5 and float scan", scan, 1, plain.folder, PLAIN_QUESTIONS))
+    if lance:
+        systems += lance_systems(lance, vectors, cosines, ours)
     first = take_turns(systems, WARMING, model)[0][:10]
     times = [np.array(own).T for own in take_turns(systems, TIMED, model)]
     rows = [
@@ -200,8 +200,10 @@ def compare(site: Deployment, index: Index, model: WordModel, searcher: Searcher
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--chunks", type=int, default=100_000, help="the department's size")
-    chunks = parser.parse_args().chunks
-    if find_spec("lancedb") is None:
+    parser.add_argument("--no-peers", action="store_true", help="measure Backscroll alone")
+    arguments = parser.parse_args()
+    chunks, peers = arguments.chunks, not arguments.no_peers
+    if peers and find_spec("lancedb") is None:
         note("LanceDB is left out; scripts/bench installs it.")
     model = WordModel()
     gc.freeze()  # or the collector would walk the chat logs in the middle of a search
@@ -209,7 +211,7 @@ def main() -> None:
         site = Deployment(corpus(chunks, embedder), embedder.toml + department_table(DEPARTMENT))
         with site.index(DEPARTMENT) as index:
             with closing(Searcher(site.settings)) as searcher:
-                rows = list(compare(site, index, model, searcher))
+                rows = list(compare(site, index, model, searcher, peers=peers))
             note("Serving")
             megabytes = service_mb(index, embedder)
     rows.append(("Service memory with four such departments, MB", f"{megabytes:,.0f}"))

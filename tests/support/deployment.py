@@ -109,14 +109,14 @@ class Deployment:
         )
 
     @contextmanager
-    def serve(self, *, port=0, schedule=False):
+    def serve(self, *, port=0, schedule=False, start_seconds=90):
         """Run the real `serve`, and yield its URL. Its process is `server`, and its log `log`."""
         self.log = self.root / "serve.log"
         flags = [] if schedule else ["--no-schedule"]
         with self.log.open("wb") as log:
             self.server = self.start("serve", "--port", port, *flags, stdout=log, stderr=log)
         try:
-            yield wait_for(self._served_url, "the service to start")
+            yield wait_for(self._served_url, "the service to start", start_seconds)
         finally:
             self.server.send_signal(signal.SIGTERM)
             try:
