@@ -9,7 +9,7 @@ from contextlib import closing
 
 import pytest
 
-from backscroll.connectors import retrying
+from backscroll import retrying
 from tests.support.contents import contents, data_bytes, differences, problems
 from tests.support.drive_world import DriveWorld
 from tests.support.embeddings import EmbeddingServer

@@ -19,7 +19,7 @@ from tests.support.loopback import Response
 
 @pytest.fixture
 def drive(monkeypatch):
-    monkeypatch.setattr("backscroll.connectors.retrying.FIRST_WAIT_SECONDS", 0.001)
+    monkeypatch.setattr("backscroll.retrying.FIRST_WAIT_SECONDS", 0.001)
     with DriveServer() as server:
         yield server
 

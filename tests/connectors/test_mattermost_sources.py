@@ -206,7 +206,7 @@ def test_other_answers(server, answer, words):
 
 def test_rate_limits_are_waited_out(server, monkeypatch):
     waits = []
-    monkeypatch.setattr("backscroll.connectors.retrying.time.sleep", waits.append)
+    monkeypatch.setattr("backscroll.retrying.time.sleep", waits.append)
     server.rate_limited = lambda: Response("limit exceeded", 429, {"Retry-After": "7"})
     server.inject(["429", "429"])
     with connect(server.url, server.token, retries=2) as connector:

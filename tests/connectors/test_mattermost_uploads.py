@@ -94,7 +94,7 @@ def test_losing_the_channel_during_a_download_is_not_final(server, dev, site, up
 
 
 def test_a_cut_download_starts_again(server, dev, deploy, monkeypatch):
-    monkeypatch.setattr("backscroll.connectors.retrying.FIRST_WAIT_SECONDS", 0)
+    monkeypatch.setattr("backscroll.retrying.FIRST_WAIT_SECONDS", 0)
     text = "\n".join(f"line {number}" for number in range(20_000))
     file_id = server.upload("long.txt", text)
     server.post(dev, "log", files=[file_id])

@@ -254,7 +254,7 @@ def test_a_wholly_hidden_channel_is_kept(server, dev, site):
 
 
 def test_faults_are_ridden_out(server, dev, deploy, monkeypatch):
-    monkeypatch.setattr("backscroll.connectors.retrying.FIRST_WAIT_SECONDS", 0)
+    monkeypatch.setattr("backscroll.retrying.FIRST_WAIT_SECONDS", 0)
     load(server, dev, 700)
     site = deploy(configuration(server, "acme/dev", retries=3, timeout_seconds=0.5), env=server.env)
     server.inject(["429", None, "500", None, None, "cut", None, "timeout", None, "502", "429"])

@@ -10,8 +10,8 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 
+from backscroll import retrying
 from backscroll.config import Embedding
-from backscroll.connectors import retrying
 from backscroll.embed import Embedder, embedder, estimate_tokens
 from backscroll.errors import BackscrollError
 from tests.support.embeddings import EmbeddingServer, error, hashed_ngrams

@@ -154,13 +154,12 @@ def test_reading_a_department_grants_none_of_its_tools(tmp_path):
     tools = declare(tmp_path, '[departments.sales]\n[departments.dev]\nreads=["sales"]' + tool(""))
     assert [each.name for each in tools.for_department("sales")] == ["lookup"]
     assert tools.for_department("dev") == []
-    assert tools.connection_names == ["web", "db"]
 
 
 def test_no_erp_means_no_tools(tmp_path):
     tools = declare(tmp_path, "")
     tools.close()
-    assert tools.for_department("sales") == tools.connection_names == []
+    assert tools.for_department("sales") == []
 
 
 def test_a_tool_that_uses_the_asker_needs_one(tmp_path):

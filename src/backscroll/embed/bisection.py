@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from backscroll.connectors.retrying import retrying
 from backscroll.embed.endpoint import Crashed, Endpoint, Refused, Vectors, unit_length
 from backscroll.embed.run import Run
 from backscroll.embed.tokens import estimate_tokens
 from backscroll.errors import BackscrollError
+from backscroll.retrying import retrying
 
 PROBE_TEXT = "test"
 SHORTEST_SPLIT_CHARS = 128  # every model takes this much, so length is not why it was refused

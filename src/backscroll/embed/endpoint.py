@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from pydantic_core import from_json
 
 from backscroll.config import Embedding
-from backscroll.connectors.retrying import Transient
 from backscroll.embed.tokens import estimate_tokens
 from backscroll.errors import BackscrollError
+from backscroll.retrying import Transient
 
 Vectors = NDArray[np.float32]
 

@@ -184,10 +184,6 @@ class LiveTools:
         }
         self._tools: dict[str, LiveTool] = _carried_over(tools, earlier._tools if earlier else {})
 
-    @property
-    def connection_names(self) -> list[str]:
-        return list(self._links)
-
     def for_department(self, name: str) -> list[LiveTool]:
         """A department's `reads` grants it no tools."""
         tools = self._tools.values()

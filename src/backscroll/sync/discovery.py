@@ -5,9 +5,9 @@ from typing import NamedTuple
 from backscroll.config import Selector
 from backscroll.connectors import connect
 from backscroll.connectors.protocol import Connector
-from backscroll.connectors.retrying import Transient
 from backscroll.errors import AccessLost, BackscrollError, UsageError
 from backscroll.records import Source
+from backscroll.retrying import Transient
 from backscroll.sync.context import Run, describe
 
 Identity = tuple[str, str]  # a platform, and an id on it

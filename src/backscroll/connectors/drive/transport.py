@@ -17,8 +17,8 @@ from google.auth.transport.requests import Request
 
 from backscroll.config import DriveConnection
 from backscroll.connectors import web
-from backscroll.connectors.retrying import Transient, retrying
 from backscroll.errors import BackscrollError
+from backscroll.retrying import Transient, retrying
 
 T = TypeVar("T")
 

@@ -12,8 +12,8 @@ from mattermostdriver import Client, Driver
 
 from backscroll.config import MattermostConnection
 from backscroll.connectors import web
-from backscroll.connectors.retrying import Transient, retrying
 from backscroll.errors import BackscrollError
+from backscroll.retrying import Transient, retrying
 
 T = TypeVar("T")
 

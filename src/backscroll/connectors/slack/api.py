@@ -16,9 +16,9 @@ from slack_sdk.errors import SlackApiError
 
 from backscroll.config import SlackConnection
 from backscroll.connectors import web
-from backscroll.connectors.retrying import LONGEST_WAIT_SECONDS, Transient, retrying
 from backscroll.connectors.slack.render import Json, is_canvas
 from backscroll.errors import AccessLost, BackscrollError, Unreadable, UsageError
+from backscroll.retrying import LONGEST_WAIT_SECONDS, Transient, retrying
 
 T = TypeVar("T")
 

@@ -6,17 +6,16 @@ numbers for each thread is held in memory.
 """
 
 import logging
-import time
 from bisect import bisect_left
 from collections.abc import Generator, Iterator
 from datetime import UTC, datetime
 from functools import partial
 from typing import NamedTuple
 
+from backscroll.clock import DAY_MS, HOUR_MS, now_ms
 from backscroll.config import SlackConnection
 from backscroll.connectors.exports.streams import MALFORMED
 from backscroll.connectors.protocol import Inventory
-from backscroll.connectors.retrying import Transient
 from backscroll.connectors.slack import render
 from backscroll.connectors.slack.api import Api, Refused, next_cursor
 from backscroll.connectors.slack.render import Json, Renderer, ms_ts, root_of, ts_ms
@@ -31,9 +30,8 @@ from backscroll.records import (
     Record,
     Removal,
 )
+from backscroll.retrying import Transient
 
-HOUR_MS = 3_600_000
-DAY_MS = 24 * HOUR_MS
 WHOLE_SCAN_EVERY_MS = 20 * HOUR_MS  # under a day, so a nightly run that starts early still scans
 PAGE_SIZE = 999
 RECENT_PAGE_SIZE = 200
@@ -65,10 +63,6 @@ class Thread(NamedTuple):
     latest_reply: str = "0"
     read_ms: int = 0
     pending: bool = True  # a read is owed; saved first, so that no stored reply lacks a thread
-
-
-def now_ms() -> int:
-    return time.time_ns() // 1_000_000
 
 
 class Scan:

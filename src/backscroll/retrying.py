@@ -1,4 +1,4 @@
-"""The one retry loop that the connectors share."""
+"""The one retry loop that the connectors and the embedder share."""
 
 import random
 import time
