@@ -1,6 +1,6 @@
 """Import real chat, written as a Slack export, at a tenth of its size and whole.
 
-    python -m benchmarks.slack_import [--chat FOLDER]
+    scripts/bench slack_import [--chat FOLDER]
 
 Each import is a `backscroll import` process of its own, without embedding, start-up included.
 """
@@ -8,16 +8,14 @@ Each import is a `backscroll import` process of its own, without embedding, star
 import argparse
 import gzip
 import json
-import os
-import subprocess
 import sys
 import tempfile
-import time
 import zipfile
 from collections import Counter, defaultdict
-from concurrent.futures import ProcessPoolExecutor
 from datetime import datetime
 from pathlib import Path
+
+from benchmarks.measuring import print_table, run_backscroll
 
 CHAT = Path(__file__).resolve().parents[2] / "shared" / "data" / "chat"
 TARGET_PER_SECOND = 8_000
@@ -70,33 +68,16 @@ def write_export(folder: Path, share: int, path: Path) -> int:
     return in_second.total()
 
 
-def measure(chat: Path, share: int, scratch: Path) -> dict:
+def measure(chat: Path, share: int, scratch: Path) -> list[str]:
     export = scratch / "export.zip"
-    # Written by another process: a child's peak memory starts at its parent's.
-    with ProcessPoolExecutor(1) as writer:
-        messages = writer.submit(write_export, chat, share, export).result()
+    messages = write_export(chat, share, export)
     (scratch / "backscroll.toml").write_text(CONFIG)
-    program = Path(sys.executable).with_name("backscroll")
-    environment = os.environ | {"BACKSCROLL_CONFIG": str(scratch / "backscroll.toml")}
-    started = time.perf_counter()
-    with subprocess.Popen(
-        [program, "import", export, "--json"], stdout=subprocess.PIPE, env=environment
-    ) as child:
-        output = child.stdout.read()
-        _, status, usage = os.wait4(child.pid, 0)
-    seconds = time.perf_counter() - started
-    if status:
-        sys.exit(f"the import failed: {output.decode()}")
-    report = json.loads(output)
+    run = run_backscroll(scratch / "backscroll.toml", "import", export, "--json")
+    report = json.loads(run.output)
     if report["stored"] + sum(report["skipped"].values()) != messages:
         sys.exit(f"the import did not account for {messages} messages: {report}")
-    return {
-        "messages": messages,
-        "stored": report["stored"],
-        "seconds": seconds,
-        "cpu_seconds": usage.ru_utime + usage.ru_stime,
-        "peak_mb": usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6,
-    }
+    figures = (messages, report["stored"], messages / run.seconds, messages / run.cpu_seconds)
+    return [f"{figure:,.0f}" for figure in (*figures, run.peak_mb)]
 
 
 def main() -> None:
@@ -105,20 +86,11 @@ def main() -> None:
     chat = parser.parse_args().chat
     if not any(chat.glob("*.jsonl.gz")):
         sys.exit(f"there are no chat logs in {chat}; name their folder with --chat")
-    print("| Messages | Stored | Seconds | A second | CPU seconds | A CPU second | Peak MB |")
-    print("|" + "---:|" * 7)
-    peaks = []
+    rows = []
     for share in (10, 1):
         with tempfile.TemporaryDirectory() as scratch:
-            run = measure(chat, share, Path(scratch))
-        peaks.append(run["peak_mb"])
-        print(
-            f"| {run['messages']:,} | {run['stored']:,} | {run['seconds']:.1f}"
-            f" | {run['messages'] / run['seconds']:,.0f} | {run['cpu_seconds']:.1f}"
-            f" | {run['messages'] / run['cpu_seconds']:,.0f} | {run['peak_mb']:.0f} |",
-            flush=True,
-        )
-    print(f"\nTen times the messages took {peaks[1] / peaks[0]:.2f} times the memory.")
+            rows.append(measure(chat, share, Path(scratch)))
+    print_table(("Messages", "Stored", "A second", "A CPU second", "Peak MB"), rows)
     print(f"Target: {TARGET_PER_SECOND:,} messages a second, in under {TARGET_PEAK_MB} MB.")
 
 

@@ -9,6 +9,7 @@ from backscroll.retrieval.field import Field, Scores, Shelf, best, union
 
 # Signs say less in fewer dimensions, so that there the candidates are more.
 CANDIDATES, AT_DIMENSIONS, MOST_CANDIDATES = 160, 1536, 512
+AT_CHUNKS = 100_000  # among more, more come near by chance, so the candidates grow too
 ABOVE_ANY_ESTIMATE = 4
 
 
@@ -41,8 +42,9 @@ def find_nearest(field: Field, query: QueryVector, also: Rows) -> Nearest:
     for shelf in shelves:
         eligible[shelf.span] = shelf.catalog.embedded
     eligible &= field.allowed
-    count = candidate_count(len(vector))
-    if np.count_nonzero(eligible) <= count:
+    chunks = int(np.count_nonzero(eligible))
+    count = int(candidate_count(len(vector)) * max(1, chunks / AT_CHUNKS) ** 0.5)
+    if chunks <= count:
         rows = np.flatnonzero(eligible)
     else:
         estimates = np.zeros(len(field), np.float32)
