@@ -5,6 +5,7 @@ import functools
 import json
 import threading
 import zlib
+from pathlib import Path
 
 import numpy as np
 from pydantic_core import to_json
@@ -33,12 +34,15 @@ def minilm():
     """The real all-MiniLM-L6-v2 (384 dimensions) as a `model`. Downloads 90 MB the first time."""
     import onnxruntime
     from huggingface_hub import hf_hub_download
-    from tokenizers import Tokenizer, Truncation
+    from tokenizers import Tokenizer
 
     repository = "Xenova/all-MiniLM-L6-v2"
-    editable = Tokenizer.from_file(hf_hub_download(repository, "tokenizer.json"))
-    editable.padding, editable.truncation = None, Truncation(max_length=256)
-    tokenizer = editable.compile()
+    described = json.loads(Path(hf_hub_download(repository, "tokenizer.json")).read_bytes())
+    described["padding"] = None
+    described["truncation"]["max_length"] = 256
+    tokenizer = Tokenizer.from_str(json.dumps(described))
+    if hasattr(tokenizer, "compile"):  # from 1.0; the benchmarks' peers need an earlier release
+        tokenizer = tokenizer.compile()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(
