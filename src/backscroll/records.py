@@ -16,7 +16,7 @@ class Source:
     id: str  # survives a rename; empty where an export gives none
     name: str  # what follows the colon in `sources`, and what patterns match: `acme/dev`
     title: str  # what people see: `개발팀`
-    link_base: str | None = None  # the start of its messages' permalinks: see `connectors.links`
+    link_base: str | None = None  # the start of its messages' permalinks: see `links`
     public: bool = False  # only a public channel can match a pattern
 
 

@@ -38,3 +38,9 @@ def clean(text: str) -> str:
 def fold(text: str) -> str:
     """The form in which names compare: case and Unicode form make no difference."""
     return clean(text).casefold()
+
+
+def some_of(names: list[str], most: int = 5) -> str:
+    """List the first few names for a message, and count the rest."""
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more

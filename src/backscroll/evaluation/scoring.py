@@ -8,13 +8,12 @@ from typing import Any
 from backscroll.errors import UsageError
 from backscroll.evaluation.metrics import Marks, mark
 from backscroll.evaluation.questions import Question
+from backscroll.lookup.refs import find_targets
 from backscroll.retrieval.arguments import SearchArguments, check_arguments
-from backscroll.retrieval.refs import find_targets
 from backscroll.retrieval.searcher import Searcher
-from backscroll.retrieval.view import some_of
 from backscroll.scope.access import Caller
 from backscroll.sync.report import Progress
-from backscroll.text import fold
+from backscroll.text import fold, some_of
 
 Json = dict[str, Any]
 

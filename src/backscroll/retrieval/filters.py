@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 from backscroll.clock import parse_time
-from backscroll.config import is_pattern, matches_pattern
 from backscroll.errors import UsageError
+from backscroll.lookup.authors import find_authors
+from backscroll.lookup.sources import sources_named
 from backscroll.records import END_OF_TIME
 from backscroll.retrieval.arguments import SearchArguments
-from backscroll.retrieval.authors import find_authors
-from backscroll.retrieval.view import OpenSource, View, some_of
-from backscroll.scope.routing import named_by
+from backscroll.retrieval.view import View
+from backscroll.text import some_of
 
 
 @dataclass(frozen=True)
@@ -38,18 +38,6 @@ def apply_filters(view: View, arguments: SearchArguments) -> Filters:
         _narrow(view, arguments.source)
     authors = _authors(view, arguments.author) if arguments.author else None
     return Filters(start_ms, end_ms, arguments.kind, authors)
-
-
-def sources_named(written: str, sources: list[OpenSource]) -> list[OpenSource]:
-    """By `CONNECTION:PATH` or the path alone, in any form that `sources` takes."""
-    connection, _, path = written.partition(":")
-    near = [source for source in sources if source.row.connection == connection]
-    if not near or not path:
-        near, path = sources, written
-    if is_pattern(path):
-        return [source for source in near if matches_pattern(path, source.row.source.name)]
-    named = named_by(path, [source.row.source for source in near])
-    return [source for source in near if source.row.source in named]
 
 
 def _narrow(view: View, written: str) -> None:

@@ -7,11 +7,11 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from backscroll.clock import iso_time, local_time
-from backscroll.connectors.links import permalink
 from backscroll.index.files import FileRow
 from backscroll.index.messages import Origin, Post
-from backscroll.retrieval.refs import file_ref, message_ref
-from backscroll.retrieval.view import OpenSource
+from backscroll.links import permalink
+from backscroll.lookup.refs import file_ref, message_ref
+from backscroll.lookup.sources import OpenSource
 from backscroll.scope.inert import make_inert
 
 Json = dict[str, Any]

@@ -9,7 +9,8 @@ from backscroll.retrieval.nearest import QueryVector, count_with_vectors
 from backscroll.retrieval.query import query_terms
 from backscroll.retrieval.ranking import Ranking
 from backscroll.retrieval.selection import Selection
-from backscroll.retrieval.view import View, some_of
+from backscroll.retrieval.view import View
+from backscroll.text import some_of
 
 
 def search_ranked(

@@ -16,13 +16,14 @@ from backscroll.index.files import FileRow
 from backscroll.index.neighbours import beside, spot_of
 from backscroll.index.terms import analyse
 from backscroll.index.units import FILE
+from backscroll.lookup.sources import OpenSource
 from backscroll.retrieval.arguments import SearchArguments
+from backscroll.retrieval.cursors import make_cursor, parse_cursor
 from backscroll.retrieval.filters import Filters
 from backscroll.retrieval.hits import Json, Line, Page, Transcript, document_hit, most_chars
 from backscroll.retrieval.query import Terms
 from backscroll.retrieval.ranking import Ranked
-from backscroll.retrieval.refs import make_cursor, parse_cursor
-from backscroll.retrieval.view import OpenSource, View
+from backscroll.retrieval.view import View
 from backscroll.scope.inert import make_inert
 
 # `newest` orders by time the hits that score at least this share of the best one's score.

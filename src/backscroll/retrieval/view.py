@@ -7,23 +7,15 @@ from dataclasses import dataclass, field
 from backscroll.clock import HOUR_MS, iso_time, now_ms
 from backscroll.config import Selector, Settings
 from backscroll.errors import StorageError
-from backscroll.index.department import Index
 from backscroll.index.ledger import Ledger, key_hash
 from backscroll.index.sources import SourceRow
 from backscroll.index.store import Store
+from backscroll.lookup.sources import OpenSource
 from backscroll.records import Source
 from backscroll.scope.access import Caller
 from backscroll.scope.identities import source_probes
 from backscroll.scope.routing import Routing
-
-MOST_NAMED_IN_WARNING = 5
-
-
-@dataclass(frozen=True)
-class OpenSource:
-    index: Index
-    row: SourceRow
-    restricted: bool = False
+from backscroll.text import some_of
 
 
 @dataclass
@@ -68,11 +60,6 @@ class View:
         for trouble, names in troubles.items():
             if names:
                 yield f"{trouble}: {some_of(names)}."
-
-
-def some_of(names: list[str], most: int = MOST_NAMED_IN_WARNING) -> str:
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from backscroll.config import Settings
 from backscroll.errors import StorageError
 from backscroll.index.audit import AuditLog, Call
 from backscroll.index.store import AUDIT_FILE
-from backscroll.retrieval.refs import shown_refs
+from backscroll.lookup.refs import shown_refs
 from backscroll.scope.access import Caller
 from backscroll.service.state import State
 from backscroll.text import clean

@@ -8,10 +8,10 @@ from backscroll.config import Selector, Settings
 from backscroll.connectors import connect
 from backscroll.errors import StorageError, UsageError
 from backscroll.index.store import Store
-from backscroll.retrieval.view import some_of
 from backscroll.scope.routing import Known, Routing
 from backscroll.setup.findings import Finding, guarded
 from backscroll.setup.servers import IMPATIENT
+from backscroll.text import some_of
 
 
 def check_sources(settings: Settings) -> Iterator[Finding]:

@@ -13,11 +13,10 @@ from backscroll.index.files import FileRow
 from backscroll.index.ledger import ForgetRule, key_hash
 from backscroll.index.messages import Origin
 from backscroll.index.store import Store
+from backscroll.lookup.authors import describe_author, find_authors
+from backscroll.lookup.refs import Target, file_ref, find_targets, message_ref
+from backscroll.lookup.sources import OpenSource, sources_named
 from backscroll.records import Author
-from backscroll.retrieval.authors import describe_author, find_authors
-from backscroll.retrieval.filters import sources_named
-from backscroll.retrieval.refs import Target, file_ref, find_targets, message_ref
-from backscroll.retrieval.view import OpenSource
 from backscroll.scope.identities import (
     ItemKeys,
     author_keys,

@@ -7,11 +7,11 @@ from functools import cached_property
 from urllib.parse import unquote, urlsplit
 
 from backscroll.config import is_pattern, matches_pattern
-from backscroll.connectors.links import linked_item
 from backscroll.connectors.mattermost.api import Api
 from backscroll.connectors.mattermost.render import Json
 from backscroll.connectors.mattermost.transport import Refused
 from backscroll.errors import AccessLost, BackscrollError
+from backscroll.links import linked_item
 from backscroll.records import Source
 from backscroll.text import fold
 

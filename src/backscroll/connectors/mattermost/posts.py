@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from functools import partial
 from typing import IO
 
-from backscroll.connectors.links import permalink
 from backscroll.connectors.mattermost.api import Api
 from backscroll.connectors.mattermost.render import Json, post_author, post_text
 from backscroll.connectors.mattermost.transport import Refused
 from backscroll.errors import BackscrollError, Unreadable
+from backscroll.links import permalink
 from backscroll.records import Author, File, Message, Removal, Source
 
 

@@ -9,7 +9,8 @@ from backscroll.clock import DAY_MS, HOUR_MS, now_ms
 from backscroll.config import Settings
 from backscroll.index.ledger import Ledger
 from backscroll.index.store import Store
-from backscroll.retrieval.view import OpenSource, View
+from backscroll.lookup.sources import OpenSource
+from backscroll.retrieval.view import View
 from backscroll.scope.routing import Routing
 from backscroll.sync.status import RECENT_RUNS, file_troubles, source_status
 

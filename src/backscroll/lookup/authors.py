@@ -6,8 +6,7 @@ from collections.abc import Mapping
 from typing import TypeVar
 
 from backscroll.records import Author
-from backscroll.retrieval.view import some_of
-from backscroll.text import fold
+from backscroll.text import fold, some_of
 
 K = TypeVar("K")
 

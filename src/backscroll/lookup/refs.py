@@ -1,16 +1,13 @@
-"""Refs and cursors. A ref names an item and a position in it, so it outlives any chunk."""
+"""Refs. A ref names an item and a position in it, so it outlives any chunk."""
 
-import base64
-import json
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from backscroll.connectors.links import linked_item
-from backscroll.errors import UsageError
 from backscroll.index.files import FileRow
-from backscroll.index.messages import Position, Post
-from backscroll.retrieval.view import OpenSource
+from backscroll.index.messages import Post
+from backscroll.links import linked_item
+from backscroll.lookup.sources import OpenSource
 
 _REF = re.compile(r"(?:m-([0-9a-f]{12})-([^~]+)|f-([0-9a-f]{12}))(?:~([0-9]{1,12}))?")
 
@@ -65,25 +62,3 @@ def _posts(source: OpenSource, message_id: str) -> list[Post]:
     renamed = messages.by_alias(key, message_id)
     post = messages.post(key, renamed.id if renamed else message_id)
     return [post] if post else []
-
-
-def just_after(position: Position) -> Position:
-    """The least position past this one, as no id holds a control character."""
-    return position[0], position[1] + "\x01"
-
-
-def make_cursor(*values: int | str) -> str:
-    return base64.urlsafe_b64encode(json.dumps(values).encode()).decode().rstrip("=")
-
-
-def parse_cursor(cursor: str, *types: type) -> list[Any]:
-    try:
-        values = json.loads(base64.urlsafe_b64decode(cursor + "=="))
-        if [type(value) for value in values] == list(types) and all(
-            0 <= value < 2**62 if isinstance(value, int) else value.encode() is not None
-            for value in values
-        ):
-            return list(values)
-    except (ValueError, TypeError, RecursionError):
-        pass
-    raise UsageError("That `cursor` is not from this call; repeat it with its own `next_cursor`.")
