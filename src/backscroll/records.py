@@ -28,6 +28,7 @@ class Author(NamedTuple):
     full_name: str = ""
     nickname: str = ""
     own_bot: bool = False  # the bot account whose token we hold; never a webhook
+    title: str = ""  # the job title in their profile
 
     @property
     def label(self) -> str:
@@ -66,6 +67,9 @@ class Message:
     edited_ms: int = 0  # orders the versions that two exports hold
     # The export had no id, so `id` and `root_id` are made up, the same on every reading.
     provisional: bool = False
+    mentions: tuple[str, ...] = ()  # user names, each once, in order of first mention
+    pinned: bool = False
+    reactions: tuple[tuple[str, int], ...] = ()  # an emoji's short name and its count, sorted
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,6 +6,10 @@ from backscroll.index.database import Database
 from backscroll.records import Author
 
 
+def _author(author_id: str, username: str, full_name: str, nickname: str, own_bot: int) -> Author:
+    return Author(author_id, username, full_name, nickname, bool(own_bot))
+
+
 class Authors:
     def __init__(self, database: Database) -> None:
         self._db = database
@@ -15,15 +19,15 @@ class Authors:
             "SELECT key, id, username, full_name, nickname, own_bot FROM authors WHERE source = ?",
             (source,),
         )
-        return {row[0]: Author._make((*row[1:5], bool(row[5]))) for row in rows}
+        return {key: _author(*row) for key, *row in rows}
 
     def get(self, key: int) -> Author:
         sql = "SELECT id, username, full_name, nickname, own_bot FROM authors WHERE key = ?"
-        return Author._make(self._db.rows(sql, (key,))[0])
+        return _author(*self._db.rows(sql, (key,))[0])
 
     def add(self, source: int, author: Author) -> int:
         sql = "INSERT INTO authors VALUES (NULL, ?, ?, ?, ?, ?, ?)"
-        return self._db.insert(sql, (source, *author))
+        return self._db.insert(sql, (source, *author[:5]))
 
     def drop_unused(self, source: int, keys: set[int]) -> list[int]:
         """A person's name goes with their last item. Returns the keys dropped."""

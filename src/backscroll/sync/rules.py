@@ -56,8 +56,10 @@ class Rules:
         )
 
     def author(self, author: Author) -> Author:
-        names = [" ".join(clean(name).split()) for name in author[:4]]
-        return Author._make((*names, author.own_bot or fold(names[1]) in self._bots))
+        """The author as stored, which is without a title."""
+        author_id, username, full_name, nickname = (" ".join(clean(n).split()) for n in author[:4])
+        own_bot = author.own_bot or fold(username) in self._bots
+        return Author(author_id, username, full_name, nickname, own_bot)
 
     def forgets(self, keys: Iterable[str]) -> bool:
         return bool(self._forgotten) and not self._forgotten.isdisjoint(map(key_hash, keys))
