@@ -3,6 +3,7 @@
 import json
 import threading
 from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass, field
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -48,7 +49,10 @@ class LoopbackServer:
         return Response("limit exceeded", 429, {"Retry-After": "0"})
 
     def inject(self, faults):
-        """Answer the coming requests with these in turn: a status, `timeout`, `cut` or None."""
+        """Answer the coming requests with these in turn.
+
+        Each is a status, `timeout`, `cut`, `trickle` (the body), `trickle-headers` or None.
+        """
         self.faults = deque(faults)
 
     def close(self):
@@ -93,6 +97,8 @@ class _Handler(BaseHTTPRequestHandler):
         if fault == "timeout":
             self.rfile.read(1)  # say nothing until the client hangs up
             response = None
+        elif fault in ("trickle", "trickle-headers"):
+            response = self.trickle(in_headers=fault == "trickle-headers")
         elif fault == "429":
             response = owner.rate_limited()
         elif fault and fault.isdigit():
@@ -103,6 +109,13 @@ class _Handler(BaseHTTPRequestHandler):
             self.close_connection = True
         if response is not None:
             self.send(response, cut=fault == "cut")
+
+    def trickle(self, in_headers):
+        rest = b"X-Padding: " if in_headers else b"Content-Length: 1000000\r\n\r\n"
+        self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\n" + rest)
+        with suppress(OSError):
+            while not self.server.owner.closing.wait(0.02):
+                self.wfile.write(b" ")
 
     def send(self, response, cut):
         body, kind = response.body, "application/octet-stream"
