@@ -1,0 +1,95 @@
+"""A data folder that release 0.1.0 wrote opens whole, and what was public then still works."""
+
+import json
+import zipfile
+
+import pytest
+from typer.testing import CliRunner
+
+from backscroll.cli.app import app
+from backscroll.config import load_settings
+from tests.compatibility import release_site
+from tests.support.contents import problems
+from tests.support.embeddings import EmbeddingServer
+from tests.support.mattermost import MattermostServer
+
+with zipfile.ZipFile(release_site.ARCHIVE) as _archive:
+    THEN = json.loads(_archive.read("answers.json"))
+
+
+@pytest.fixture
+def site(tmp_path):
+    with MattermostServer() as chat, EmbeddingServer() as embedder:
+        release_site.fill(chat)
+        site = release_site.deploy(tmp_path, chat, embedder)
+        site.chat, site.embedder = chat, embedder
+        with zipfile.ZipFile(release_site.ARCHIVE) as archive:
+            archive.extractall(tmp_path)
+        yield site
+
+
+def answer(site, *arguments):
+    run = CliRunner().invoke(app, [*map(str, arguments), "--json", "--config", str(site.config)])
+    assert run.exit_code == 0, (run.output, run.exception)
+    return json.loads(run.stdout)
+
+
+def fields(value, path=""):
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield f"{path}.{key}"
+            yield from fields(inner, f"{path}.{key}")
+    elif isinstance(value, list):
+        for inner in value:
+            yield from fields(inner, path)
+
+
+def stored(site):
+    return {name: [site.messages(name), site.files(name)] for name in THEN["stored"]}
+
+
+@pytest.mark.parametrize("name", release_site.COMMANDS)
+def test_each_command_works_first_thing_after_an_upgrade_and_keeps_its_fields(site, name):
+    now, then = answer(site, *release_site.COMMANDS[name]), THEN[name]
+    assert set(fields(then)) <= set(fields(now))
+    if "hits" in then:
+        best, best_then = now["hits"][0], then["hits"][0]
+        assert best["source"] == best_then["source"]
+        assert set(best["items"]) & set(best_then["items"])
+        read = answer(site, "read", best_then["ref"], "-d", "dev")
+        assert set(best_then["items"]) & {item for hit in read["hits"] for item in hit["items"]}
+    for key in ("calls", "rules"):
+        for old, new in zip(then.get(key, []), now.get(key, []), strict=True):
+            assert old.items() <= new.items()
+
+
+def test_it_opens_whole(site):
+    assert stored(site) == THEN["stored"] and not problems(site)
+    for name, now in site.status()["departments"].items():
+        then = THEN["status"]["departments"][name]
+        for count in ("messages", "documents", "chunks", "unembedded"):
+            assert now[count] == then[count]
+    assert site.search("견적서 보냈습니다", "dev", mode="vector")["hits"]
+    assert site.found("heron", "dev", mode="keyword")  # private then, and shared then
+    assert not site.found("ibex", "dev", mode="keyword")
+
+
+def test_nothing_is_embedded_again_lost_or_brought_back(site):
+    export = release_site.export(site.root)
+    for command in (["sync"], ["sync", "--full"], ["import", export], ["reindex"]):
+        now = answer(site, *command)
+        assert set(fields(THEN.get(command[0], {}))) <= set(fields(now))
+        assert not site.embedder.texts and stored(site) == THEN["stored"], command
+    assert not problems(site) and not site.holding("quokka")
+    assert site.found("heron", "dev", mode="keyword")
+
+
+def test_every_configuration_key_still_loads(site):
+    settings = load_settings(site.root / "every-key.toml")
+    assert settings.departments["sales"].restricted == ["mattermost:acme/sales-leads"]
+
+
+def test_every_command_keeps_its_flags(site):
+    now = release_site.flags()
+    for command, flags in json.loads((site.root / "flags.json").read_text()).items():
+        assert set(flags) <= set(now[command]), command
