@@ -17,6 +17,14 @@ class AccessLost(BackscrollError):
     """The platform confirmed that a source is unknown or closed to us, so it is withdrawn."""
 
 
+class SourceDeleted(AccessLost):
+    """The platform says that a source is gone for good, so what is stored of it is erased."""
+
+
+class SourceArchived(BackscrollError):
+    """A source cannot be read further but was not taken from us, so it stays searchable."""
+
+
 class Unreadable(BackscrollError):
     """A file that another try would not mend: it is listed, and left alone until it changes."""
 
