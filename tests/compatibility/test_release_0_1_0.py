@@ -80,7 +80,7 @@ def test_nothing_is_embedded_again_lost_or_brought_back(site):
         now = answer(site, *command)
         assert set(fields(THEN.get(command[0], {}))) <= set(fields(now))
         assert not site.embedder.texts and stored(site) == THEN["stored"], command
-    assert not problems(site) and not site.holding("quokka")
+    assert not problems(site) and not site.holding("must be forgotten")
     assert site.found("heron", "dev", mode="keyword")
 
 
