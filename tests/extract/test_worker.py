@@ -110,7 +110,7 @@ def test_the_memory_cap(read, started):
 def test_a_swollen_worker_is_retired_after_it_answers(read, started, monkeypatch):
     monkeypatch.setattr(extractor_module, "SWOLLEN_MEGABYTES", 60)
     extractor, pid = started()
-    assert len(read("가" * 8_000_000, "a.log", using=extractor)[0].text) == 8_000_000
+    assert sum(len(s.text) for s in read("가" * 12_000_000, "a.log", using=extractor)) == 12_000_000
     assert not is_running(pid)
 
 

@@ -5,7 +5,7 @@ import zlib
 from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, pairwise, repeat
+from itertools import accumulate, chain, pairwise, repeat
 from typing import NamedTuple
 
 from backscroll.chunking.splitting import split_text
@@ -20,6 +20,7 @@ PATH_SEPARATOR = " > "
 
 _ROW_NOTE_CHARS = len("[part of row 10000000 of 10000000]\n\n")
 _ROW_NOTE = re.compile(r"^\[(?:part of )?rows? [\d–]+ of \d+\]\n", re.MULTILINE)
+_ROW = re.compile(r"^.*\S", re.MULTILINE)
 # Places to cut, best first; a match's group number is its rank.
 _PARAGRAPH, _SENTENCE_AND_LINE, _SENTENCE, _LINE, _WORD = range(1, 6)
 _BORDER = re.compile(
@@ -57,22 +58,43 @@ def without_row_note(body: str) -> str:
 def _pieces_by_place(sections: Sequence[Section]) -> list[tuple[Section, list[_Piece]]]:
     places: list[tuple[Section, list[_Piece]]] = []
     offset = 0
-    for section in sections:
+    for section, rows_before, row_count in _with_row_counts(sections):
         place = section._replace(text="", table_header=None)
         if not places or places[-1][0] != place:
             places.append((place, []))
         pieces = places[-1][1]
         header = section.table_header
-        if header and (len(header) > MAX_HEADER_CHARS or not section.text.strip()):
+        if (
+            header
+            and not rows_before
+            and (len(header) > MAX_HEADER_CHARS or not section.text.strip())
+        ):
             _extend(pieces, _prose(header, offset, laid_out=False))
             offset += len(header)
         if header is None:
             laid_out = section.approximate or "page " in (section.locator or "")
             _extend(pieces, _prose(section.text, offset, laid_out=laid_out))
         else:
-            _extend(pieces, _table(section.text, _shorten(header, MAX_HEADER_CHARS), offset))
+            header = _shorten(header, MAX_HEADER_CHARS)
+            _extend(pieces, _table(section.text, header, offset, rows_before, row_count))
         offset += len(section.text)
     return places
+
+
+def _with_row_counts(sections: Sequence[Section]) -> Iterator[tuple[Section, int, int]]:
+    """Each section, the rows of its table that come before it, and all the rows of that table.
+
+    A very long table comes in several sections, all but the last ending in a line break.
+    """
+    parts: list[Section] = []
+    for section, following in pairwise(chain(sections, [Section("")])):
+        parts.append(section)
+        is_table = section.table_header is not None
+        if is_table and section.text.endswith("\n") and section[1:] == following[1:]:
+            continue
+        counts = [sum(1 for _ in _ROW.finditer(part.text)) if is_table else 0 for part in parts]
+        yield from zip(parts, accumulate(counts, initial=0), repeat(sum(counts)))
+        parts = []
 
 
 def _extend(pieces: list[_Piece], following: Iterator[_Piece]) -> None:
@@ -110,14 +132,16 @@ def _prose_spans(text: str, max_chars: int) -> Iterator[tuple[int, int]]:
         yield positions[first], positions[last]
 
 
-def _table(text: str, header: str, offset: int) -> Iterator[_Piece]:
-    starts = array("q", (row.start() for row in re.finditer(r"^.*\S", text, re.MULTILINE)))
-    row_count = len(starts)
+def _table(
+    text: str, header: str, offset: int, rows_before: int, row_count: int
+) -> Iterator[_Piece]:
+    starts = array("q", (row.start() for row in _ROW.finditer(text)))
     starts.append(len(text))
     room_chars = MAX_BODY_CHARS - len(header) - _ROW_NOTE_CHARS
     for first, last in _cut(text, starts, repeat(_LINE), room_chars):
         shown = text[starts[first] : starts[last]].rstrip()
-        numbers = f"rows {first + 1}–{last}" if last > first + 1 else f"row {last}"
+        low, high = rows_before + first + 1, rows_before + last
+        numbers = f"rows {low}–{high}" if high > low else f"row {high}"
         rows = f"{numbers} of {row_count}"
         spans = [(0, len(shown))]
         if len(shown) > room_chars:

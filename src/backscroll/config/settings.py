@@ -61,7 +61,7 @@ class Files(Table):
     ocr_languages: str = Field(default="kor+eng", pattern=r"^\w+(\+\w+)*$")
     max_megabytes: int = Field(default=200, gt=0)
     timeout_seconds: float = Field(default=300, gt=0)
-    memory_megabytes: int = Field(default=1024, ge=128)
+    memory_megabytes: int = Field(default=384, ge=128)
 
 
 class Service(Table):

@@ -31,7 +31,9 @@ _STOPPED_FROM_OUTSIDE = (-signal.SIGKILL, -signal.SIGTERM, -signal.SIGINT, -sign
 class Extractor:
     """Reads files in a worker process, so that no file can crash, hang or swell this one."""
 
-    def __init__(self, files: "Files") -> None:
+    def __init__(self, files: "Files", scratch: Path | None = None) -> None:
+        """Temporary files hold unredacted text, and go below `scratch`."""
+        self._scratch = scratch
         self._files = files
         self._worker: _Worker | None = None
         self._turn = threading.Lock()
@@ -62,7 +64,7 @@ class Extractor:
         )
         with self._turn:
             try:
-                sections, ending = self._ask(job)
+                sections, ending = self._ask(job, size_bytes)
             except BaseException:
                 self.close()  # half an answer may be left in the pipe
                 raise
@@ -81,13 +83,14 @@ class Extractor:
         if worker:
             worker.stop()
 
-    def _ask(self, job: limits.Job) -> tuple[list[Section], dict[str, Any]]:
+    def _ask(self, job: limits.Job, size_bytes: int) -> tuple[list[Section], dict[str, Any]]:
         if self._worker and self._worker.process.poll() is not None:
             self.close()
-        worker = self._worker = self._worker or _Worker(self._files.memory_megabytes)
+        worker = self._worker = self._worker or _Worker(self._files.memory_megabytes, self._scratch)
+        cpu_seconds = limits.cpu_seconds_for(size_bytes, self._files.timeout_seconds)
         sections: list[Section] = []
         try:
-            worker.send([job.path, job.name, job.ocr_languages])
+            worker.send([job.path, job.name, job.ocr_languages, cpu_seconds])
             for answer in worker.answers(self._files.timeout_seconds):
                 if isinstance(answer, dict):
                     return sections, answer
@@ -106,6 +109,9 @@ class Extractor:
             raise BackscrollError(
                 "The file reader was killed, perhaps for want of memory; free some and sync again."
             )
+        if status == -signal.SIGPROF:
+            detail = "it takes too much work for its size; raise files.timeout_seconds"
+            raise Unreadable("oversized", detail)
         # The signals are how Rust and PDFium end when an allocation is refused.
         if status in (limits.OUT_OF_MEMORY_STATUS, -signal.SIGABRT, -signal.SIGTRAP):
             raise limits.out_of_memory()
@@ -113,10 +119,10 @@ class Extractor:
 
 
 class _Worker:
-    def __init__(self, memory_megabytes: int) -> None:
+    def __init__(self, memory_megabytes: int, scratch: Path | None) -> None:
         self._resources = ExitStack()
         try:
-            self._start(memory_megabytes)
+            self._start(memory_megabytes, scratch)
             if next(self.answers(START_TIMEOUT_SECONDS), None) != "ready":
                 raise ChildProcessError(0, "it ended at once")
         except BaseException as error:
@@ -125,14 +131,17 @@ class _Worker:
                 raise
             raise BackscrollError(
                 f"The file reader did not start ({error.strerror or 'it timed out'}); "
-                "check the free memory and the installation, then sync again."
+                "check the free memory, disk and installation, then sync again."
             ) from None
 
-    def _start(self, memory_megabytes: int) -> None:
-        scratch = self._resources.enter_context(tempfile.TemporaryDirectory(prefix="backscroll-"))
+    def _start(self, memory_megabytes: int, scratch: Path | None) -> None:
+        if scratch:
+            scratch.mkdir(mode=0o700, exist_ok=True)
+        temporary = tempfile.TemporaryDirectory(prefix="backscroll-", dir=scratch)
+        folder = str(Path(self._resources.enter_context(temporary)).absolute())
         environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         # Threads cost address space, which the cap counts, and only slow Tesseract on few cores.
-        environment |= {"TMPDIR": scratch, "OMP_THREAD_LIMIT": "1", "MALLOC_ARENA_MAX": "1"}
+        environment |= {"TMPDIR": folder, "OMP_THREAD_LIMIT": "1", "MALLOC_ARENA_MAX": "1"}
         lifeline, held_end = os.pipe()
         self._resources.callback(os.close, held_end)
         arguments = [str(lifeline), str(memory_megabytes)]

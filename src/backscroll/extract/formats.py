@@ -100,8 +100,9 @@ def _read_package(path: Path) -> Iterator[Section]:
         members = package.infolist()
         # `zipfile` never unpacks more than a member declares, so the sum can be trusted.
         unpacked_bytes = sum(member.file_size for member in members)
-        if unpacked_bytes > limits.MAX_UNPACKED_MEGABYTES * limits.MEGABYTE:
-            raise limits.oversized(f"it unpacks to over {limits.MAX_UNPACKED_MEGABYTES} MB")
+        allowed_megabytes = limits.unpacked_megabytes_for(path.stat().st_size)
+        if unpacked_bytes > allowed_megabytes * limits.MEGABYTE:
+            raise limits.oversized(f"it unpacks to over {allowed_megabytes} MB")
         if any(member.flag_bits & 1 for member in members):
             raise limits.encrypted()
         names = set(package.namelist())

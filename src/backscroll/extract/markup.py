@@ -120,6 +120,10 @@ class _Page(HTMLParser):
                 self._heading_level = 0
 
     def close(self) -> None:
+        # What is left begins with something unclosed. The parser would search for the end of
+        # each such thing in turn, in quadratic time.
+        rest = self.rawdata.replace("<!--", "")
+        self.rawdata = rest[: rest.rfind(">") + 1] if rest.startswith("<") else rest
         super().close()
         self._hidden_by = None
         while self._tables:

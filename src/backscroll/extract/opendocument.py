@@ -11,7 +11,7 @@ from backscroll.extract.tables import Grid
 from backscroll.extract.xmlstream import attribute, elements, local_name, member
 from backscroll.records import Section
 
-_MAX_COLUMNS = 16_384
+_MAX_ROWS = 1 << 20
 _MANIFEST = "META-INF/manifest.xml"
 # Deleted text, embedded pictures, templates and a comment's byline are not what a reader sees.
 _UNSEEN = re.compile(r".*\}(tracked-changes|binary-data|.*-source|note-citation)|.*purl\.org.*")
@@ -54,13 +54,16 @@ def _add_row(grid: Grid, row: int, element: Element) -> int:
     column = 0
     for cell in element:
         repeats = int(attribute(cell, "number-columns-repeated") or 1)
-        if text := _text(cell).strip() or attribute(cell, "value") or attribute(cell, "date-value"):
-            cells += [""] * (min(column, _MAX_COLUMNS) - len(cells))
-            cells += [text] * min(repeats, _MAX_COLUMNS)
+        stored = attribute(cell, "value") or attribute(cell, "date-value")
+        if text := _text(cell).strip() or stored.strip():
+            cells += [""] * (min(column, limits.MAX_COLUMNS) - len(cells))
+            cells += [text] * min(repeats, max(1, limits.MAX_COLUMNS - len(cells)))
             spanned_rows = int(attribute(cell, "number-rows-spanned") or 1)
             grid.merge_down(row, column, row + spanned_rows - 1)
         column += repeats
     next_row = row + int(attribute(element, "number-rows-repeated") or 1)
+    if cells and next_row - row > _MAX_ROWS:
+        raise limits.oversized(f"it repeats a row over {_MAX_ROWS:,} times")
     for number in range(row, next_row) if cells else ():
         grid.add(number, cells)
     return next_row

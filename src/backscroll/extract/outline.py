@@ -1,9 +1,11 @@
 """Headings, paragraphs and tables, in reading order, to sections."""
 
+from backscroll.extract import limits
 from backscroll.extract.tables import Grid
 from backscroll.records import Section
 
 MAX_HEADING_CHARS = 200  # longer text in a heading's style is a paragraph
+MAX_LEVEL = 10
 
 
 class Outline:
@@ -21,6 +23,7 @@ class Outline:
         if not title or len(title) > MAX_HEADING_CHARS:
             self.paragraph(text)
             return
+        level = min(level, MAX_LEVEL)
         # A heading with nothing under it but subheadings stays with the first of them.
         if self._has_body or (self._headings and self._headings[-1][0] >= level):
             self._flush()
@@ -52,3 +55,5 @@ class Outline:
             text = "\n\n".join(self._paragraphs)
             self._sections.append(Section(text, self._locator, self._path()))
         self._paragraphs, self._has_body = [], False
+        if len(self._sections) > limits.MAX_SECTIONS:
+            raise limits.too_many_sections()

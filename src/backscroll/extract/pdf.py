@@ -30,6 +30,9 @@ _LIGATURES = str.maketrans({"ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl", "ﬃ": "ffi",
 def read(job: limits.Job) -> Iterator[Section]:
     path = Path(job.path)
     pages = [(text := _page_text(page), _is_scan(page, text)) for page in _pages(path)]
+    scans = sum(is_scan for _, is_scan in pages)
+    if job.ocr_languages:
+        limits.check_scans(scans, path.stat().st_size)
     words = {word for text, _ in pages for word in _whole_words(text)}
     for index, (text, is_scan) in enumerate(pages):
         locator = f"page {index + 1}"
@@ -38,7 +41,7 @@ def read(job: limits.Job) -> Iterator[Section]:
             with _open(path) as document, closing(document[index]) as page:
                 seen = _recognise(page, OCR_DOTS_PER_INCH / 72, job.ocr_languages)
             yield Section(_mend_wraps(seen, words | _whole_words(seen)), locator, approximate=True)
-    if not job.ocr_languages and (scans := sum(is_scan for _, is_scan in pages)):
+    if scans and not job.ocr_languages:
         job.gaps.append(f"pictures fill {scans} of {len(pages)} pages (set files.ocr = true)")
 
 
@@ -46,6 +49,7 @@ def read_picture(path: Path, languages: str) -> Iterator[Section]:
     """By way of a PDF, so that a screenshot can be enlarged: Tesseract misreads small letters."""
     with ocr.as_pdf(path, languages) as converted, _open(converted) as document:
         limits.check_pages(len(document))
+        limits.check_scans(len(document), path.stat().st_size)
         for index in range(len(document)):
             with closing(document[index]) as page:
                 scale = 2 if math.prod(page.get_size()) <= MAX_ENLARGED_PIXELS else 1

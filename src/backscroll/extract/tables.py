@@ -57,7 +57,7 @@ class Grid:
         if titles := [" ".join(filter(None, cells)) for cells in top[:header_start]]:
             headings = (*headings, " ".join(titles))
             yield Section("\n".join(titles), locator, headings)
-        self._repeat_labels(numbers[data_start])
+        self._repeat_labels(numbers[data_start:])
         header = "\n".join(map(_line, top[header_start:data_start]))
         rows = (_line(self._cells(number, columns)) for number in numbers[data_start:])
         yield Section("\n".join(rows), locator, headings, header)
@@ -66,20 +66,20 @@ class Grid:
         cells = self._rows[row].split("\t")
         return [cells[column] for column in columns[: bisect_left(columns, len(cells))]]
 
-    def _repeat_labels(self, first_data_row: int) -> None:
-        last_filled_row = max(self._rows)
+    def _repeat_labels(self, data_rows: list[int]) -> None:
         for row, column, last_row in self._merges:
             label = "".join(self._rows.get(row, "").split("\t")[column : column + 1])
             # A repeated figure would be counted twice.
-            if row < first_data_row or len(label) > MAX_LABEL_CHARS or _is_amount(label):
+            if row < data_rows[0] or not 0 < len(label) <= MAX_LABEL_CHARS or _is_amount(label):
                 continue
-            for below in range(row + 1, min(last_row, last_filled_row) + 1):
-                if label and below in self._rows:
-                    cells = self._rows[below].split("\t")
-                    cells += [""] * (column + 1 - len(cells))
-                    cells[column] = cells[column] or label
-                    self._rows[below] = "\t".join(cells)
-                    self._count(label)
+            for at in range(bisect_left(data_rows, row + 1), bisect_left(data_rows, last_row + 1)):
+                cells = self._rows[data_rows[at]].split("\t")
+                cells += [""] * (column + 1 - len(cells))
+                if cells[column]:
+                    break  # merged areas cannot overlap, so this one is wrong
+                cells[column] = label
+                self._rows[data_rows[at]] = "\t".join(cells)
+                self._count(label)
 
     def _count(self, text: str) -> None:
         self._chars += len(text)

@@ -12,6 +12,7 @@ import resource
 import select
 import signal
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -19,13 +20,14 @@ from typing import Any
 
 from backscroll.errors import BackscrollError, Unreadable
 from backscroll.extract import formats, limits
+from backscroll.extract.output import bounded
 from backscroll.records import Section
-from backscroll.text import clean
 
 
 def main(lifeline: int, memory_megabytes: int) -> None:
     _die_with_parent(lifeline)
     _limit_memory(memory_megabytes)
+    tempfile.tempdir = os.environ["TMPDIR"]  # or a full disk would send files to the system's
     with os.fdopen(os.dup(1), "w", encoding="utf-8", errors="replace") as answers:
         os.dup2(2, 1)  # a parser's stray print must not pass for an answer
 
@@ -38,9 +40,10 @@ def main(lifeline: int, memory_megabytes: int) -> None:
 
         send("ready")
         for line in sys.stdin:
-            path, name, ocr_languages = json.loads(line)
+            path, name, ocr_languages, cpu_seconds = json.loads(line)
+            job = limits.Job(path, name, ocr_languages, excludes, [])
             try:
-                for answer in _answer(limits.Job(path, name, ocr_languages, excludes, [])):
+                for answer in _answer(job, cpu_seconds):
                     send(answer)
             except MemoryError:
                 os._exit(limits.OUT_OF_MEMORY_STATUS)
@@ -69,10 +72,10 @@ def _limit_memory(megabytes: int) -> None:
         Path("/proc/self/oom_score_adj").write_text("1000")
 
 
-def _answer(job: limits.Job) -> Iterator[Any]:
+def _answer(job: limits.Job, cpu_seconds: float) -> Iterator[Any]:
     ending: dict[str, Any] = {}
     try:
-        yield from _sections(job)
+        yield from _sections(job, cpu_seconds)
     except Unreadable as refusal:
         # At the cap a parser fails in many ways, few of them a plain `MemoryError`.
         cap_bytes = resource.getrlimit(resource.RLIMIT_AS)[0]
@@ -81,28 +84,21 @@ def _answer(job: limits.Job) -> Iterator[Any]:
         ending = {"reason": cause.reason, "detail": cause.detail}
     except BackscrollError as error:
         ending = {"error": str(error)}
+    signal.setitimer(signal.ITIMER_PROF, 0)
     yield ending | {"gaps": list(dict.fromkeys(job.gaps)), "peak_megabytes": _megabytes("VmHWM")}
 
 
-def _sections(job: limits.Job) -> Iterator[Section | None]:
-    total_chars = 0
-    for section in formats.read(job):
-        header = section.table_header
-        if not section.text.strip() and not header:
-            if section.approximate:
-                yield None
-            continue
-        total_chars += len(section.text) + len(header or "")
-        if total_chars > limits.MAX_TEXT_CHARS:
-            raise limits.too_much_text()
-        yield Section(
-            clean(section.text),
-            section.locator and clean(section.locator),
-            tuple(map(clean, section.headings)),
-            header and clean(header),
-            section.approximate,
-        )
-    if not total_chars:
+def _sections(job: limits.Job, cpu_seconds: float) -> Iterator[Section | None]:
+    has_text = False
+    # The signal ends the process, even inside native code. Tesseract's time is not counted.
+    signal.setitimer(signal.ITIMER_PROF, cpu_seconds)
+    for section in bounded(formats.read(job), Path(job.path).stat().st_size):
+        if section.approximate:
+            signal.setitimer(signal.ITIMER_PROF, cpu_seconds)
+        filled = bool(section.text or section.table_header)
+        has_text |= filled
+        yield section if filled else None
+    if not has_text:
         remedy = "" if job.ocr_languages else "; if it is a scan, set files.ocr = true"
         raise Unreadable("no text", f"it is found by name only{remedy}")
 

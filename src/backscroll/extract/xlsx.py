@@ -81,9 +81,9 @@ class _Workbook:
                 for cell in element:
                     letters = cell.get("r", "").rstrip("0123456789")
                     column = _column(letters) if letters else column + 1
-                    if len(cell):
+                    if len(cell) and (shown := self._shown(cell)):
                         cells += [""] * (column + 1 - len(cells))
-                        cells[column] = self._shown(cell)
+                        cells[column] = shown
                 grid.add(row, cells)
             elif match := re.fullmatch(r"([A-Z]+)(\d+):[A-Z]+(\d+)", element.get("ref", "")):
                 grid.merge_down(int(match[2]), _column(match[1]), int(match[3]))

@@ -28,7 +28,7 @@ class Run:
         self.started_ms = now_ms()
         self.dry_run = store.mode == "rehearse"
         self.report = Report(dry_run=self.dry_run)
-        self.extractor = Extractor(settings.files)
+        self.extractor = Extractor(settings.files, store.folder / "scratch")
 
     @cached_property
     def scratch(self) -> Path:

@@ -137,7 +137,9 @@ class Editor:
             stale += difference.stale
             fresh.update((chunk.place, chunk) for chunk in difference.fresh)  # windows may overlap
             if len(fresh) >= CHUNKS_PER_WRITE:
-                chunks.add(list(fresh.values()))
+                batch = list(fresh.values())  # a file's chunks all come at once
+                for start in range(0, len(batch), CHUNKS_PER_WRITE):
+                    chunks.add(batch[start : start + CHUNKS_PER_WRITE])
                 fresh.clear()
         chunks.add(list(fresh.values()))
         # Last, so that a text that only moved has found its vector again.
