@@ -75,6 +75,10 @@ def wait_until(condition):
         {"max_inputs": 7},
         {"on_base64": "ignores"},
         {"on_base64": "refuses", "max_inputs": 7},
+        {"on_base64": "empties"},
+        {"refuses_float": True, "max_inputs": 1},
+        {"max_request_chars": 200},
+        {"max_request_chars": 200, "explains_429": False},
         {"accepts_dimensions": False},
         {"model": lambda texts: hashed_ngrams(texts) * 40},
         {"model": lambda texts: hashed_ngrams(texts[:1])},
@@ -137,7 +141,9 @@ def test_nothing_is_retried_after_closing(server, connect):
     assert len(server.requests) == 2
 
 
-@pytest.mark.parametrize("fault", ["429", "500", "502", "408", "timeout", "cut"])
+@pytest.mark.parametrize(
+    "fault", ["429", "500", "502", "408", "timeout", "cut", "trickle", "trickle-headers"]
+)
 def test_passing_faults_are_retried(server, connect, fault):
     server.inject([None, fault, fault])
     assert_right(collect(connect(timeout_seconds=0.5))[0])
@@ -153,12 +159,12 @@ def test_a_smaller_batch_size_is_remembered(server, connect):
     assert sorted(sizes(server)) == [4] + [8] * 12
 
 
-@pytest.mark.parametrize(("on_base64", "floats"), [("honours", 0), ("refuses", 4)])
+@pytest.mark.parametrize(("on_base64", "floats"), [("honours", 0), ("refuses", 4), ("empties", 4)])
 def test_base64_is_used_unless_refused(server, connect, on_base64, floats):
     server.on_base64 = on_base64
     collect(connect(concurrency=1))
-    encodings = [request.json()["encoding_format"] for request in server.requests]
-    assert encodings == ["base64"] * (1 if floats else 4) + ["float"] * floats
+    encodings = [request.json().get("encoding_format") for request in server.requests]
+    assert encodings == ["base64"] * (1 if floats else 4) + [None] * floats
 
 
 def test_a_refused_text_costs_only_itself(server, connect):
@@ -198,6 +204,26 @@ def test_a_long_text_is_split_and_averaged_whole(server, connect, status, gap):
     assert all(vectors[1] @ end > 0.3 for end in hashed_ngrams([pieces[0], pieces[-1]]))
 
 
+def test_tei_is_not_left_to_cut_a_long_text(server, connect):
+    text = "배포서버 " * 60 + "invoice " * 100
+    server.tei_context_chars = 300
+    client = connect()
+    for _ in range(2):
+        vectors, rejected = collect(client, [TEXTS[0], text])
+        assert not rejected and vectors[1] @ hashed_ngrams(["invoice " * 30])[0] > 0.4
+        assert_right({0: vectors[0]}, TEXTS[:1])
+    assert hashed_ngrams([text[:300]])[0] @ hashed_ngrams(["invoice " * 30])[0] < 0.4
+    assert server.texts.count(text) == 1
+
+
+def test_tei_behind_a_proxy_that_hides_its_own_route(server, connect):
+    server.tei_context_chars = 300
+    server._answer_natively = lambda _: Response("not found", 404)
+    texts = [text * 8 for text in TEXTS]
+    assert_right(collect(connect(concurrency=1), texts)[0], texts)
+    assert [request.path for request in server.requests].count("/embed") == 1
+
+
 def test_a_text_that_crashes_the_server_is_singled_out(server, connect):
     respond = server.respond
     server.respond = lambda request: (
@@ -214,6 +240,7 @@ def test_a_text_that_crashes_the_server_is_singled_out(server, connect):
         ({"api_key": "other"}, {"api_key_env": "MY_KEY"}, "refused the key.*MY_KEY", 4),
         ({"models": ["other"]}, {}, "does not offer the model `test-model`", 4),
         ({"out_of_quota": True}, {}, "quota is used up", 4),
+        ({"max_request_chars": 1, "explains_429": False}, {}, "limiting requests", 40),
         ({"down": True}, {}, "HTTP 503", 12),
         ({"hangs": True}, {"timeout_seconds": 0.1}, "did not answer within 0.1", 12),
         ({"accepts_dimensions": False}, {"dimensions": 8}, "even one word.*dimensions", 24),
@@ -341,6 +368,28 @@ def test_the_query_deadline_holds_against_an_answer_that_trickles(server, connec
     server.respond = trickle
     with pytest.raises(BackscrollError, match=r"did not answer within 0\.5 seconds"):
         connect().embed_query("a")
+
+
+def test_a_query_that_gives_up_lets_the_model_finish_loading(server, connect, monkeypatch):
+    monkeypatch.setattr(embedder, "QUERY_DEADLINE_SECONDS", 0.1)
+    server.load_seconds = 1.5
+    client = connect()
+    with pytest.raises(BackscrollError, match="did not answer"):
+        client.embed_query("a")
+    wait_until(lambda: not server.load_seconds)
+    assert client.embed_query("b").shape == (64,)
+
+
+def test_few_queries_stay_open_on_a_server_that_hangs(server, connect, monkeypatch):
+    monkeypatch.setattr(embedder, "QUERY_DEADLINE_SECONDS", 0.1)
+    server.inject(["timeout"] * 12)
+    client, before = connect(), set(threading.enumerate())
+    with ThreadPoolExecutor(12) as pool:
+        assert all(
+            one.exception() for one in [pool.submit(client.embed_query, t) for t in TEXTS[:12]]
+        )
+    started = [one for one in set(threading.enumerate()) - before if one.name == "embedding"]
+    wait_until(lambda: sum(one.is_alive() for one in started) == embedder.MOST_PATIENT_QUERIES)
 
 
 def test_importing_is_cheap_and_a_hanging_request_does_not_block_exit(server):

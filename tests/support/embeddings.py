@@ -3,6 +3,7 @@
 import base64
 import functools
 import json
+import select
 import threading
 import zlib
 from pathlib import Path
@@ -78,7 +79,12 @@ class EmbeddingServer(LoopbackServer):
         too_long_status=400,  # llama.cpp says 500
         refuses=None,  # a word that gets its whole request refused
         accepts_dimensions=True,  # vLLM does not
-        on_base64="honours",  # or "ignores" or "refuses"
+        on_base64="honours",  # or "ignores", "refuses", or "empties" as OpenRouter does
+        refuses_float=False,  # Voyage takes base64, or no `encoding_format` at all
+        max_request_chars=None,  # a request over the limit per minute always gets HTTP 429
+        explains_429=True,  # OpenAI says that it is too large; others only name the limit
+        load_seconds=0.0,  # Ollama loads the model first, and gives up if the client does
+        tei_context_chars=None,  # be TEI, which cuts longer texts unless `/embed` is told not to
         omits_index_zero=False,  # Gemini
         reverses=False,
         reports_usage=True,
@@ -105,8 +111,15 @@ class EmbeddingServer(LoopbackServer):
         return "[embedding]\n" + "".join(f"{k} = {json.dumps(v)}\n" for k, v in keys.items())
 
     def respond(self, request):
+        if self.tei_context_chars and (request.method, request.path) == ("POST", "/embed"):
+            return self._answer_natively(request.json())
         if (request.method, request.path) != ("POST", "/v1/embeddings"):
             return Response("404 page not found", 404)
+        if self.load_seconds:
+            hung_up, _, _ = select.select([request.handler.connection], [], [], self.load_seconds)
+            if hung_up:
+                return None
+            self.load_seconds = 0.0
         body = request.json()
         texts = [body["input"]] if isinstance(body["input"], str) else body["input"]
         with self._lock:
@@ -135,6 +148,13 @@ class EmbeddingServer(LoopbackServer):
             return error(400, "This model does not support matryoshka representation.")
         if body.get("encoding_format") == "base64" and self.on_base64 == "refuses":
             return error(400, "Unsupported encoding_format.")
+        if body.get("encoding_format") == "base64" and self.on_base64 == "empties":
+            return Response({"object": "list", "data": []})
+        if body.get("encoding_format") == "float" and self.refuses_float:
+            return Response({"detail": "Value 'float' for 'encoding_format' is not valid."}, 400)
+        if self.max_request_chars and sum(map(len, texts)) > self.max_request_chars:
+            said = "Request too large on tokens per min" if self.explains_429 else "Limit: 10K TPM"
+            return Response({"error": {"message": said}}, 429, {"Retry-After": "0"})
         if not 0 < len(texts) <= self.max_inputs:
             return error(400, f"At most {self.max_inputs} requests can be in one batch.")
         for text in texts:
@@ -144,7 +164,15 @@ class EmbeddingServer(LoopbackServer):
                 return error(self.too_long_status, "input is too large to process")
         return None
 
+    def _answer_natively(self, body):
+        texts, most = body["inputs"], self.tei_context_chars
+        if not body.get("truncate", True) and max(map(len, texts)) > most:
+            return Response({"error": "Input validation error", "error_type": "Validation"}, 422)
+        vectors = hashed_ngrams([text[:most] for text in texts], self.dimensions)
+        return Response(vectors.tolist(), headers={"x-compute-tokens": "1"})
+
     def _answer(self, body, texts):
+        texts = [text[: self.tei_context_chars] for text in texts]
         if self.model:
             vectors = np.asarray(self.model(texts), dtype=np.float32)[:, : body.get("dimensions")]
         else:
@@ -167,4 +195,5 @@ class EmbeddingServer(LoopbackServer):
         if self.reports_usage:
             answer["usage"] = {"prompt_tokens": tokens, "total_tokens": tokens}
         content = to_json(answer | {"model": body["model"]})
-        return Response(content, headers={"Content-Type": "application/json"})
+        headers = {"x-compute-tokens": tokens} if self.tei_context_chars else {}
+        return Response(content, headers=headers | {"Content-Type": "application/json"})

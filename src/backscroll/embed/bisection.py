@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from backscroll.embed.endpoint import Crashed, Endpoint, Refused, Vectors, unit_length
+from backscroll.embed.endpoint import Crashed, Endpoint, RateLimited, Refused, Vectors, unit_length
 from backscroll.embed.run import Run
 from backscroll.embed.tokens import estimate_tokens
 from backscroll.errors import BackscrollError
@@ -79,6 +79,12 @@ class Bisection:
         except Crashed:
             self._probe(retries=0)
             raise Refused("HTTP 500") from None
+        except RateLimited:
+            if len(texts) == 1:
+                raise
+            # No wait helps a batch that is over the limit by itself, and not every server says so.
+            self._probe(retries=min(self._route.retries, 1))
+            raise Refused("HTTP 429") from None
         except Refused:
             if not self._route.has_answered:
                 self._probe()
@@ -112,7 +118,8 @@ class Bisection:
             except (Refused, Crashed):
                 raise
             except BackscrollError as error:
-                self._run.fail(error)  # before another batch takes the slot
+                if len(texts) == 1 or not isinstance(error, RateLimited):
+                    self._run.fail(error)  # before another batch takes the slot
                 raise
         vectors, tokens = route.endpoint.read(content, inputs)
         route.has_answered = True

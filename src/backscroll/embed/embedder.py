@@ -24,6 +24,7 @@ K = TypeVar("K")
 
 QUERY_DEADLINE_SECONDS = 2.0
 LEAST_QUERY_SECONDS = 0.5  # what a request still gets where loading the client used up the rest
+MOST_PATIENT_QUERIES = 4  # requests left open after their search has stopped waiting
 CACHED_QUERIES = 256
 MOST_TOKENS_PER_REQUEST = 150_000  # half of OpenAI's limit, since ours is an estimate
 
@@ -44,6 +45,7 @@ class Embedder:
         self._api_key = api_key
         self._lock = threading.Lock()
         self._routes: tuple[Route, Route] | None = None
+        self._patient_queries: list[threading.Thread] = []
         self._cached_query = functools.lru_cache(CACHED_QUERIES)(self._request_query)
 
     def embed(self, items: Iterable[tuple[K, str]]) -> Generator[Batch[K], None, None]:
@@ -107,7 +109,7 @@ class Embedder:
                     documents,
                     model=settings.query_model or settings.model,
                     prefix=settings.query_prefix,
-                    timeout_seconds=QUERY_DEADLINE_SECONDS + 1,  # only to end the thread
+                    timeout_seconds=max(settings.timeout_seconds, QUERY_DEADLINE_SECONDS + 1),
                     retries=0,
                 )
                 self._routes = documents, queries
@@ -130,7 +132,15 @@ class Embedder:
         _, route = self._connect()
         run = Run(concurrency=1)
         answers: SimpleQueue[Batch[None] | None] = SimpleQueue()
-        _start(route, run, [(None, text)], answers)
+        # Ollama abandons loading a model when its client hangs up, so a request outlives the
+        # search. Only a few do, or a server that hangs would collect a thread for each search.
+        with self._lock:
+            self._patient_queries = [one for one in self._patient_queries if one.is_alive()]
+            if len(self._patient_queries) < MOST_PATIENT_QUERIES:
+                self._patient_queries.append(_start(route, run, [(None, text)], answers))
+            else:
+                brief = replace(route, timeout_seconds=QUERY_DEADLINE_SECONDS + 1)
+                _start(brief, run, [(None, text)], answers)
         try:
             batch = answers.get(timeout=max(deadline - time.monotonic(), LEAST_QUERY_SECONDS))
         except Empty:
@@ -151,7 +161,7 @@ class Embedder:
 
 def _start(
     route: Route, run: Run, group: list[tuple[K, str]], finished: SimpleQueue[Batch[K] | None]
-) -> None:
+) -> threading.Thread:
     """Whatever happens, `finished` gets one item: None if a failure left nothing to store."""
 
     def work() -> None:
@@ -161,7 +171,9 @@ def _start(
             run.fail(error)
             finished.put(None)
 
-    threading.Thread(target=work, name="embedding", daemon=True).start()
+    thread = threading.Thread(target=work, name="embedding", daemon=True)
+    thread.start()
+    return thread
 
 
 def _embed_group(route: Route, run: Run, group: list[tuple[K, str]]) -> Batch[K]:

@@ -3,6 +3,7 @@
 import base64
 import os
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from pydantic_core import from_json
 
 from backscroll.config import Embedding
+from backscroll.deadline import deadline
 from backscroll.embed.tokens import estimate_tokens
 from backscroll.errors import BackscrollError
 from backscroll.retrying import Transient
@@ -23,7 +25,9 @@ OPENAI_URL = "https://api.openai.com/v1"
 PLACEHOLDER_KEY = "no-key"  # the client insists on one
 CONNECT_SECONDS = 10
 RATE_LIMIT_WAIT_SECONDS = 15  # so that the default retries outlast a limit per minute
+SHORTEST_CONTEXT_TOKENS = 120  # every model reads this many, and a token is at least a byte
 
+_A_VECTOR = re.compile(rb'"embedding"\s*:\s*["\[]\s*[^"\]\s]')
 _OUR_REQUEST = re.compile(r"too (?:large|long)|context (?:length|size|window)|batch size|base64")
 _BAD_KEY = re.compile(r"api[ _]key (?:not valid|expired)|(?:invalid|incorrect|valid) api[ _]key")
 _BAD_MODEL = re.compile(r"model_not_found|(?:invalid|unknown) model|model \S+ (?:not found|does n)")
@@ -37,6 +41,10 @@ class Crashed(Transient):
     """HTTP 500, which is an outage unless the server answers other requests."""
 
 
+class RateLimited(Transient):
+    """HTTP 429, which passes unless the request alone is over the limit."""
+
+
 class Endpoint:
     """Thread-safe. The server's own words never reach a message: they quote keys and texts."""
 
@@ -44,13 +52,17 @@ class Endpoint:
         self._settings = settings
         self._dimensions = settings.dimensions
         self._takes_base64: bool | None = None
-        url = settings.base_url or OPENAI_URL
+        url = (settings.base_url or OPENAI_URL).rstrip("/").removesuffix("/embeddings")
+        self._is_tei, self._has_tei_route = False, True
+        self._tei_url = url.removesuffix("/v1") + "/embed"
         self.name = f"The embedding server at {urlsplit(url).netloc}"
         self._client = openai.OpenAI(
             api_key=_choose_key(settings, api_key),
-            base_url=url.rstrip("/").removesuffix("/embeddings"),
+            base_url=url,
             max_retries=0,  # its own retries would go on after a stop, and on an empty account
-            http_client=openai.DefaultHttpxClient(follow_redirects=False),
+            http_client=openai.DefaultHttpxClient(
+                follow_redirects=False, event_hooks={"response": [self._note_server]}
+            ),
         )
         # The client fills these from OPENAI_* variables, and has no switch to prevent it.
         self._client.organization = self._client.project = self._client.admin_api_key = None
@@ -58,23 +70,27 @@ class Endpoint:
 
     def post(self, model: str, texts: list[str], timeout_seconds: float) -> bytes:
         """The answer, for `read`."""
-        # Base64 is a quarter of the size and needs no parsing, but not every server has it.
-        if len(texts) == 1 or self._takes_base64 is False:
-            return self._post(model, texts, "float", timeout_seconds)
-        try:
-            content = self._post(model, texts, "base64", timeout_seconds)
-            self._takes_base64 = True
-        except Refused:
-            if self._takes_base64:
+        may_be_cut = any(len(text.encode()) > SHORTEST_CONTEXT_TOKENS for text in texts)
+        content = None
+        if not (may_be_cut and self._is_tei and self._has_tei_route):
+            content = self._post_compatible(model, texts, timeout_seconds)
+        # That answer may have been the first to show that the server is TEI.
+        if may_be_cut and self._is_tei and self._has_tei_route:
+            body = {"inputs": texts, "truncate": False}
+            try:
+                return self._post(self._tei_url, body, model, timeout_seconds)
+            except (Refused, Transient):
                 raise
-            content = self._post(model, texts, "float", timeout_seconds)
-            self._takes_base64 = False
-        return content
+            except BackscrollError:  # a proxy passes on only the compatible route
+                self._has_tei_route = False
+        return content or self._post_compatible(model, texts, timeout_seconds)
 
     def read(self, content: bytes, texts: list[str]) -> tuple[Vectors, int]:
         """A unit-length row for each text, and the tokens used."""
         try:
             answer = from_json(content)
+            if isinstance(answer, list):  # from TEI's own route
+                answer = {"data": [{"embedding": row} for row in answer]}
             if len(answer["data"]) != len(texts):
                 raise Refused("the wrong number of vectors")
             rows = np.array(
@@ -95,16 +111,42 @@ class Endpoint:
     def close(self) -> None:
         self._client.close()
 
-    def _post(self, model: str, texts: list[str], encoding: str, timeout_seconds: float) -> bytes:
-        body: dict[str, object] = {"model": model, "input": texts, "encoding_format": encoding}
+    def _post_compatible(self, model: str, texts: list[str], timeout_seconds: float) -> bytes:
+        # Floats are every server's default, and Voyage refuses to be asked for them.
+        body: dict[str, object] = {"model": model, "input": texts}
+        # Base64 is a quarter of the size and needs no parsing, but not every server has it.
+        if len(texts) > 1 and self._takes_base64 is not False:
+            packed = body | {"encoding_format": "base64"}
+            try:
+                content = self._post("/embeddings", packed, model, timeout_seconds)
+                if _A_VECTOR.search(content):  # OpenRouter declines with 200 and no data
+                    self._takes_base64 = True
+                    return content
+            except Refused:
+                if self._takes_base64:
+                    raise
+        content = self._post("/embeddings", body, model, timeout_seconds)
+        if len(texts) > 1 and _A_VECTOR.search(content):
+            self._takes_base64 = False
+        return content
+
+    def _note_server(self, response: Any) -> None:
+        """Recognise Text Embeddings Inference, whose compatible route cuts long texts silently."""
+        if "x-compute-tokens" in response.headers:
+            self._is_tei = True
+
+    def _post(
+        self, url: str, body: Mapping[str, object], model: str, timeout_seconds: float
+    ) -> bytes:
         if self._settings.dimensions:
-            body["dimensions"] = self._settings.dimensions
+            body = {**body, "dimensions": self._settings.dimensions}
         timeout = openai.Timeout(timeout_seconds, connect=min(timeout_seconds, CONNECT_SECONDS))
         try:
-            # As bytes, because the client's models visit every float in Python.
-            content = self._client.post(
-                "/embeddings", body=body, cast_to=bytes, options={"timeout": timeout}
-            )
+            with deadline(timeout_seconds):
+                # As bytes, because the client's models visit every float in Python.
+                content = self._client.post(
+                    url, body=body, cast_to=bytes, options={"timeout": timeout}
+                )
         except openai.APIStatusError as error:
             raise self._explain(error, model) from None
         except openai.APITimeoutError:
@@ -116,7 +158,7 @@ class Endpoint:
             raise Transient(
                 f"{self.name} cannot be reached; check the network and `base_url` in [embedding]."
             ) from None
-        if not content.rstrip().endswith(b"}"):  # cut short, or a proxy's page
+        if not content.rstrip().endswith((b"}", b"]")):  # cut short, or a proxy's page
             raise Transient(self._not_embeddings())
         return content
 
@@ -141,9 +183,11 @@ class Endpoint:
             return Refused("HTTP 400, unknown model")
         if status in (400, 413, 422, 424) or (status == 500 and _OUR_REQUEST.search(said)):
             return Refused(f"HTTP {status}")
+        if status == 429 and "too large" in said:
+            return Refused("HTTP 429, too large")
         wait_seconds = _retry_after_seconds(error)
         if status == 429:
-            return Transient(
+            return RateLimited(
                 f"{self.name} is limiting requests; try later, or lower `concurrency` in"
                 " [embedding].",
                 wait_seconds=RATE_LIMIT_WAIT_SECONDS if wait_seconds is None else wait_seconds,

@@ -35,11 +35,20 @@ def notify(settings: Settings, report: Report | None) -> None:
 def _post(url: str, text: str) -> bool:
     import requests
 
+    from backscroll.deadline import deadline
+
     try:
-        answer = requests.post(
-            url, json={"text": text}, timeout=TIMEOUT_SECONDS, allow_redirects=False
-        )
-        trouble = None if answer.status_code < 300 else f"HTTP {answer.status_code}"
+        with (
+            deadline(TIMEOUT_SECONDS),
+            requests.post(
+                url,
+                json={"text": text},
+                timeout=TIMEOUT_SECONDS,
+                allow_redirects=False,
+                stream=True,  # the body is of no interest
+            ) as answer,
+        ):
+            trouble = None if answer.status_code < 300 else f"HTTP {answer.status_code}"
     except requests.RequestException as error:
         trouble = type(error).__name__  # its message holds the URL, which is a secret
     if trouble:
