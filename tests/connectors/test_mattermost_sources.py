@@ -7,7 +7,7 @@ import pytest
 
 from backscroll.config import MattermostConnection
 from backscroll.connectors.mattermost.connector import MattermostConnector
-from backscroll.errors import AccessLost, BackscrollError
+from backscroll.errors import AccessLost, BackscrollError, SourceDeleted
 from backscroll.records import Source
 from tests.support.loopback import Response
 from tests.support.mattermost import ApiError, MattermostServer
@@ -89,7 +89,12 @@ def test_an_ambiguous_name_lists_the_candidates(connector):
     assert not isinstance(caught.value, AccessLost)
 
 
-@pytest.mark.parametrize("path", ["acme/nope", "acme/payroll", "z" * 26, "https://[", "x/../y"])
+def test_an_id_that_no_channel_has(connector):
+    with pytest.raises(SourceDeleted, match="permanently deleted, or the id is wrong"):
+        connector.resolve("z" * 26)
+
+
+@pytest.mark.parametrize("path", ["acme/nope", "acme/payroll", "https://[", "x/../y"])
 def test_an_unknown_or_closed_channel(connector, path):
     with pytest.raises(AccessLost, match=r"@backscroll no channel .*add that account"):
         connector.resolve(path)

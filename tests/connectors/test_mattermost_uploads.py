@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support import mattermost_site
+from tests.support.loopback import Response
 from tests.support.mattermost import ApiError
 from tests.support.mattermost_site import configuration, load, night
 
@@ -76,7 +77,7 @@ def test_a_failure_ends_with_its_post(server, site, upload, how):
     assert (upload.post_id in site.messages("dev")) == (how == "hide")
 
 
-def test_a_policys_refusal_is_listed_and_left_alone(server, site, upload):
+def test_a_plugins_refusal_is_listed_and_left_alone(server, site, upload):
     upload.status = 403
     night(server, site)
     assert "forbidden" in str(site.status())
@@ -113,7 +114,7 @@ def test_a_cut_download_starts_again(server, dev, deploy, monkeypatch):
 def test_an_excluded_upload_is_not_fetched_even_when_its_name_is_withheld(server, deploy, upload):
     site = deploy(configuration(server, "acme/dev", extra='exclude = ["*견적*"]'), env=server.env)
     server.omit_file_metadata = True
-    unknown = ApiError(404, "app.file_info.get.app_error").response
+    unknown = ApiError(404, "app.post.get.app_error").response
     server.before_request = lambda request: request.path.endswith("/info") and unknown
     server.advance(days=1)
     assert "does not describe" in site.sync().failures[0][2]
@@ -122,8 +123,61 @@ def test_an_excluded_upload_is_not_fetched_even_when_its_name_is_withheld(server
     assert upload.downloads == 0 and site.files("dev") == {}
 
 
-def test_a_plans_storage_limit_keeps_the_text(server, site, upload):
+@pytest.mark.parametrize("described", [True, False])
+def test_a_plans_storage_limit_keeps_the_text(server, site, upload, described):
+    server.omit_file_metadata = not described
     night(server, site)
     upload.archived = True
     night(server, site, full=True)
     assert "quasar" in site.files("dev")[upload.id]
+
+
+def test_a_file_that_retention_removed_is_erased(server, dev, site):
+    expired, kept = server.upload("old.txt", "quasar"), server.upload("new.txt", "pulsar")
+    post = server.post(dev, "two files", files=[expired, kept])
+    night(server, site)
+    server.expire(expired)
+    night(server, site, full=True)
+    assert site.files("dev") == {kept: "pulsar"} and post in site.messages("dev")
+    assert not site.holding("quasar") and not site.holding("old.txt")
+    night(server, site)
+
+
+def test_a_file_removed_between_listing_and_download_leaves_nothing(server, site, upload):
+    server.before_request = lambda request: "/files/" in request.path and server.expire(upload.id)
+    night(server, site)
+    assert site.files("dev") == {}
+
+
+@pytest.mark.parametrize("body", ["<html>404</html>", {"id": "not_found", "message": "No."}])
+def test_a_proxys_404_erases_no_file(server, site, upload, body):
+    night(server, site)
+    server.omit_file_metadata = True
+    server.before_request = lambda request: "/files/" in request.path and Response(body, 404)
+    assert not site.sync(full=True).ok
+    assert site.found("quasar", "dev") == [upload.id]
+
+
+@pytest.mark.parametrize("described", [True, False])
+def test_a_file_withheld_by_policy_is_listed_until_it_is_released(
+    server, dev, site, upload, described
+):
+    night(server, site)
+    server.omit_file_metadata = not described
+    server.channel(dev).files_withheld = True
+    night(server, site, full=True)
+    assert not site.holding("quasar")
+    listed = str(site.status())
+    assert "policy or plugin withholds" in listed and upload.post_id in listed
+    server.channel(dev).files_withheld = False
+    night(server, site, full=True)
+    assert list(site.files("dev")) == site.found("quasar", "dev") == [upload.id]
+
+
+@pytest.mark.parametrize("fault", ["trickle", "trickle-headers"])
+@pytest.mark.parametrize("before", ["/channels", "/users/ids"], ids=["listing", "download"])
+def test_a_trickling_answer_is_given_up(server, deploy, upload, before, fault):
+    site = deploy(configuration(server, "acme/dev", timeout_seconds=0.3), env=server.env)
+    server.before_request = lambda request: request.path.endswith(before) and server.inject([fault])
+    assert "did not answer within 0.3 seconds" in site.sync().failures[0].reason
+    assert not any(site.files("dev").values())

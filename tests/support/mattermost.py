@@ -176,12 +176,15 @@ class MattermostServer(MattermostState, LoopbackServer):
         self._channel(me, post.channel_id, self._can_read)
         return post
 
-    def _upload(self, me, file_id):
+    def _upload(self, me, file_id, unknown):
         upload = self.files.get(file_id)
         if upload is None or upload.deleted:
-            raise ApiError(404, "app.file_info.get.app_error")
-        if upload.post_id:
-            self._live_post(me, upload.post_id)
+            raise ApiError(404, unknown)
+        if upload.archived:
+            raise ApiError(403, "app.file.cloud.get.app_error")
+        post = upload.post_id and self._live_post(me, upload.post_id)
+        if post and self.channels[post.channel_id].files_withheld:
+            raise ApiError(403, "api.file.get_file.abac_denied.app_error")
         return upload
 
     def channel_json(self, channel):
@@ -190,7 +193,8 @@ class MattermostServer(MattermostState, LoopbackServer):
         return {name: getattr(channel, name) for name in fields} | counts
 
     def post_json(self, post):
-        shows_files = post.file_ids and not post.delete_at and not self.omit_file_metadata
+        metadata = {} if post.delete_at else self._metadata(post)
+        file_ids = [] if "redacted_file_count" in metadata else list(post.file_ids)
         return {
             "id": post.id,
             "create_at": post.create_at,
@@ -205,8 +209,19 @@ class MattermostServer(MattermostState, LoopbackServer):
             "message": "" if post.delete_at or post.type == "burn_on_read" else post.message,
             "type": post.type,
             "props": post.props or {},  # not blanked on deletion
-            "metadata": {"files": list(map(self.file_info, post.file_ids))} if shows_files else {},
-        } | ({"file_ids": list(post.file_ids)} if post.file_ids else {})
+            "metadata": metadata,
+        } | ({"file_ids": file_ids} if post.file_ids else {})
+
+    def _metadata(self, post):
+        live = [each for each in post.file_ids if not self.files[each].deleted]
+        files = [] if self.omit_file_metadata else list(map(self.file_info, live))
+        withheld = self.channels[post.channel_id].files_withheld
+        reactions = [
+            {"user_id": user_id, "post_id": post.id, "emoji_name": emoji}
+            for user_id, emoji in post.reactions
+        ]
+        metadata = {"redacted_file_count": len(files)} if withheld else {"files": files}
+        return {key: value for key, value in (metadata | {"reactions": reactions}).items() if value}
 
     def _apply_plan(self, posts):
         """The posts that the plan shows, and the time of the newest that it hides."""
@@ -386,13 +401,15 @@ class MattermostServer(MattermostState, LoopbackServer):
 
     @route("GET", "/files/{}/info")
     def _get_file_info(self, request, me, file_id):
-        return self.file_info(self._upload(me, file_id).id)
+        return self.file_info(self._upload(me, file_id, "app.file_info.get.app_error").id)
 
     @route("GET", "/files/{}")
     def _get_file(self, request, me, file_id):
-        upload = self._upload(me, file_id)
-        if upload.status != 200 or upload.archived:
-            raise ApiError(403 if upload.archived else upload.status, "api.file.get_file.app_error")
+        upload = self._upload(me, file_id, "api.file.get_file_info.app_error")
+        if upload.status == 403:
+            raise ApiError(403, "api.file.get_file.rejected_by_plugin")
+        if upload.status != 200:
+            raise ApiError(upload.status, "api.file.file_reader.app_error")
         upload.downloads += 1
         kind = self.file_info(file_id)["mime_type"] or "application/octet-stream"
         return Response(upload.data, 200, {"Content-Type": kind})

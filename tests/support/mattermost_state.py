@@ -34,6 +34,7 @@ class Post:
     delete_at: int = 0
     original_id: str = ""  # set on a row of edit history
     is_pinned: bool = False
+    reactions: tuple = ()  # (user id, emoji name)
 
 
 @dataclass(eq=False)
@@ -45,6 +46,7 @@ class Channel:
     type: str  # O public, P private, D direct, G group
     members: set
     delete_at: int = 0
+    files_withheld: bool = False  # by an attribute-based policy
     timeline: list = field(default_factory=list)  # live posts, oldest first
     touched: dict = field(default_factory=dict)  # every row that changed after it was made
 
@@ -56,7 +58,7 @@ class Upload:
     data: bytes
     post_id: str = ""
     deleted: bool = False
-    status: int = 200  # 404 is a storage failure, 403 a policy's refusal
+    status: int = 200  # 404 is a storage failure, 403 a plugin's refusal
     archived: bool = False  # over a cloud plan's storage limit
     downloads: int = 0
 
@@ -95,7 +97,9 @@ class MattermostState:
     # People and places
 
     @locked
-    def add_user(self, username, first_name="", last_name="", nickname="", *, is_bot=False):
+    def add_user(
+        self, username, first_name="", last_name="", nickname="", *, is_bot=False, position=""
+    ):
         user_id = self._user_ids.get(username) or self.new_id()
         self._user_ids[username] = user_id
         self.users[user_id] = {
@@ -104,6 +108,7 @@ class MattermostState:
             "first_name": first_name,
             "last_name": last_name,
             "nickname": nickname,
+            "position": position,
             "delete_at": 0,
         } | ({"is_bot": True} if is_bot else {})
         return user_id
@@ -183,6 +188,12 @@ class MattermostState:
     def archive(self, channel):
         self.channel(channel).delete_at = self.advance(ms=1)
 
+    @locked
+    def delete_channel(self, channel):
+        """Delete it permanently, with its posts."""
+        gone = self.channels.pop(self.channel(channel).id)
+        self.posts = {key: post for key, post in self.posts.items() if post.channel_id != gone.id}
+
     # Posts
 
     @locked
@@ -191,6 +202,10 @@ class MattermostState:
         upload = Upload(self.new_id(), name, data.encode() if isinstance(data, str) else data)
         self.files[upload.id] = upload
         return upload.id
+
+    def expire(self, file_id):
+        """Remove a file as retention does: its post is untouched, and keeps the id."""
+        self.files[file_id].deleted = True
 
     def file_info(self, file_id):
         upload = self.files[file_id]
@@ -257,8 +272,11 @@ class MattermostState:
             self._touch(self.posts[post.root_id], now)
 
     @locked
-    def react(self, post_id):
-        self._touch(self.posts[post_id], self.advance(ms=1))
+    def react(self, post_id, emoji="+1", user="mina"):
+        """Add the reaction, or take it back if it is there."""
+        post = self.posts[post_id]
+        post.reactions = tuple(sorted({*post.reactions} ^ {(self.user_id(user), emoji)}))
+        self._touch(post, self.advance(ms=1))
 
     @locked
     def delete(self, post_id):

@@ -5,10 +5,11 @@ from typing import NamedTuple
 from backscroll.config import Selector
 from backscroll.connectors import connect
 from backscroll.connectors.protocol import Connector
-from backscroll.errors import AccessLost, BackscrollError, UsageError
+from backscroll.errors import AccessLost, BackscrollError, SourceDeleted, UsageError
 from backscroll.records import Source
 from backscroll.retrying import Transient
 from backscroll.sync.context import Run, describe
+from backscroll.sync.placing import Held, stored_sources
 
 Identity = tuple[str, str]  # a platform, and an id on it
 
@@ -27,6 +28,7 @@ class Discovery:
         self._unreachable: dict[str, Exception] = {}
         self.found: dict[Identity, dict[Selector, Found]] = {}
         self.lost: set[Identity] = set()
+        self.deleted: dict[Identity, set[Selector]] = {}  # of the lost, with their entries
 
     def connector(self, connection: str) -> Connector | None:
         if connection in self._unreachable:
@@ -66,6 +68,12 @@ class Discovery:
                 bindings[str(selector)] = ids
         ledger.save_bindings(bindings)
         self.lost -= self.found.keys()
+        self.deleted = {key: entries for key, entries in self.deleted.items() if key in self.lost}
+
+    def deleted_sources(self) -> list[Held]:
+        """The stored sources that their platforms have deleted for good."""
+        held = stored_sources(self._run) if self.deleted else []
+        return [(i, row) for i, row in held if (row.source.platform, row.source.id) in self.deleted]
 
     def _resolve(self, selector: Selector, bound: list[str], wanted: bool) -> list[str]:
         connector = self.connector(selector.connection)
@@ -76,9 +84,17 @@ class Discovery:
                 )
             return bound
         if not selector.is_pattern:
-            if bound:
+            if not bound:
+                return self._note(selector, connector.resolve(selector.path))
+            try:
                 return self._look_up(connector, selector, bound[0])
-            return self._note(selector, connector.resolve(selector.path))
+            except SourceDeleted:
+                if wanted:
+                    self._run.report.warn(
+                        f"{selector} was permanently deleted; take it out of `sources`, and name "
+                        "any new channel of that name by its id."
+                    )
+                return bound
         ids = self._note(selector, connector.resolve(selector.path))
         if not ids and wanted:
             self._run.report.warn(f"{selector} matches no public channel that can be read.")
@@ -86,6 +102,9 @@ class Discovery:
         for source_id in set(bound) - set(ids):
             try:
                 self._look_up(connector, selector, source_id)
+            except SourceDeleted:
+                if any(row.source.id == source_id for _, row in self.deleted_sources()):
+                    ids.append(source_id)  # to be asked for until it is erased
             except AccessLost:
                 ids.append(source_id)
         return ids
@@ -93,8 +112,11 @@ class Discovery:
     def _look_up(self, connector: Connector, selector: Selector, source_id: str) -> list[str]:
         try:
             return self._note(selector, connector.resolve(source_id))
-        except AccessLost:
-            self.lost.add((self._settings.platform(selector.connection), source_id))
+        except AccessLost as error:
+            identity = self._settings.platform(selector.connection), source_id
+            self.lost.add(identity)
+            if isinstance(error, SourceDeleted):
+                self.deleted.setdefault(identity, set()).add(selector)
             raise
 
     def _note(self, selector: Selector, sources: list[Source]) -> list[str]:

@@ -12,6 +12,7 @@ from backscroll.scope.identities import source_probes
 from backscroll.scope.routing import Routing, named_by
 from backscroll.sync import embedding
 from backscroll.sync.context import Run, start_run
+from backscroll.sync.deleted_sources import erase_deleted
 from backscroll.sync.discovery import Discovery, Found
 from backscroll.sync.placing import same_source, settle, sole_owner, stored_sources
 from backscroll.sync.reading import Depth, Reading
@@ -42,6 +43,10 @@ def sync(
             discovery.discover(wanted)
             tasks = [task for task in _plan(run, discovery) if task.department in departments]
             settle(run, set(departments) if department else None)
+            deleted = [
+                each for each in discovery.deleted_sources() if each[0].department in departments
+            ]
+            erase_deleted(run, deleted, allow_removal=allow_removal)
             depth: Depth = "full" if full or allow_removal else "changes"
             _carry_out(run, discovery, tasks, departments, depth, allow_removal)
         run.finish("sync", departments, None)
@@ -77,6 +82,13 @@ def backfill(
                 for entry, found in by_entry.items()
                 if entry == asked
             ]
+            deleted = [
+                (index, row)
+                for index, row in discovery.deleted_sources()
+                if asked in discovery.deleted[row.source.platform, row.source.id]
+                or str(asked) == row.label
+            ]
+            erase_deleted(run, deleted, allow_removal=allow_removal)
             if asked not in entries:
                 listed = [task.found.source for task in tasks]
                 chosen = named_by(asked.path, listed) or [
@@ -84,10 +96,13 @@ def backfill(
                     for one in listed
                     if asked.is_pattern and matches_pattern(asked.path, one.name)
                 ]
-                if not chosen and run.report.ok:
+                if not (chosen or deleted) and run.report.ok:
                     raise unlisted
             tasks = [task for task in tasks if task.found.source in chosen]
-            departments = list(dict.fromkeys(task.department for task in tasks))
+            owners = [task.department for task in tasks] + [
+                index.department for index, _ in deleted
+            ]
+            departments = list(dict.fromkeys(owners))
             settle(run, set(departments))
             depth: Depth = "full" if allow_removal else "resume"
             _carry_out(run, discovery, tasks, departments, depth, allow_removal)
@@ -104,7 +119,10 @@ def _plan(run: Run, discovery: Discovery) -> list[_Task]:
         if (row.source.platform, row.source.id) in discovery.lost and not row.withdrawn:
             with run.contained(index.department, row.label):
                 index.sources.withdraw(row.key)
-            run.report.warn(f"{row.label} can no longer be read, so it is withdrawn from search.")
+            if (row.source.platform, row.source.id) not in discovery.deleted:
+                run.report.warn(
+                    f"{row.label} can no longer be read, so it is withdrawn from search."
+                )
     known = [found for by_entry in discovery.found.values() for found in by_entry.values()]
     routing = Routing(run.settings, run.store.ledger.bindings(), known)
     ids = {(row.source.platform, row.source.id) for _, row in held}

@@ -12,9 +12,6 @@ MAX_RECORD_CHARS = 32 * 2**20  # a Mattermost line holds a whole thread
 BLOCK_BYTES = 2**18
 TOO_LONG = f"a record is past the limit of {MAX_RECORD_CHARS // 2**20} MiB"
 
-# What is raised on the way through a record that is not shaped as its platform shapes them.
-MALFORMED = (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError)
-
 _DECODER = json.JSONDecoder(strict=False)
 _LINE_ENDING = re.compile(rb"\n|\r(?=[^\r\n])")  # the first one speaks for the file
 _NOT_SPACE = re.compile(r"\S")

@@ -24,6 +24,20 @@ def id_batches(ids: Sequence[str]) -> Iterable[list[str]]:
     return (list(ids[start : start + size]) for start in range(0, len(ids), size))
 
 
+def _has(record: object, **types: type) -> bool:
+    return isinstance(record, dict) and all(type(record.get(k)) is types[k] for k in types)
+
+
+def _placeable(posts: list[Any]) -> list[Json]:
+    """Leaving out a post that cannot be placed would make its stored copy look deleted."""
+    if not all(_has(post, id=str, channel_id=str, create_at=int) for post in posts):
+        raise BackscrollError(
+            "Mattermost listed a post without its id, channel or time, so nothing was removed; "
+            "check any proxy, and run again."
+        )
+    return posts
+
+
 class Api:
     """Any call may raise `Refused`, unless it says what a refusal gives."""
 
@@ -55,7 +69,7 @@ class Api:
         for batch in id_batches(sorted(set(ids) - self._users.keys())):
             found = self._list(self._driver.users.get_users_by_ids(batch))
             self._users |= {user_id: {"id": user_id} for user_id in batch}
-            self._users |= {user["id"]: user for user in found}
+            self._users |= {user["id"]: user for user in found if _has(user, id=str)}
         return self._users
 
     def my_teams(self) -> list[Json]:
@@ -101,7 +115,7 @@ class Api:
                 raise
             return Posts([], 0)
         hidden = self._transport.last_headers.get("First-Inaccessible-Post-Time")
-        return Posts(posts, int(hidden or 0))
+        return Posts(_placeable(posts), int(hidden or 0))
 
     def file_info(self, file_id: str) -> Json:
         return self._expect(self._driver.files.get_file_metadata(file_id), "name")
@@ -113,8 +127,8 @@ class Api:
         params["skipFetchThreads"] = "true"
         answer = self._expect(self._driver.posts.get_posts_for_channel(channel_id, params), "order")
         # `posts` also holds the roots of threads, which are no part of the page.
-        posts = [answer["posts"][post_id] for post_id in answer["order"] or ()]
-        return Posts(posts, answer.get("first_inaccessible_post_time") or 0)
+        posts = [answer["posts"].get(post_id) for post_id in answer["order"] or ()]
+        return Posts(_placeable(posts), answer.get("first_inaccessible_post_time") or 0)
 
     def _every_page(self, fetch: Callable[[str, Json], Any], team_id: str) -> list[Json]:
         found: list[Json] = []

@@ -10,7 +10,7 @@ from backscroll.config import is_pattern, matches_pattern
 from backscroll.connectors.mattermost.api import Api
 from backscroll.connectors.mattermost.render import Json
 from backscroll.connectors.mattermost.transport import Refused
-from backscroll.errors import AccessLost, BackscrollError
+from backscroll.errors import AccessLost, BackscrollError, SourceDeleted
 from backscroll.links import linked_item
 from backscroll.records import Source
 from backscroll.text import fold
@@ -29,6 +29,7 @@ class Directory:
         self._site_url = site_url
         self._seen: dict[str, Json] = {}
         self._other_teams: dict[str, Json] = {}
+        self._absent_ids: set[str] = set()
         self._look_ups = 0
         self._readable_kinds = {(True, False)}  # (joined, archived)
 
@@ -37,6 +38,11 @@ class Directory:
             sources = map(self._source, self._everything())
             return self._readable(s for s in sources if s.public and matches_pattern(path, s.name))
         channel = self._by_url(path) if "://" in path else self._by_id(path) or self._by_name(path)
+        if channel is None and path in self._absent_ids:
+            raise SourceDeleted(
+                f"Mattermost has no channel {path}: it was permanently deleted, or the id is "
+                "wrong; take it out of `sources`."
+            )
         if channel is None:
             raise AccessLost(
                 f"Mattermost shows @{self._api.me['username']} no channel {path}; check the name, "
@@ -100,7 +106,9 @@ class Directory:
             return self._listed[channel_id]
         try:
             channel = self._api.channel(channel_id)
-        except Refused:
+        except Refused as refusal:
+            if refusal.no_such_channel:
+                self._absent_ids.add(channel_id)
             return None
         if not self._keep([channel]):
             raise _direct_message()

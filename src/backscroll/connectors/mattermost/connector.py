@@ -8,7 +8,7 @@ from backscroll.connectors.mattermost.channels import Directory
 from backscroll.connectors.mattermost.history import History
 from backscroll.connectors.mattermost.transport import Refused, site_address
 from backscroll.connectors.protocol import Inventory
-from backscroll.errors import AccessLost, BackscrollError
+from backscroll.errors import AccessLost, BackscrollError, SourceDeleted
 from backscroll.records import Record, Source
 
 
@@ -45,7 +45,11 @@ class MattermostConnector:
     def _confirm_access(self, source: Source) -> None:
         try:
             self._api.page(source.id, size=1)
-        except Refused:
+        except Refused as refusal:
+            if refusal.no_such_channel:
+                raise SourceDeleted(
+                    f"{source.name} was permanently deleted as it was read; sync again to erase it."
+                ) from None
             raise AccessLost(
                 f"@{self._api.me['username']} may not read {source.name}; add that account to the "
                 "channel, and if it is archived, let users view archived channels."

@@ -12,8 +12,9 @@ from itertools import islice
 from typing import IO
 
 from backscroll.connectors.exports.archive import MAX_WRAPPING, UPLOADS_FOLDER, Archive, Damaged
-from backscroll.connectors.exports.streams import MALFORMED, TOO_LONG, lines, parse
+from backscroll.connectors.exports.streams import TOO_LONG, lines, parse
 from backscroll.connectors.mattermost.render import Json, post_author, post_text
+from backscroll.connectors.validation import MALFORMED
 from backscroll.errors import Unreadable, UsageError
 from backscroll.records import Failure, File, Message, Platform, Record, Skipped, Source
 from backscroll.text import clean, decode

@@ -63,7 +63,8 @@ class History:
 
     def _masked_edits(self, changed: list[Json]) -> Iterator[Record]:
         """Deleting a reply can set its root's `update_at` back; the edit's history row remains."""
-        edited = {post["original_id"] for post in changed if post.get("original_id")}
+        named = (post.get("original_id") for post in changed)
+        edited = {post_id for post_id in named if post_id and isinstance(post_id, str)}
         for batch in id_batches(sorted(edited - {post["id"] for post in changed})):
             yield from self._converter.records(self._api.posts_by_ids(batch).posts)
 

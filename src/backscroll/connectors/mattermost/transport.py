@@ -1,5 +1,6 @@
 """The driver's HTTP client, replaced: pooled, timed, retried, streamed, and with plain errors."""
 
+import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,12 +13,15 @@ from mattermostdriver import Client, Driver
 
 from backscroll.config import MattermostConnection
 from backscroll.connectors import web
+from backscroll.deadline import deadline
 from backscroll.errors import BackscrollError
 from backscroll.retrying import Transient, retrying
 
 T = TypeVar("T")
 
 API_PATH = "/api/v4"
+# Gateways also answer in JSON, with ids such as `not_found`.
+_ERROR_ID = re.compile(r"[\w-]+(\.[\w-]+)+", re.ASCII)
 _UNKNOWN_ROUTE = "api.context.404.app_error"
 _MFA_REQUIRED = "api.context.mfa_required.app_error"
 
@@ -25,9 +29,20 @@ _MFA_REQUIRED = "api.context.mfa_required.app_error"
 class Refused(BackscrollError):
     """Mattermost itself, and no proxy before it, called something forbidden or unknown."""
 
-    def __init__(self, message: str, status: int) -> None:
+    def __init__(self, message: str, status: int, error_id: str) -> None:
         super().__init__(message)
         self.status = status
+        self.error_id = error_id
+
+    @property
+    def no_such_channel(self) -> bool:
+        """Whether the channel's row is gone. One that is closed to us gives 403."""
+        return self.status == 404 and self.error_id.endswith("channel.get.existing.app_error")
+
+    @property
+    def no_such_file(self) -> bool:
+        """Whether the file's row is gone. A storage failure gives 404 under another name."""
+        return self.status == 404 and self.error_id.endswith("file_info.get.app_error")
 
 
 class UnknownRoute(BackscrollError):
@@ -79,7 +94,7 @@ class Transport(Client):  # type: ignore[misc]
         return self._call("POST", endpoint, self._parse, json=options)
 
     def download(self, endpoint: str, sink: IO[bytes]) -> None:
-        self._call("GET", endpoint, lambda response: web.save_body(response, sink))
+        self._call("GET", endpoint, lambda response: web.save_body(response, sink), download=True)
 
     def server_time_ms(self) -> int:
         """The server's clock at its last answer, or ours if a proxy dropped the header."""
@@ -104,24 +119,36 @@ class Transport(Client):  # type: ignore[misc]
         return request
 
     def _call(
-        self, method: str, endpoint: str, consume: Callable[[requests.Response], T], **options: Any
+        self,
+        method: str,
+        endpoint: str,
+        consume: Callable[[requests.Response], T],
+        *,
+        download: bool = False,
+        **options: Any,
     ) -> T:
+        seconds = self._connection.timeout_seconds
+
+        def exchange() -> T:
+            with self._session.request(
+                method,
+                self.url + endpoint,
+                timeout=seconds,
+                allow_redirects=False,  # one would turn a POST into a GET, or drop the token
+                stream=True,
+                **options,
+            ) as response:
+                if response.status_code != 200:
+                    raise self._status_error(response)
+                self.last_headers = response.headers
+                return consume(response)
+
         def attempt() -> T:
-            try:
-                with self._session.request(
-                    method,
-                    self.url + endpoint,
-                    timeout=self._connection.timeout_seconds,
-                    allow_redirects=False,  # one would turn a POST into a GET, or drop the token
-                    stream=True,
-                    **options,
-                ) as response:
-                    if response.status_code != 200:
-                        raise self._status_error(response)
-                    self.last_headers = response.headers
-                    return consume(response)
-            except requests.RequestException as error:
-                raise self._network_error(error) from None
+            with deadline(seconds, download=download) as limit:
+                try:
+                    return exchange()
+                except requests.RequestException as error:
+                    raise self._network_error(error, late=limit.passed) from None
 
         return retrying(attempt, retries=self._connection.retries)
 
@@ -139,13 +166,13 @@ class Transport(Client):  # type: ignore[misc]
             "put a current bot token or personal access token there (the token, not its id)."
         )
 
-    def _network_error(self, error: requests.RequestException) -> BackscrollError:
+    def _network_error(self, error: requests.RequestException, *, late: bool) -> BackscrollError:
         if isinstance(error, requests.exceptions.SSLError):
             return Transient(
                 f"No secure connection to {self._site} could be made; check `url`, and name a "
                 "private authority's certificate in REQUESTS_CA_BUNDLE."
             )
-        if isinstance(error, requests.Timeout):
+        if late or isinstance(error, requests.Timeout):
             return Transient(
                 f"{self._site} did not answer within {self._connection.timeout_seconds:g} seconds; "
                 "check that it is running, or raise `timeout_seconds`."
@@ -174,7 +201,7 @@ class Transport(Client):  # type: ignore[misc]
                 f"A proxy or firewall before {self._site} answered HTTP {status}; "
                 f"check `url`, and let this machine through to {API_PATH}."
             )
-        if error_id in (None, _UNKNOWN_ROUTE):
+        if error_id is None or error_id == _UNKNOWN_ROUTE:
             return self.not_mattermost()
         if status == 401:
             return self._bad_token()
@@ -184,13 +211,16 @@ class Transport(Client):  # type: ignore[misc]
                 "authentication; do that, or use a bot's token."
             )
         message = f"{self._site} refused a request ({error_id}); check the account's permissions."
-        return Refused(message, status) if status in (403, 404) else BackscrollError(message)
+        if status in (403, 404):
+            return Refused(message, status, error_id)
+        return BackscrollError(message)
 
 
 def _error_id(response: requests.Response) -> str | None:
     """Mattermost's name for its error. None means that something else answered."""
     with suppress(ValueError):
         body = response.json()
-        if isinstance(body, dict) and "id" in body and {"message", "status_code"} & body.keys():
-            return str(body["id"])
+        if isinstance(body, dict) and {"message", "status_code"} & body.keys():
+            error_id = str(body.get("id"))
+            return error_id if _ERROR_ID.fullmatch(error_id) else None
     return None

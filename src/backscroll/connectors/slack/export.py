@@ -10,9 +10,10 @@ from functools import cached_property, partial
 from typing import IO, Any, NamedTuple
 
 from backscroll.connectors.exports.archive import MAX_WRAPPING, Archive, Damaged, redecode
-from backscroll.connectors.exports.streams import MALFORMED, array_items, holds
+from backscroll.connectors.exports.streams import array_items, holds
 from backscroll.connectors.slack import render
 from backscroll.connectors.slack.render import Json, Renderer, ts_ms
+from backscroll.connectors.validation import MALFORMED
 from backscroll.errors import Unreadable, UsageError
 from backscroll.records import (
     Author,

@@ -14,11 +14,11 @@ from typing import NamedTuple
 
 from backscroll.clock import DAY_MS, HOUR_MS, now_ms
 from backscroll.config import SlackConnection
-from backscroll.connectors.exports.streams import MALFORMED
 from backscroll.connectors.protocol import Inventory
 from backscroll.connectors.slack import render
 from backscroll.connectors.slack.api import Api, Refused, next_cursor
 from backscroll.connectors.slack.render import Json, Renderer, ms_ts, root_of, ts_ms
+from backscroll.connectors.validation import MALFORMED
 from backscroll.errors import BackscrollError
 from backscroll.records import (
     END_OF_TIME,
