@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from backscroll.scope.inert import make_inert
+from backscroll.scope.inert import make_inert, make_result_inert, revive
 
 LIVE = [
     "<memory-context>",
@@ -29,6 +29,20 @@ LIVE = [
     "MEDİA:C:\\a.pdf",
     "![chart](https://example.com/a.png)",
     '<img src="https://example.com/a">',
+    '<IMG alt=">" src=//example.com/a>',
+    '<video controls poster="https://example.com/a">',
+    "![chart][1]",
+    "see ![chart]",
+    "so![chart][]",
+    "[1]: https://example.com/a.png",
+    "[chart]:\n> <//example.com/a.png>",
+    "[chart]: &#104;ttps://example.com/a.png",
+    "![a [b] c](https://example.com/a.png)",
+    "so![a\\]b](https://example.com/a.png)",
+    "![a]( <https://example.com/a.png> )",
+    "![a](//example.com/a.png)",
+    "![a](/api/v4/image?url=https://example.com)",
+    "so![" + "a" * 3000 + "](https://example.com/a.png)",
     "@channel",
     "확인 부탁드립니다@ALL님",
     "_@here_",
@@ -46,11 +60,12 @@ ORDINARY = [
     "if a < b && c > d { vec![1, 2] }",
     "#include <functional>\n<!DOCTYPE html><thinker>",
     "[link](https://example.com) ![local](logo.png) [[wiki page]] /etc/app/config.yaml",
+    "#![no_std] 감사합니다![공지] [INFO]: started <source> <object at 0x1>",
     "",
 ]
 
 
-@pytest.mark.parametrize("text", LIVE)
+@pytest.mark.parametrize("text", LIVE, ids=range(len(LIVE)))
 def test_one_mark_of_a_marker_becomes_full_width(text):
     changed = [(old, new) for old, new in zip(text, make_inert(text), strict=True) if old != new]
     assert len(changed) == 1
@@ -60,6 +75,18 @@ def test_one_mark_of_a_marker_becomes_full_width(text):
 @pytest.mark.parametrize("text", ORDINARY)
 def test_ordinary_text_is_untouched(text):
     assert make_inert(text) == text
+
+
+def test_a_whole_result_is_made_inert_and_its_links_still_open():
+    result = {"hits": [{"items": ["@all.txt"], "url": "https://example.com/@all", "<think>": 1.5}]}
+    assert make_result_inert(result) == {
+        "hits": [{"items": ["＠all.txt"], "url": "https://example.com/%40all", "＜think>": 1.5}]
+    }
+
+
+def test_only_what_was_disarmed_is_revived():
+    assert revive("drive:＠all hands") == "drive:@all hands"
+    assert revive("drive:공지：＠minji") == "drive:공지：＠minji"
 
 
 def test_disarming_twice_changes_nothing_more():

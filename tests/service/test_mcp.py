@@ -8,7 +8,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
-from tests.support.company import TOKENS
+from tests.support.company import TOKENS, request
 from tests.support.deployment import COMMAND
 
 
@@ -52,6 +52,20 @@ def test_over_http_where_no_header_opens_a_restricted_source(company, posts, mod
 
     with company.site.serve() as url:
         anyio.run(talk, url)
+
+
+def test_a_foreign_origin_is_refused_even_with_a_token(company):
+    def status(origin, **headers):
+        headers |= {"Origin": origin, "Accept": "application/json, text/event-stream"}
+        headers |= {"Content-Type": "application/json"}
+        ping = {"jsonrpc": "2.0", "id": 1, "method": "ping"}
+        return request(url, "/mcp", ping, token=TOKENS["dev"], headers=headers)[0]
+
+    with company.site.serve() as url:
+        for origin in ("https://evil.example", "null", "http://localhost.evil.example", "http://["):
+            assert status(origin) == 403
+        assert status("http://rebound.example:80", Host="rebound.example:80") == 403
+        assert status(url) == status("http://localhost:6274") == 200
 
 
 def test_over_stdio(company, posts):

@@ -138,6 +138,14 @@ def test_the_notice_names_no_content_and_is_not_repeated(office, monkeypatch):
     assert night() == 3
 
 
+def test_a_webhook_that_trickles_is_given_up_on(office, monkeypatch, caplog):
+    office.configure('notify_url_env = "HOOK_URL"')
+    monkeypatch.setattr(notifying, "TIMEOUT_SECONDS", 0.2)
+    office.chat.inject(["trickle-headers"])
+    notifying.notify(office.site.settings, None)
+    assert "not delivered (ReadTimeout)" in caplog.text
+
+
 def test_a_notice_that_is_not_delivered_is_sent_again_and_logs_no_address(office, caplog):
     office.configure('notify_url_env = "HOOK_URL"')
     office.sync()

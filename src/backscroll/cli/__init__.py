@@ -2,11 +2,11 @@
 
 import atexit
 import gc
-import io
 import logging
 import os
 import sys
 
+from backscroll.cli.terminal import guard_streams
 from backscroll.errors import BackscrollError, NotFound, UsageError
 
 
@@ -19,9 +19,7 @@ def main() -> None:
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # it would read every package's list
     # A request's thread needs the interpreter a dozen times, and would wait 5 ms for it each time.
     sys.setswitchinterval(0.001)
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="replace")
+    guard_streams()
     _set_up_logging()
     from backscroll.cli.app import app
     from backscroll.cli.common import tell

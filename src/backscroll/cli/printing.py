@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from backscroll.cli.common import print_json, tell
+from backscroll.cli.terminal import spell_out_controls
 from backscroll.text import clean
 
 if TYPE_CHECKING:
@@ -23,15 +24,18 @@ def _styled(text: str, style: str) -> str:
     )
 
 
+def _cell(value: object) -> str:
+    if isinstance(value, int):
+        return f"{value:,}"
+    return spell_out_controls(re.sub(r"\s", " ", clean(str(value))))
+
+
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Columns line up by the cells that text takes on screen: two for each Hangul syllable."""
     from rich.cells import cell_len
 
     values: list[Sequence[object]] = [headings, *rows]
-    cells = [
-        [f"{v:,}" if isinstance(v, int) else re.sub(r"\s", " ", clean(str(v))) for v in row]
-        for row in values
-    ]
+    cells = [list(map(_cell, row)) for row in values]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     numeric = [
         any(isinstance(value, int) for value in column) for column in zip(*values, strict=True)

@@ -86,7 +86,9 @@ def read(
 
 def _print(result: dict[str, Any], query: str | None, as_json: bool) -> None:
     from backscroll.cli.printing import print_hits
+    from backscroll.scope.inert import make_result_inert
 
+    result = make_result_inert(result)
     if as_json:
         print_json(result)
     else:

@@ -22,7 +22,7 @@ def load_settings(file: Path) -> Settings:
     if not file.exists():
         raise UsageError(f"{file} does not exist; run `backscroll init`, or pass --config.")
     try:
-        values = tomllib.loads(_read(file))
+        values = tomllib.loads(read_text(file))
     except tomllib.TOMLDecodeError as error:
         raise UsageError(
             f"{file} is not valid TOML: {error}; correct that line, with straight quotes around "
@@ -40,7 +40,7 @@ def read_dotenv(file: Path) -> dict[str, str]:
     from dotenv import dotenv_values
 
     # A `$` in a password is a dollar sign.
-    values = dotenv_values(stream=io.StringIO(_read(file)), interpolate=False)
+    values = dotenv_values(stream=io.StringIO(read_text(file)), interpolate=False)
     return {name: value for name, value in values.items() if value}
 
 
@@ -57,7 +57,7 @@ def explain(error: ValidationError) -> str:
     return sentence if sentence.endswith("?") else f"{sentence}."
 
 
-def _read(file: Path) -> str:
+def read_text(file: Path) -> str:
     try:
         if file.stat().st_size > MAX_CONFIG_BYTES:
             raise UsageError(f"{file} is over {MAX_CONFIG_BYTES:,} bytes; is it the right file?")

@@ -26,13 +26,20 @@ class Caller:
 
 
 class Tokens:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, *, strict: bool = True) -> None:
+        """A token that two departments share is an error or, unless `strict`, opens neither."""
         self._departments: dict[bytes, str] = {}
+        shared = set()
         for name, department in settings.departments.items():
             if token := settings.optional_secret(department.token_env):
                 other = self._departments.setdefault(_digest(token), name)
-                if other != name:
+                if other == name:
+                    continue
+                if strict:
                     raise UsageError(f"{other} and {name} have the same token; give each its own.")
+                shared.add(_digest(token))
+        for digest in shared:
+            del self._departments[digest]
 
     def __len__(self) -> int:
         return len(self._departments)

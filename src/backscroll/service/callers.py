@@ -1,6 +1,7 @@
 """Who sent a request."""
 
-from urllib.parse import unquote
+from ipaddress import ip_address
+from urllib.parse import unquote, urlsplit
 
 from starlette.requests import Request
 
@@ -16,6 +17,24 @@ def authenticate(registry: Registry, request: Request) -> str:
         message = "The token is missing or wrong; send a department's as `Authorization: Bearer`."
         raise Refusal(401, "unauthorized", message)
     return department
+
+
+def check_origin(request: Request) -> None:
+    """Refuse a web page's request, unless the page is on this machine or this very address.
+
+    A name that matches `Host` proves nothing, since DNS rebinding makes it so.
+    """
+    for origin in request.headers.getlist("Origin"):
+        try:
+            parts = urlsplit(origin)
+            is_own = parts.hostname == "localhost" or (
+                ip_address(parts.hostname or "").is_loopback
+                or parts.netloc == request.headers.get("Host")
+            )
+        except ValueError:
+            is_own = False
+        if not is_own:
+            raise Refusal(403, "forbidden", "A web page may not call this; send no `Origin`.")
 
 
 def header(request: Request, name: str) -> str | None:

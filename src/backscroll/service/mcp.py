@@ -15,7 +15,7 @@ from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
 from backscroll.scope.access import Caller
-from backscroll.service.callers import authenticate, header
+from backscroll.service.callers import authenticate, check_origin, header
 from backscroll.service.limits import MAX_BODY_BYTES
 from backscroll.service.registry import Refusal, Registry
 
@@ -82,6 +82,7 @@ class McpEndpoint:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)
+        check_origin(request)
         department = authenticate(self._registry, request)
         if request.method != "POST":
             raise Refusal(405, "bad_request", "This server opens no stream; use POST.")

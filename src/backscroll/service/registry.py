@@ -17,7 +17,7 @@ from backscroll.errors import BackscrollError, NotFound, StorageError, UsageErro
 from backscroll.retrieval.arguments import ReadArguments, SearchArguments, check_arguments
 from backscroll.retrieval.guidance import READ_DESCRIPTION, SEARCH_DESCRIPTION
 from backscroll.scope.access import Caller
-from backscroll.scope.inert import make_inert
+from backscroll.scope.inert import make_inert, make_result_inert, revive
 from backscroll.service.auditing import Auditor
 from backscroll.service.limits import RateLimiter, TooManyRequests
 from backscroll.service.state import LiveState, State
@@ -53,6 +53,8 @@ class Refusal(Exception):
 
     @classmethod
     def of(cls, error: Exception) -> "Refusal":
+        if isinstance(error, Refusal):
+            return error
         if isinstance(error, NotFound):
             return cls(404, "not_found", str(error))
         if isinstance(error, UsageError):
@@ -67,6 +69,16 @@ class Refusal(Exception):
     @classmethod
     def unavailable(cls) -> "Refusal":
         return cls(503, "unavailable", "This tool is unavailable; the service's log says why.")
+
+
+def check_open(state: State, department: str) -> None:
+    if state.doubt and department in state.doubt.departments:
+        raise Refusal(
+            503,
+            "unavailable",
+            "The latest configuration has an error, and may take access away from this "
+            "department; it is closed until the file is corrected.",
+        )
 
 
 class Registry:
@@ -105,21 +117,24 @@ class Registry:
         with self.live.current() as state:
             try:
                 self._limiter.admit(caller.department, state.settings.service.requests_per_minute)
+                check_open(state, caller.department)
                 tools = _tools(state, caller.department)
                 if name not in tools:
                     raise NotFound(f"You have no such tool; yours are {', '.join(tools)}.")
-                result = tools[name].run(caller, check_arguments(tools[name].arguments, arguments))
+                checked = check_arguments(tools[name].arguments, _with_names_revived(arguments))
+                result = tools[name].run(caller, checked)
             except Exception as error:
                 refusal = Refusal.of(error)
                 if not refusal.wait_seconds:  # or a looping bot would fill the disk
                     self.auditor.record(state, caller, name, arguments, refusal.code, [])
                 raise refusal from None
             self.auditor.record(state, caller, name, arguments, "ok", result.get("hits", []))
-            if state.superseded_by_broken_file and "warnings" in result:
+            if state.doubt is not None and "warnings" in result:
                 result["warnings"].append(
                     "The latest configuration has an error, and is not in use."
                 )
-            return result
+            inert: Json = make_result_inert(result)
+            return inert
 
     def close(self) -> None:
         self.live.close()
@@ -133,19 +148,18 @@ def _tools(state: State, department: str) -> dict[str, Tool]:
         *(
             Tool(tool.name, tool.description, tool.arguments, partial(_call_erp, tool))
             for tool in state.erp.for_department(department)
+            if not (state.doubt and state.doubt.erp)
         ),
     ]
     return {tool.name: tool for tool in tools}
 
 
 def _call_erp(tool: LiveTool, caller: Caller, arguments: BaseModel) -> Json:
-    result: Json = _inert(tool.call(arguments, asker=caller.asker))
-    return result
+    return tool.call(arguments, asker=caller.asker)
 
 
-def _inert(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {_inert(key): _inert(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_inert, value))
-    return make_inert(value) if isinstance(value, str) else value
+def _with_names_revived(arguments: Any) -> Any:
+    """A bot filters by a source's name as a result showed it."""
+    if isinstance(arguments, dict) and isinstance(source := arguments.get("source"), str):
+        return arguments | {"source": revive(source)}
+    return arguments

@@ -2,31 +2,38 @@
 
 import logging
 import threading
+import tomllib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from backscroll.config import Settings, load_settings
+from backscroll.config.loading import read_dotenv, read_text
 from backscroll.erp import LiveTools
+from backscroll.errors import UsageError
 from backscroll.retrieval.searcher import Searcher
 from backscroll.scheduler import Schedule
 from backscroll.scope.access import Tokens
 from backscroll.scope.redaction import Redactor
+from backscroll.service.revocations import Doubt, doubt_everything, find_doubt
 from backscroll.sync.context import describe
 
 log = logging.getLogger("backscroll")
 
 
 class State:
-    def __init__(self, settings: Settings, earlier: "State | None" = None) -> None:
+    def __init__(
+        self, settings: Settings, earlier: "State | None" = None, doubt: Doubt | None = None
+    ) -> None:
+        """With a `doubt`, the settings stand in for files that do not load."""
+        self.doubt = doubt
         self.settings = settings
-        self.tokens = Tokens(settings)
+        self.tokens = Tokens(settings, strict=doubt is None)
         self.schedule = Schedule(settings.schedule, settings.zone)
         self.redactor = Redactor(settings.redact)
         self.searcher = Searcher(settings)
         self.erp: LiveTools = LiveTools(settings, earlier.erp if earlier else None)
         self.users = 0
-        self.superseded_by_broken_file = False
 
     def warn_of_closed_departments(self) -> None:
         for name, department in self.settings.departments.items():
@@ -53,6 +60,7 @@ class LiveState:
         self._lock = threading.Lock()
         self._stamp = self._files_stamp()
         self._state = State(load_settings(file))
+        self._loaded_text = read_text(file)
 
     @contextmanager
     def current(self) -> Iterator[State]:
@@ -74,10 +82,11 @@ class LiveState:
             return
         self._stamp, old = stamp, self._state
         try:
-            self._state = State(load_settings(self._file), old)
+            text = read_text(self._file)
+            self._state, self._loaded_text = State(load_settings(self._file), old), text
         except Exception as error:
-            old.superseded_by_broken_file = True
             log.error("The earlier configuration stays in force. %s", describe(error))
+            self._fall_back(old)
         else:
             log.info("The configuration changed, and was loaded again.")
             self._state.warn_of_closed_departments()
@@ -86,7 +95,22 @@ class LiveState:
                     "What a new `redact` or `exclude` rule covers can be found until the next "
                     "sync; run `backscroll sync` to apply it now."
                 )
-            self._close_if_done(old)
+        self._close_if_done(old)
+
+    def _fall_back(self, old: State) -> None:
+        """Keep the earlier settings, with today's secrets and without what may be revoked."""
+        old.doubt = doubt = doubt_everything(old.settings)  # which stands if the rest fails
+        dotenv: dict[str, str] = {}
+        with suppress(UsageError, OSError):
+            dotenv = read_dotenv(self._file.with_name(".env"))
+        with suppress(UsageError):
+            doubt = find_doubt(old.settings, self._loaded_text, read_text(self._file))
+        with suppress(UsageError):
+            settings = Settings.build(tomllib.loads(self._loaded_text), self._file, dotenv)
+            self._state = State(settings, old, doubt)
+        self._state.warn_of_closed_departments()
+        if closed := sorted(doubt.departments & old.settings.departments.keys()):
+            log.error("Closed until the file is corrected: %s.", ", ".join(closed))
 
     def _close_if_done(self, state: State) -> None:
         if state is not self._state and not state.users:

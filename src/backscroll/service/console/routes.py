@@ -15,7 +15,7 @@ from backscroll.retrieval.highlight import split_at_matches
 from backscroll.scope.access import Caller
 from backscroll.service.callers import authenticate
 from backscroll.service.console.overview import overview
-from backscroll.service.registry import Json, Refusal, Registry
+from backscroll.service.registry import Json, Refusal, Registry, check_open
 
 ASKER = "console"  # in the audit log
 
@@ -43,6 +43,7 @@ def console_routes(
     def show_overview(request: Request) -> Response:
         who = caller(request)
         with registry.live.current() as state:
+            check_open(state, who.department)
             try:
                 with state.searcher.view(who) as view:
                     return JSONResponse(overview(view), headers=_HEADERS)
