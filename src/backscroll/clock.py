@@ -14,6 +14,12 @@ def now_ms() -> int:
     return time.time_ns() // 1_000_000
 
 
+def age_ms(time_ms: int) -> int:
+    """Time since a stored moment. One from a clock that ran ahead counts as long ago."""
+    age = now_ms() - time_ms
+    return max(age, 0) if age > -HOUR_MS else _LATEST_MS
+
+
 def sane_time(time_ms: int) -> int:
     """Within the years that a calendar can show, so that one wild time stamp breaks nothing."""
     return time_ms if 0 <= time_ms <= _LATEST_MS else max(0, min(time_ms, _LATEST_MS))

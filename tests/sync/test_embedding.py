@@ -135,3 +135,24 @@ def test_a_few_kills_pay_again_only_for_what_was_in_flight():
     root = Path(__file__).parents[2]
     run = subprocess.run(command, cwd=root, capture_output=True, text=True, timeout=600)
     assert run.returncode == 0 and "After every kill" in run.stdout, run.stderr
+
+
+def test_a_department_that_refuses_its_vectors_neither_stops_nor_blames_another(office):
+    office.say("alpaca")
+    office.sync()
+    office.embedder.dimensions = 32  # dev holds 64, and sales none yet
+    office.say("badger")
+    office.load([f"note {number}" for number in range(80)], to=office.sales)
+    report = office.run(full=True)
+    assert {name for name, _ in report.problems} == {"dev"}
+    assert office.status()["unembedded"] and not office.status("sales")["unembedded"]
+
+
+def test_an_outage_is_a_failure_of_each_department_that_it_left_waiting(office):
+    office.say("alpaca")
+    office.sync()
+    office.embedder.down = True
+    office.say("badger", to=office.sales)
+    assert [name for name, _ in office.run().problems] == ["sales"]
+    office.say("coyote")
+    assert [name for name, _ in office.run().problems] == ["dev", "sales"]

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from backscroll.errors import NotFound, UsageError
-from backscroll.sync.forgetting import lift, list_rules
+from backscroll.sync.forgetting import forget, lift, list_rules
 from backscroll.sync.upkeep import reindex
 from tests.support.company import request
 from tests.support.contents import problems
@@ -163,3 +163,35 @@ def test_what_is_unknown_or_ambiguous_is_refused(office):
     with pytest.raises(UsageError):
         lift(office.site.settings, 7)
     assert not list_rules(office.site.settings) and len(office.texts()) == 2
+
+
+def test_with_a_department_nothing_goes_from_any_other(office):
+    office.say("alpaca", "hana", uploads={"a.txt": "dingo"})
+    office.say("badger", "hana", to=office.sales, uploads={"b.txt": "dingo"})
+    office.sync()
+    forget(office.site.settings, "author", "hana", department="dev", confirmed=True)
+    office.say("coyote", "hana")
+    office.sync(full=True)
+    assert not office.texts() and office.texts("sales") == ["badger"]
+    office.configure(sales=[SALES, DEV])  # the rule follows the channel, and only that one
+    office.sync(full=True)
+    assert office.texts("sales") == ["badger"] and office.found("dingo", "sales")
+
+
+def test_only_an_exact_and_unique_name_is_erased(office):
+    office.chat.add_user("hana", "하나", "독고")
+    office.chat.add_team("labs")
+    office.say("alpaca", "hana")
+    office.say("badger", to=office.chat.add_channel("labs/dev"))
+    office.configure(dev=[DEV, "mattermost:labs/dev"])
+    office.sync()
+    for name in ("독고 과장님", "하나", "han", "hana님", "@"):
+        with pytest.raises(UsageError, match="exact name"):
+            office.forget(name, "author")
+    for name in ("dev", "mattermost:dev", "mattermost:acme/d*", "*"):
+        with pytest.raises(UsageError, match="not one source"):
+            office.forget(name, "source")
+    with pytest.raises(UsageError, match="several sources"):
+        office.site.backfill("mattermost:dev", allow_removal=True)
+    assert office.forget("독고하나", "author", confirmed=False).label == "@hana"
+    assert not list_rules(office.site.settings)

@@ -76,6 +76,7 @@ def _as_json(loaded: "Settings", outcome: "Forgetting") -> dict[str, Any]:
     return {
         "what": outcome.label,
         "rule": outcome.rule_id,
+        "erased": outcome.rule_id is not None and outcome.report.ok,
         "affected": list(map(vars, outcome.affected)),
         "shown_to": [
             {
@@ -92,7 +93,8 @@ def _as_json(loaded: "Settings", outcome: "Forgetting") -> dict[str, Any]:
 
 def _print_outcome(outcome: dict[str, Any]) -> None:
     done = outcome["rule"] is not None
-    lines = [f"{'Forgot' if done else 'Would forget'} {outcome['what']}:"]
+    verb = "Forgot" if outcome["erased"] else "Hid" if done else "Would forget"
+    lines = [f"{verb} {outcome['what']}:"]
     for one in outcome["affected"]:
         counts = f"{one['messages']:,} messages, {one['documents']:,} documents"
         lines.append(f"  {one['source']} in {one['department']}: {counts}")
@@ -102,6 +104,8 @@ def _print_outcome(outcome: dict[str, Any]) -> None:
     for (department, asker), time in last_shown.items():
         lines.append(f"  {asker or 'an unnamed asker'} through {department}, last at {time}")
     lines += ["Copies may remain in:", *(f"  {place}" for place in outcome["copies_may_remain_in"])]
+    if done and not outcome["erased"]:
+        lines.append("Erasing it from the disk did not finish; the next sync does that.")
     undo = f"To undo it: backscroll forget --lift {outcome['rule']}"
     lines.append(undo if done else "Nothing was changed. Add --yes to do it.")
     print(clean("\n".join(lines)))

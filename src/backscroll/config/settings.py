@@ -73,6 +73,7 @@ class Department(Table):
     token_env: VariableName | None = None
     sources: list[SourceEntry] = []
     restricted: list[SourceEntry] = []
+    share_private: list[SourceEntry] = []
     reads: list[str] = []
     exclude: list[str] = []
     synonyms: list[SynonymGroup] = []
@@ -202,6 +203,9 @@ class Settings(Table):
             for selector in map(Selector.parse, department.restricted):
                 if self.platform(selector.connection) in ("drive", "folder"):
                     raise ValueError(f"only a channel can be restricted; move {selector} in {name}")
+            for selector in map(Selector.parse, department.share_private):
+                if selector.is_pattern:
+                    raise ValueError(f"`share_private` takes no pattern; name each of {selector}")
         return self
 
     def _check_folders(self) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from backscroll.clock import DAY_MS, now_ms
 from backscroll.index.database import Database, Mode, Row
 from backscroll.index.store import AUDIT_FILE
 
@@ -54,8 +55,13 @@ class AuditLog:
             self._db.run("INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?)", values)
 
     def expire(self, before_ms: int) -> None:
+        """A call dated in the future goes once a call that was logged after it has."""
+        sql = (
+            "DELETE FROM calls WHERE time_ms < ?1 OR (time_ms > ?2"
+            " AND rowid < (SELECT max(rowid) FROM calls WHERE time_ms < ?1)) RETURNING 1"
+        )
         with self._lock:
-            if self._db.rows("DELETE FROM calls WHERE time_ms < ? RETURNING 1", (before_ms,)):
+            if self._db.rows(sql, (before_ms, now_ms() + DAY_MS)):
                 self._db.truncate_log()
 
     def recent(self, department: str | None, limit: int) -> list[Call]:

@@ -5,7 +5,7 @@ It holds identities, hashes and counts, and never indexed text.
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -30,6 +30,10 @@ MIGRATIONS = (
         id INTEGER PRIMARY KEY, department TEXT NOT NULL, summary TEXT NOT NULL
     ) STRICT;
     """,
+    """
+    ALTER TABLE rules ADD COLUMN department TEXT;
+    ALTER TABLE rules ADD COLUMN sources TEXT NOT NULL DEFAULT '[]';
+    """,
 )
 
 
@@ -39,6 +43,21 @@ class ForgetRule(NamedTuple):
     label: str
     created_ms: int
     hashes: frozenset[int]
+    department: str | None = None  # None for all of them
+    sources: frozenset[str] = frozenset()  # handles that it held then, which may since have moved
+
+    @property
+    def stamp(self) -> str:
+        """How a source records that the rule has been applied to it."""
+        return f"{self.id}@{self.created_ms}"
+
+    def reaches(self, department: str, handle: str) -> bool:
+        return self.department in (None, department) or handle in self.sources
+
+
+def _rule(row: Sequence[Any]) -> ForgetRule:
+    hashes, sources = frozenset(json.loads(row[4])), frozenset(json.loads(row[6]))
+    return ForgetRule._make((*row[:4], hashes, row[5], sources))
 
 
 def key_hash(key: str) -> int:
@@ -62,12 +81,12 @@ class Ledger:
                 self._db.run_many("INSERT INTO bindings VALUES (?, ?)", rows)
 
     def rules(self) -> list[ForgetRule]:
-        rows = self._db.rows("SELECT * FROM rules ORDER BY id")
-        return [ForgetRule._make((*row[:4], frozenset(json.loads(row[4])))) for row in rows]
+        return list(map(_rule, self._db.rows("SELECT * FROM rules ORDER BY id")))
 
     def add_rule(self, rule: ForgetRule) -> int:
-        sql = "INSERT INTO rules VALUES (NULL, ?, ?, ?, ?)"
-        return self._db.insert(sql, (*rule[1:4], json.dumps(sorted(rule.hashes))))
+        hashes, sources = json.dumps(sorted(rule.hashes)), json.dumps(sorted(rule.sources))
+        sql = "INSERT INTO rules VALUES (NULL, ?, ?, ?, ?, ?, ?)"
+        return self._db.insert(sql, (*rule[1:4], hashes, rule.department, sources))
 
     def remove_rule(self, rule_id: int) -> None:
         self._db.run("DELETE FROM rules WHERE id = ?", (rule_id,))

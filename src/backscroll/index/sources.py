@@ -54,6 +54,11 @@ class Sources:
     def get(self, key: int) -> SourceRow:
         return _source_row(self._db.rows("SELECT * FROM sources WHERE key = ?", (key,))[0])
 
+    def by_id(self, source: Source) -> SourceRow | None:
+        sql = "SELECT * FROM sources WHERE id = ? AND platform = ? ORDER BY name, key LIMIT 1"
+        rows = self._db.rows(sql, (source.id, source.platform))
+        return _source_row(rows[0]) if rows else None
+
     def add(self, connection: str, source: Source, handle: str | None = None) -> SourceRow:
         # Made from the identity, so that refs also survive building the index afresh.
         handle = handle or short_hash(source.platform, source.id or f"{connection}:{source.name}")

@@ -38,10 +38,12 @@ class Scheduler:
                 executors={"default": DebugExecutor()},  # calls in place, without a thread pool
                 job_defaults={"misfire_grace_time": None, "coalesce": True},
             )
-            self._clock.add_job(lambda: None, "interval", seconds=WAKE_SECONDS)
+            self._clock.add_job(lambda: None, "interval", seconds=WAKE_SECONDS, id="wake")
+            self._schedule = schedule
             self._clock.add_job(self._due.set, _trigger(schedule), id="job")
             self._clock.start()
-        if last_run is None or schedule.next_after(last_run) <= datetime.now(UTC):
+        now = datetime.now(UTC)
+        if last_run is None or not last_run <= now < schedule.next_after(last_run):
             self._due.set()
         threading.Thread(target=self._work, name="scheduled job", daemon=True).start()
 
@@ -49,6 +51,7 @@ class Scheduler:
         """Follow `schedule` from now on. A run in progress goes on."""
         with self._lock:
             if self._clock:
+                self._schedule = schedule
                 self._clock.reschedule_job("job", trigger=_trigger(schedule))
 
     def stop(self) -> None:
@@ -60,8 +63,20 @@ class Scheduler:
         if clock:
             clock.shutdown(wait=False)
 
+    def _follow_clock_back(self) -> None:
+        """A time planned under a clock that ran ahead would otherwise be waited for."""
+        with self._lock:
+            job = self._clock and self._clock.get_job("job")
+            if job and job.next_run_time > self._schedule.next_after(datetime.now(UTC)):
+                self._clock.reschedule_job("wake", trigger="interval", seconds=WAKE_SECONDS)
+                self._clock.reschedule_job("job", trigger=_trigger(self._schedule))
+
     def _work(self) -> None:
-        while self._due.wait():
+        while True:
+            due = self._due.wait(WAKE_SECONDS)
+            self._follow_clock_back()
+            if not due:
+                continue
             self._due.clear()
             if self._stopped.is_set():
                 return

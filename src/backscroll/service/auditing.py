@@ -66,7 +66,7 @@ class Auditor:
     def expire(self, settings: Settings, *, at_ms: int) -> None:
         days = settings.service.audit_days
         with self._lock:
-            if at_ms < self._next_expiry_ms and days == self._days:
+            if 0 < self._next_expiry_ms - at_ms <= HOUR_MS and days == self._days:
                 return
             self._next_expiry_ms, self._days = at_ms + RETRY_MS, days
             try:

@@ -12,6 +12,7 @@ from backscroll.errors import BackscrollError, UsageError
 from backscroll.extract import Extractor
 from backscroll.index.department import Index
 from backscroll.index.filesystem import shared_file_system
+from backscroll.index.ledger import ForgetRule
 from backscroll.index.sources import SourceRow
 from backscroll.index.store import Store
 from backscroll.scope.routing import Routing
@@ -28,6 +29,7 @@ class Run:
         self.started_ms = now_ms()
         self.dry_run = store.mode == "rehearse"
         self.report = Report(dry_run=self.dry_run)
+        self._rules: dict[str, Rules] = {}
         self.extractor = Extractor(settings.files, store.folder / "scratch")
 
     @cached_property
@@ -38,7 +40,13 @@ class Run:
         return folder
 
     def rules(self, department: str) -> Rules:
-        return Rules(self.settings, department, self.store.ledger.rules())
+        if department not in self._rules:
+            self._rules[department] = Rules(self.settings, department, self.store.ledger.rules())
+        return self._rules[department]
+
+    def add_rule(self, rule: ForgetRule) -> int:
+        self._rules.clear()
+        return self.store.ledger.add_rule(rule)
 
     def editor(self, index: Index, row: SourceRow, tally: SourceReport | None = None) -> Editor:
         tally = tally or SourceReport(index.department, row.label)

@@ -8,6 +8,7 @@ from backscroll.connectors.protocol import Connector
 from backscroll.errors import AccessLost, BackscrollError, SourceDeleted, UsageError
 from backscroll.records import Source
 from backscroll.retrying import Transient
+from backscroll.scope.routing import SEEN_PUBLIC, WENT_PRIVATE
 from backscroll.sync.context import Run, describe
 from backscroll.sync.placing import Held, stored_sources
 
@@ -52,6 +53,7 @@ class Discovery:
         settings, report, ledger = self._settings, self._run.report, self._run.store.ledger
         platforms = {settings.platform(selector.connection) for selector in wanted}
         configured = {str(selector) for _, selector in settings.selectors()}
+        configured |= {SEEN_PUBLIC, WENT_PRIVATE}
         bindings = {entry: ids for entry, ids in ledger.bindings().items() if entry in configured}
         for department, selector in settings.selectors():
             if settings.platform(selector.connection) not in platforms:

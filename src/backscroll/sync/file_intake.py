@@ -11,7 +11,6 @@ from backscroll.index.files import FileRow
 from backscroll.index.messages import MessageRow
 from backscroll.index.sources import short_hash
 from backscroll.records import File, Section
-from backscroll.scope.identities import content_keys
 from backscroll.sync.context import Run, describe
 from backscroll.sync.editor import Editor
 from backscroll.sync.rules import Rules, forgotten_stub
@@ -80,7 +79,7 @@ class FileIntake:
             fingerprint=file.fingerprint,
         )
         row, sections = self._with_content(file, row, old, copies)
-        if row.state == "forgotten" or rules.forgets(content_keys(row.bytes_hash, row.text_hash)):
+        if row.state == "forgotten" or rules.forgotten(editor).content(row):
             editor.put_file(forgotten_stub(row), old, None if sections is None else [])
             return
         author_key = editor.author_key(rules.author(author)) if author else None

@@ -6,29 +6,28 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from backscroll.clock import iso_time
-from backscroll.config import Settings
+from backscroll.config import Settings, is_pattern
 from backscroll.errors import NotFound, UsageError
 from backscroll.index.audit import AuditLog, Call
 from backscroll.index.files import FileRow
 from backscroll.index.ledger import ForgetRule, key_hash
-from backscroll.index.messages import Origin
+from backscroll.index.messages import MessageRow, Origin
 from backscroll.index.store import Store
-from backscroll.lookup.authors import describe_author, find_authors
+from backscroll.lookup.authors import describe_author, find_authors, person
 from backscroll.lookup.refs import Target, file_ref, find_targets, message_ref
 from backscroll.lookup.sources import OpenSource, sources_named
 from backscroll.records import Author
+from backscroll.scope.forgotten import Forgotten
 from backscroll.scope.identities import (
     ItemKeys,
     author_keys,
     content_keys,
     source_keys,
-    source_probes,
 )
-from backscroll.sync.context import Run, start_run
+from backscroll.sync.context import start_run
 from backscroll.sync.placing import settle, stored_sources
 from backscroll.sync.report import Report
-from backscroll.sync.rules import Rules
-from backscroll.text import clean
+from backscroll.text import clean, fold, some_of
 
 Kind = Literal["source", "author", "item"]
 
@@ -64,7 +63,9 @@ class Forgetting:
 def forget(
     settings: Settings, kind: Kind | None, name: str, *, department: str | None, confirmed: bool
 ) -> Forgetting:
-    """`department` only narrows where `name` is looked up: the rule holds for all of them."""
+    """With `department`, `name` is looked up there, and nothing goes from any other."""
+    if department is not None and not (settings.data_path / f"{department}.db").exists():
+        settings.department(department)
     with start_run(settings, dry_run=not confirmed) as run:
         everywhere = [OpenSource(index, row) for index, row in stored_sources(run)]
         near = [source for source in everywhere if department in (None, source.index.department)]
@@ -72,13 +73,17 @@ def forget(
         kind = kind or ("item" if any(find_targets(name, near)) else "source")
         label, keys = _RULE_MAKERS[kind](name, near)
         rule = ForgetRule(0, kind, label, run.started_ms, frozenset(map(key_hash, keys)))
+        if department is not None and kind != "source":
+            label = f"{label} in {department}"
+            handles = frozenset(source.row.handle for source in near)
+            rule = rule._replace(label=label, department=department, sources=handles)
         refs: list[str] = []
-        affected = [_affected(run, rule, source, refs) for source in everywhere]
+        affected = [_affected(rule, source, refs) for source in everywhere]
         with closing(AuditLog(settings.data_path, "read")) as audit:
             shown = audit.showing(refs)
         outcome = Forgetting(label, [one for one in affected if one], shown, run.report)
         if confirmed:
-            outcome.rule_id = run.store.ledger.add_rule(rule)
+            outcome.rule_id = run.add_rule(rule)
             settle(run)
             run.scrub()
         return outcome
@@ -107,28 +112,64 @@ def lift(settings: Settings, rule_id: int) -> str:
 
 
 def _source_rule(name: str, sources: list[OpenSource]) -> tuple[str, set[str]]:
-    named = sources_named(name, sources)
+    named = [source for source in sources if fold(source.row.label) == fold(name)]
+    if not named:
+        # One by one, since an exact name would otherwise hide another source's short name.
+        whole = name.partition(":")[0] in {source.row.connection for source in sources}
+        named = (
+            sources_named(name, sources)
+            if whole
+            else [source for source in sources if sources_named(name, [source])]
+        )
     if not named:
         raise NotFound(
             "No stored source, message or document has that name, ref or link; `backscroll status` "
             "lists the sources, and `backscroll search` gives refs."
         )
-    keys = {key for source in named for key in source_keys(source.row.source)}
-    return ", ".join(source.row.label for source in named), keys
+    distinct = {source.row.handle: source.row for source in named}.values()
+    if len(distinct) > 1 or (is_pattern(name) and fold(named[0].row.label) != fold(name)):
+        labels = some_of([f"{row.label} ({row.source.id or 'no id'})" for row in distinct])
+        raise UsageError(f"`{name}` is not one source's name or id; give one of {labels}.")
+    return named[0].row.label, {key for one in named for key in source_keys(one.row.source)}
 
 
 def _author_rule(name: str, sources: list[OpenSource]) -> tuple[str, set[str]]:
-    authors: dict[tuple[int, int], Author] = {
-        (number, key): author
-        for number, source in enumerate(sources)
-        for key, author in source.index.authors.of(source.row.key).items()
+    authors = [
+        (source.row.source, author)
+        for source in sources
+        for author in source.index.authors.of(source.row.key).values()
+    ]
+    meant = _exactly_named(name, [author for _, author in authors])
+    people, ids = {person(one) for one in meant}, {one.id for one in meant if one.id}
+    keys = {
+        key
+        for source, author in authors
+        if (author.username and person(author) in people) or author.id in ids or author in meant
+        for key in author_keys(source, author)
     }
-    found, doubt = find_authors(name, authors)
-    if doubt:
-        raise UsageError(f"{doubt} Give one user name.")
-    keys = {k for at in found for k in author_keys(sources[at[0]].row.source, authors[at])}
-    author = authors[found[0]]
-    return f"@{author.username}" if author.username else describe_author(author), keys
+    return f"@{meant[0].username}" if meant[0].username else describe_author(meant[0]), keys
+
+
+def _exactly_named(name: str, authors: list[Author]) -> list[Author]:
+    """One person, by user name, id or whole name. A search may guess; erasing must not."""
+    wanted, distinct = fold(name).lstrip("@"), sorted(set(authors))
+    meant = [one for one in distinct if wanted and wanted in (fold(one.username), fold(one.id))]
+    if not meant and not name.startswith("@"):
+        meant = [one for one in distinct if "".join(wanted.split()) in _whole_names(one)]
+    accounts = {one.id or person(one) for one in meant}
+    if len(accounts) == 1 or (len({person(one) for one in meant}) == 1 and meant[0].username):
+        return meant
+    keys, _ = find_authors(name, dict(enumerate(distinct)))
+    near = list(dict.fromkeys(map(describe_author, meant or [distinct[key] for key in keys])))
+    hint = f", such as that of {some_of(near)}" if near else ""
+    trouble = "fits several authors" if meant else "is no author's exact name"
+    raise UsageError(f"`{name}` {trouble}; give one user name{hint}.")
+
+
+def _whole_names(author: Author) -> set[str]:
+    """A profile may hold the family name first or last."""
+    words = fold(author.full_name or author.nickname).split()
+    return {"".join(words), "".join(words[::-1])} - {""}
 
 
 def _item_rule(name: str, sources: list[OpenSource]) -> tuple[str, set[str]]:
@@ -165,34 +206,25 @@ def _item_keys(target: Target) -> Iterable[str]:
 _RULE_MAKERS = {"source": _source_rule, "author": _author_rule, "item": _item_rule}
 
 
-def _affected(run: Run, rule: ForgetRule, source: OpenSource, refs: list[str]) -> Affected | None:
+def _affected(rule: ForgetRule, source: OpenSource, refs: list[str]) -> Affected | None:
     """What the rule takes from one source. Adds the refs of all of it to `refs`."""
     index, row = source.index, source.row
-    rules = Rules(run.settings, index.department, [rule])
-    editor = run.editor(index, row)
-    whole = rules.forgets(source_probes(row.source))
+    forgotten = Forgotten([rule], index.department, row)
     affected = Affected(index.department, row.label)
-    removed = set()
-    for message in index.messages.scan(row.key):
-        author = editor.author(message.author)
-        if whole or rules.forgets_message(editor, message, author):
-            affected.messages += 1
-            removed.add(message.id)
-            refs += [message_ref(source, one) for one in (message.id, message.alias) if one]
-            if len(affected.examples) < EXAMPLES:
-                text = " ".join(message.text.split())[:EXAMPLE_CHARS]
-                affected.examples.append(f"{author.label}: {text}")
-    for file in index.files.of(row.key):
-        if file.state != "forgotten" and (
-            whole
-            or file.message_id in removed
-            or rules.forgets_file(
-                editor, file.id, None if file.author is None else editor.author(file.author)
-            )
-            or rules.forgets(content_keys(file.bytes_hash, file.text_hash))
-        ):
+    for item in forgotten.stored_items(index):
+        if isinstance(item, FileRow):
             affected.documents += 1
-            refs.append(file_ref(file))
-            if len(affected.examples) < EXAMPLES:
-                affected.examples.append(file.path)
-    return affected if whole or affected.messages or affected.documents else None
+            refs.append(file_ref(item))
+        else:
+            affected.messages += 1
+            refs += [message_ref(source, one) for one in (item.id, item.alias) if one]
+        if len(affected.examples) < EXAMPLES:
+            affected.examples.append(_example(source, item))
+    return affected if forgotten.whole_source() or affected.messages or affected.documents else None
+
+
+def _example(source: OpenSource, item: MessageRow | FileRow) -> str:
+    if isinstance(item, FileRow):
+        return item.path
+    text = " ".join(item.text.split())[:EXAMPLE_CHARS]
+    return f"{source.index.authors.get(item.author).label}: {text}"

@@ -3,7 +3,7 @@
 import logging
 from contextlib import closing, suppress
 
-from backscroll.clock import DAY_MS, now_ms
+from backscroll.clock import DAY_MS, age_ms, now_ms
 from backscroll.config import Settings
 from backscroll.errors import StorageError
 from backscroll.index.ledger import Ledger
@@ -62,7 +62,7 @@ def _said_lately(settings: Settings, text: str) -> bool:
         closing(Ledger(settings.data_path / LEDGER_FILE, "read")) as ledger,
     ):
         said, time_ms = ledger.last_notice
-        return said == text and now_ms() - time_ms < REPEAT_AFTER_MS
+        return said == text and age_ms(time_ms) < REPEAT_AFTER_MS
     return False
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from shlex import quote
 from typing import Literal
 
-from backscroll.clock import DAY_MS, now_ms
+from backscroll.clock import DAY_MS, age_ms, now_ms
 from backscroll.connectors.protocol import Connector
 from backscroll.errors import AccessLost, BackscrollError
 from backscroll.records import (
@@ -60,7 +60,7 @@ class Reading:
         """Read the source, yielding after each commit."""
         editor = self._editor
         started_ms = now_ms()
-        self._full = self._needs_full(depth, started_ms)
+        self._full = self._needs_full(depth)
         if self._full:
             # What an earlier read found missing stays marked until it is seen again: the
             # connector may have dropped its thread, and so would never list it a second time.
@@ -83,14 +83,14 @@ class Reading:
         if refusal:
             raise BackscrollError(refusal)
 
-    def _needs_full(self, depth: Depth, now: int) -> bool:
+    def _needs_full(self, depth: Depth) -> bool:
         row = self._editor.row
         if depth == "full":
             return True
         if row.pass_unfinished:
             return False
         due_ms = self._run.settings.reconcile_days * DAY_MS * RECONCILE_SLACK
-        return depth == "resume" or row.reconciled_ms is None or now - row.reconciled_ms >= due_ms
+        return depth == "resume" or row.reconciled_ms is None or age_ms(row.reconciled_ms) >= due_ms
 
     def _batch(self, records: Iterator[Record]) -> bool:
         """Commit one batch, and say whether more may follow."""

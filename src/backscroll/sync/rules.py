@@ -8,11 +8,11 @@ from backscroll.config import Settings
 from backscroll.extract import EXTRACTOR_VERSION
 from backscroll.index.files import FileRow, State
 from backscroll.index.ledger import ForgetRule, key_hash
-from backscroll.index.messages import MessageRow, Origin
+from backscroll.index.messages import MessageRow
 from backscroll.index.sources import short_hash
-from backscroll.records import Author, Section
+from backscroll.records import Author, Section, Source
 from backscroll.scope.exclusion import Exclusion
-from backscroll.scope.identities import author_keys, content_keys
+from backscroll.scope.forgotten import Forgotten
 from backscroll.scope.redaction import REDACTION_VERSION, Redactor
 from backscroll.sync.editor import Editor
 from backscroll.text import clean, fold
@@ -28,16 +28,17 @@ class Rules:
         exclude = settings.exclude + (own.exclude if own else [])
         self._redactor = Redactor(settings.redact)
         self._bots = {fold(name).lstrip("@") for name in settings.bots}
-        self._forgotten = {hashed for rule in forgotten for hashed in rule.hashes}
+        self._forget_rules = forgotten
+        self._forgotten: dict[tuple[str, Source], Forgotten] = {}
         self.excludes = Exclusion(exclude, keys=settings.exclude_keys).excludes
         files = settings.files
         # Each list may only grow without a refetch. Hashed, as a pattern may spell out a secret.
-        self.versions: dict[str, Any] = {
+        self._versions: dict[str, Any] = {
             "redaction": REDACTION_VERSION,
             "redact": sorted(map(short_hash, settings.redact)),
             "exclude": sorted(map(short_hash, exclude)) + ["keys"] * settings.exclude_keys,
             "bots": sorted(self._bots),
-            "forget": [f"{rule.id}@{rule.created_ms}" for rule in forgotten],
+            "forget": [],  # differs from source to source
             "extractor": [EXTRACTOR_VERSION, files.ocr and files.ocr_languages],
             "limits": [files.max_megabytes, files.timeout_seconds, files.memory_megabytes],
         }
@@ -61,27 +62,29 @@ class Rules:
         own_bot = author.own_bot or fold(username) in self._bots
         return Author(author_id, username, full_name, nickname, own_bot)
 
-    def forgets(self, keys: Iterable[str]) -> bool:
-        return bool(self._forgotten) and not self._forgotten.isdisjoint(map(key_hash, keys))
+    def forgets(self, source_keys: Iterable[str]) -> bool:
+        """Whether a whole source is forgotten, which holds in every department."""
+        hashes = set(map(key_hash, source_keys)) if self._forget_rules else set()
+        return any(hashes & rule.hashes for rule in self._forget_rules)
+
+    def forgotten(self, editor: Editor) -> Forgotten:
+        key = (editor.row.handle, editor.row.source)
+        if key not in self._forgotten:
+            self._forgotten[key] = Forgotten(
+                self._forget_rules, editor.index.department, editor.row
+            )
+        return self._forgotten[key]
 
     def forgets_message(self, editor: Editor, message: MessageRow, author: Author) -> bool:
-        if not self._forgotten:
-            return False
-        provisional = message.origin == Origin.PROVISIONAL
-        return self.forgets(
-            editor.keys.probes(
-                message.id, message.time_ms, author.username, provisional=provisional
-            )
-            + author_keys(editor.row.source, author)
-        )
+        return bool(self._forget_rules) and self.forgotten(editor).message(message, author)
 
     def forgets_file(self, editor: Editor, file_id: str, author: Author | None) -> bool:
-        by_author = author_keys(editor.row.source, author) if author else []
-        return self.forgets(editor.keys.of_id(file_id) + by_author)
+        return self.forgotten(editor).file(file_id, author)
 
     def apply(self, editor: Editor) -> None:
         """Tighter rules act on the stored records. Looser ones call for a full read."""
-        stamp = json.dumps(self.versions)
+        versions = self._versions | {"forget": [one.stamp for one in self.forgotten(editor).rules]}
+        stamp = json.dumps(versions)
         if editor.row.rules == stamp:
             return
         if editor.row.rules:
@@ -91,7 +94,7 @@ class Rules:
                 self._apply_to_message(editor, message, former_bots)
             for file in editor.index.files.of(editor.key):
                 self._apply_to_file(editor, file)
-            self._refetch_what_was_withheld(editor, old)
+            self._refetch_what_was_withheld(editor, old, versions)
         editor.update(rules=stamp)
 
     def _apply_to_message(self, editor: Editor, message: MessageRow, former_bots: set[str]) -> None:
@@ -109,7 +112,7 @@ class Rules:
         author = None if file.author is None else editor.author(file.author)
         if (file.path and self.excludes(file.path)) or self.forgets_file(editor, file.id, author):
             editor.remove_file(file)
-        elif self.forgets(content_keys(file.bytes_hash, file.text_hash)):
+        elif self.forgotten(editor).content(file):
             editor.put_file(forgotten_stub(file), file, [])
         else:
             stored = editor.index.files.sections(file.key)
@@ -124,10 +127,12 @@ class Rules:
             for name in section.headings
         )
 
-    def _refetch_what_was_withheld(self, editor: Editor, old: dict[str, Any]) -> None:
-        changed = {name for name, value in self.versions.items() if old.get(name) != value}
+    def _refetch_what_was_withheld(
+        self, editor: Editor, old: dict[str, Any], new: dict[str, Any]
+    ) -> None:
+        changed = {name for name, value in new.items() if old.get(name) != value}
         lists = changed & {"redact", "exclude", "bots", "forget"}
-        loosened = {name for name in lists if set(old[name]) - set(self.versions[name])}
+        loosened = {name for name in lists if set(old[name]) - set(new[name])}
         reasons = loosened | (changed - lists)
         states: list[State] = []
         if reasons & {"redact", "redaction", "extractor"}:

@@ -37,7 +37,10 @@ def _department(settings: Settings, store: Store, name: str) -> Json:
             failures += [failure._asdict() for failure in index.sources.failures()]
             for row in rows:
                 route = routing.route(row.connection, row.source)
-                source = source_status(settings, index, row) | {"restricted": route.restricted}
+                source = source_status(settings, index, row)
+                source["restricted"] = route.restricted
+                if route.went_private:
+                    source["notices"].append(went_private(name))
                 if route.department != name:
                     source["state"] = "moving" if route.department else "not configured"
                 sources.append(source)
@@ -96,4 +99,11 @@ def plan_gap(hidden_until_ms: int, settings: Settings) -> str:
     return (
         f"The plan's limit hides messages up to {iso_time(hidden_until_ms, settings.zone)}. "
         "Those already stored are kept; `backscroll import` can add the others from an export."
+    )
+
+
+def went_private(department: str) -> str:
+    return (
+        "It has gone private, so it is searched only for questions asked inside it. To open it to "
+        f"all of {department} again, name it in that department's `share_private`."
     )

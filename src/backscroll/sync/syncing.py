@@ -1,5 +1,6 @@
 """`sync` and `backfill`."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
 from typing import NamedTuple
@@ -9,15 +10,16 @@ from backscroll.errors import UsageError
 from backscroll.index.department import Index
 from backscroll.index.sources import SourceRow
 from backscroll.scope.identities import source_probes
-from backscroll.scope.routing import Routing, named_by
+from backscroll.scope.routing import SEEN_PUBLIC, WENT_PRIVATE, Routing, channel_key, named_by
 from backscroll.sync import embedding
 from backscroll.sync.context import Run, start_run
 from backscroll.sync.deleted_sources import erase_deleted
 from backscroll.sync.discovery import Discovery, Found
-from backscroll.sync.placing import same_source, settle, sole_owner, stored_sources
+from backscroll.sync.placing import Held, same_source, settle, sole_owner, stored_sources
 from backscroll.sync.reading import Depth, Reading
 from backscroll.sync.report import Progress, Report
-from backscroll.sync.status import plan_gap
+from backscroll.sync.status import plan_gap, went_private
+from backscroll.text import fold, some_of
 
 
 class _Task(NamedTuple):
@@ -98,7 +100,11 @@ def backfill(
                 ]
                 if not (chosen or deleted) and run.report.ok:
                     raise unlisted
-            tasks = [task for task in tasks if task.found.source in chosen]
+                if allow_removal and len(chosen) > 1 and not asked.is_pattern:
+                    names = some_of([one.name for one in chosen])
+                    raise UsageError(f"{asked} fits several sources; give one of {names}.")
+            picked = set(chosen)
+            tasks = [task for task in tasks if task.found.source in picked]
             owners = [task.department for task in tasks] + [
                 index.department for index, _ in deleted
             ]
@@ -124,16 +130,24 @@ def _plan(run: Run, discovery: Discovery) -> list[_Task]:
                     f"{row.label} can no longer be read, so it is withdrawn from search."
                 )
     known = [found for by_entry in discovery.found.values() for found in by_entry.values()]
-    routing = Routing(run.settings, run.store.ledger.bindings(), known)
-    ids = {(row.source.platform, row.source.id) for _, row in held}
+    routing = Routing(run.settings, _note_privacy(run, held, known), known)
+    by_id: dict[tuple[str, str], list[Held]] = defaultdict(list)
+    without_id: dict[str, list[Held]] = defaultdict(list)
+    for index, row in held:
+        if row.source.id:
+            by_id[row.source.platform, row.source.id].append((index, row))
+        else:
+            without_id[fold(row.source.name)].append((index, row))
     tasks = []
     for identity, by_entry in discovery.found.items():
         found = next(iter(by_entry.values()))
         route = routing.route(*found)
         found = next((by_entry[entry] for entry in route.selectors if entry in by_entry), found)
         label = f"{found.connection}:{found.source.name}"
-        for index, row in held:
-            if same_source(row, *found) and (row.source.id or identity not in ids):
+        if route.went_private and route.departments:
+            run.report.warn(f"{label}: {went_private(route.departments[0])}")
+        for index, row in by_id.get(identity) or without_id.get(fold(found.source.name), []):
+            if same_source(row, *found):
                 with run.contained(index.department, row.label):
                     _describe(run, index, row, found, routed=bool(route.departments))
         with run.contained(route.departments[0] if route.departments else "", label):
@@ -145,6 +159,26 @@ def _plan(run: Run, discovery: Discovery) -> list[_Task]:
                 else:
                     tasks.append(_Task(owner, found))
     return tasks
+
+
+def _note_privacy(run: Run, held: list[Held], known: list[Found]) -> dict[str, list[str]]:
+    """Record which channels have gone private, before more is read from them.
+
+    The ledger keeps this, so that a rebuilt or restored index does not open them again.
+    """
+    bindings = run.store.ledger.bindings()
+    stored = [row.source for _, row in held if row.source.id]
+    public_now = {channel_key(source) for _, source in known if source.public}
+    private_now = {channel_key(source) for _, source in known if not source.public}
+    ever_public = {channel_key(source) for source in stored if source.public}
+    ever_public.update(public_now, bindings.get(SEEN_PUBLIC, ()))
+    # An export without ids knows a channel by its name alone.
+    exported = {fold(r.source.name) for _, r in held if r.source.public and not r.source.id}
+    ever_public.update(channel_key(one) for _, one in known if fold(one.name) in exported)
+    closed = (set(bindings.get(WENT_PRIVATE, ())) - public_now) | (private_now & ever_public)
+    bindings |= {SEEN_PUBLIC: sorted(ever_public), WENT_PRIVATE: sorted(closed)}
+    run.store.ledger.save_bindings(bindings)
+    return bindings
 
 
 def _describe(run: Run, index: Index, row: SourceRow, found: Found, *, routed: bool) -> None:
@@ -172,8 +206,7 @@ def _carry_out(
             label = f"{connection}:{source.name}"
             with run.contained(department, label):
                 index = run.store.index(department)
-                rows = [row for row in index.sources.all() if row.source.id == source.id]
-                row = rows[0] if rows else index.sources.add(connection, source)
+                row = index.sources.by_id(source) or index.sources.add(connection, source)
                 run.progress.begin(label)
                 editor = run.editor(index, row, run.report.begin(department, label))
                 rules = run.rules(department)

@@ -1,0 +1,38 @@
+"""A channel that goes private after it was read as public."""
+
+import shutil
+
+import pytest
+
+from backscroll.errors import UsageError
+from tests.support.office import DEV
+
+
+def test_it_is_restricted_until_shared_whatever_becomes_of_the_index(office, tmp_path):
+    post = office.say("alpaca")
+    office.sync()
+    shutil.copy(office.site.data / "dev.db", tmp_path)
+    office.chat.channel(office.dev).type = "P"
+    assert "share_private" in office.sync().warnings[0] and not office.found("alpaca")
+    assert "gone private" in office.status()["sources"][0]["notices"][0]
+    assert office.site.found("alpaca", "dev", channel=office.dev) == [post]
+
+    shutil.copy(tmp_path / "dev.db", office.site.data)
+    assert not office.found("alpaca")
+    (office.site.data / "dev.db").unlink()
+    office.sync()
+    assert not office.found("alpaca")
+
+    office.configure(dev=[DEV], sales={"share_private": [DEV]})
+    assert not office.found("alpaca")
+    office.configure(dev={"sources": [DEV], "share_private": [DEV]})
+    assert office.found("alpaca") == [post]
+    office.configure(dev=[DEV])
+    office.chat.channel(office.dev).type = "O"
+    assert not office.sync().warnings and office.found("alpaca") == [post]
+
+
+def test_no_pattern_shares_private_channels(office):
+    office.configure(dev={"sources": [DEV], "share_private": ["mattermost:acme/*"]})
+    with pytest.raises(UsageError, match="no pattern"):
+        office.run()
