@@ -30,6 +30,7 @@ class DriveServer(LoopbackServer, DriveState):
         self.empty_pages = False  # every other page is empty, yet has a token
         self.incomplete = set()  # folders that list nothing, with `incompleteSearch`
         self.omitted = set()  # items that listings leave out without a word
+        self.falsely_removed = set()  # items that the log of changes calls removed
         self.rejected_page_tokens = 0
         self.change_epoch = 0  # raise it to have all earlier change tokens rejected
         self.export_limit_bytes = 10 * 2**20
@@ -75,8 +76,16 @@ class DriveServer(LoopbackServer, DriveState):
             return error(401, "authError")
         if self.refusal:
             return error(*self.refusal)
+        if self._lacks_key(request):
+            return error(404, "notFound")
         answer = self._route(request.path.split("/")[3:], request.query, user)
         return answer if isinstance(answer, Response) else Response(answer)
+
+    def _lacks_key(self, request):
+        named = request.path.split("/") + request.query.get("q", "").split("'")
+        given = request.headers.get("X-Goog-Drive-Resource-Keys", "").split(",")
+        entries = (self.entries[item] for item in named if item in self.entries)
+        return any(e.resource_key and f"{e.id}/{e.resource_key}" not in given for e in entries)
 
     def _write(self, path, info):
         path.write_text(json.dumps(info | {"token_uri": self.origin + "/token"}))
@@ -169,6 +178,7 @@ class DriveServer(LoopbackServer, DriveState):
                 changes.append({"changeType": "drive", "driveId": item, "time": time})
             elif _all_drives(query) or (log is USER_LOG and not self.drive_of(item)):
                 there = self.visible(item) and self.log_of(item) == log
+                there &= item not in self.falsely_removed
                 change = {"changeType": "file", "fileId": item, "removed": not there, "time": time}
                 changes.append(
                     change | ({"file": self._describe(self.entries[item])} if there else {})
@@ -217,7 +227,7 @@ class DriveServer(LoopbackServer, DriveState):
             "lastModifyingUser": {"displayName": "김가상", "emailAddress": "kim@example.com"},
             "capabilities": {
                 "canDownload": entry.can_download,
-                "canListChildren": entry.mime_type == FOLDER,
+                "canListChildren": entry.mime_type == FOLDER and not entry.limited,
             },
         }
         if self.visible(entry.parent):
@@ -226,6 +236,10 @@ class DriveServer(LoopbackServer, DriveState):
             file["driveId"] = drive
         if entry.target:
             file["shortcutDetails"] = {"targetId": entry.target}
+            if (target := self.entries.get(entry.target)) and target.resource_key:
+                file["shortcutDetails"]["targetResourceKey"] = target.resource_key
+        if entry.resource_key:
+            file["resourceKey"] = entry.resource_key
         if not entry.mime_type.startswith(NATIVE):
             file["md5Checksum"] = hashlib.md5(entry.content).hexdigest()
             file["size"] = str(len(entry.content))

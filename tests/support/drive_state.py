@@ -27,6 +27,8 @@ class Entry:
     target: str | None = None
     shared: bool = False  # with our account, and so is all below it
     closed: bool = False  # inherits no access
+    limited: bool = False  # a limited-access folder: it shows, but what is in it does not
+    resource_key: str = ""  # without it, a request for this entry gets 404
     trashed: bool = False
     can_download: bool = True
     is_drive: bool = False
@@ -93,7 +95,7 @@ class DriveState:
 
     def visible(self, item):
         for entry in self.lineage(item):
-            if entry.shared or entry.closed:
+            if entry.shared or entry.closed or (entry.limited and entry.id != item):
                 return entry.shared
         return False
 

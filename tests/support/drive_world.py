@@ -26,7 +26,8 @@ class DriveWorld:
         folders = [self.root, *(e.id for e in self._live() if e.mime_type == FOLDER)]
         parent = folders[number % len(folders)]
         if number % 3:
-            return self.server.file(f"메모 {number}.txt", parent, text)
+            key = f"0-key{number}" if number % 2 else ""
+            return self.server.file(f"메모 {number}.txt", parent, text, resource_key=key)
         return self.server.file(f"문서 {number}", parent, text, DOC)
 
     def reply(self, root, text):

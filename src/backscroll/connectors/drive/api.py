@@ -1,13 +1,16 @@
 """The few Drive calls that a sync makes, with their pages joined and their answers typed."""
 
+import re
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+import requests
 from googleapiclient.discovery import build
 
 from backscroll.connectors.drive.transport import Refused, Transport
+from backscroll.connectors.validation import MALFORMED, is_id
 from backscroll.errors import BackscrollError
 from backscroll.records import Author
 
@@ -17,14 +20,15 @@ SHORTCUT = NATIVE + "shortcut"
 
 _ITEM_FIELDS = (
     "id,name,mimeType,parents,driveId,trashed,version,md5Checksum,size,modifiedTime,webViewLink,"
-    "lastModifyingUser(displayName,emailAddress,permissionId),shortcutDetails(targetId),"
-    "capabilities(canDownload,canListChildren)"
+    "lastModifyingUser(displayName,emailAddress,permissionId),resourceKey,"
+    "shortcutDetails(targetId,targetResourceKey),capabilities(canDownload,canListChildren)"
 )
+_TOKEN = re.compile(r"[\w-]+", re.ASCII)  # an id or a key, which go into queries and headers
 _EVERYWHERE = {"supportsAllDrives": True, "includeItemsFromAllDrives": True, "pageSize": 1000}
 
 
 class Item(NamedTuple):
-    """A file, folder or shortcut that is out of the trash and open to us."""
+    """A file, folder or shortcut that is out of the trash and visible to us."""
 
     id: str
     name: str
@@ -38,10 +42,12 @@ class Item(NamedTuple):
     author: Author | None
     url: str | None
     target: str | None  # a shortcut's
+    limited: bool  # a folder that we can see but not open
 
     @property
     def is_file(self) -> bool:
-        return self.mime_type not in (FOLDER, SHORTCUT)
+        """A limited folder counts as a file that cannot be read, so that `status` lists it."""
+        return self.limited or self.mime_type not in (FOLDER, SHORTCUT)
 
 
 class Listing(NamedTuple):
@@ -52,6 +58,7 @@ class Listing(NamedTuple):
 class Change(NamedTuple):
     item: Item | None  # None once deleted, trashed or unshared
     time: str | None
+    malformed: bool = False  # then `item` says nothing
 
 
 class Changes(NamedTuple):
@@ -63,6 +70,7 @@ class Changes(NamedTuple):
 class Api:
     def __init__(self, transport: Transport, url: str | None) -> None:
         self.transport = transport
+        self.resource_keys: dict[str, str] = {}  # by item id; each answer adds to them
         if url:
             url = url.rstrip("/") + ("/" if urlsplit(url).path.strip("/") else "/drive/v3/")
         # Given `http`, the client looks for no credentials of its own.
@@ -83,25 +91,31 @@ class Api:
     def get(self, item_id: str) -> Item | None:
         """None only when Drive itself says that the item is gone or closed to us."""
         try:
-            return _item(self._metadata(item_id, _ITEM_FIELDS))
+            return self._item(self._metadata(item_id, _ITEM_FIELDS))
         except Refused as error:
             if error.gone:
                 return None
             raise
+        except MALFORMED:
+            raise BackscrollError(
+                "Drive's description of it is malformed; check `url` and any proxy."
+            ) from None
 
     def children(self, folder_id: str, drive_id: str | None) -> Listing:
         # One parent at a time: Drive silently omits files when such clauses are joined by `or`.
         query = f"'{folder_id}' in parents and trashed = false"
         corpus = {"corpora": "drive", "driveId": drive_id} if drive_id else {}
+        headers = self._key_header(folder_id)
         try:
-            return self._search(query, corpus)
+            return self._search(query, corpus, headers)
         except Refused as error:
             if error.status != 400:
                 raise
-            return self._search(query, corpus)  # a rejected page token: start again
+            return self._search(query, corpus, headers)  # a rejected page token: start again
 
     def shared_folders(self) -> list[Item]:
-        return self._search(f"sharedWithMe and mimeType = '{FOLDER}' and trashed = false", {}).items
+        query = f"sharedWithMe and mimeType = '{FOLDER}' and trashed = false"
+        return [item for item in self._search(query, {}, {}).items if not item.limited]
 
     def shared_drives(self) -> dict[str, str]:
         """The id and name of each that the account is a member of."""
@@ -116,22 +130,31 @@ class Api:
         call = self._service.changes().getStartPageToken(driveId=drive_id, supportsAllDrives=True)
         return str(_required(call.execute(), "startPageToken"))
 
-    def changes(self, token: str, drive_id: str | None) -> Changes:
+    def changes(self, token: str, drive_id: str | None) -> Changes | None:
+        """None if an entry does not say what it is about."""
         entry = f"changeType,driveId,fileId,removed,time,file({_ITEM_FIELDS})"
         fields = f"newStartPageToken,changes({entry})"
         latest: dict[str, Change] = {}
         drive_ids = set()
+        sound = True
         for page in _pages(
-            self._service.changes().list, fields, token, driveId=drive_id, **_EVERYWHERE
+            self._service.changes().list, fields, token, None, driveId=drive_id, **_EVERYWHERE
         ):
             for change in page.get("changes", ()):
-                if change.get("changeType") == "drive":
-                    drive_ids.add(change["driveId"])
-                else:
-                    alive = change.get("file") and not change.get("removed")
-                    item = _item(change["file"]) if alive else None
-                    latest[change["fileId"]] = Change(item, change.get("time"))
-        return Changes(latest, drive_ids, _required(page, "newStartPageToken"))
+                match change:
+                    case {"changeType": "drive", "driveId": str(changed_drive)}:
+                        drive_ids.add(changed_drive)
+                    case {"fileId": str(item_id)} if _TOKEN.fullmatch(item_id):
+                        latest[item_id] = self._change(change)
+                    case _:
+                        sound = False
+        next_token = _required(page, "newStartPageToken")
+        return Changes(latest, drive_ids, next_token) if sound else None
+
+    def download(
+        self, item_id: str, url: str, consume: Callable[[requests.Response], object]
+    ) -> None:
+        self.transport.download(url, consume, self._key_header(item_id))
 
     def media_url(self, item_id: str) -> str:
         return str(self._files.get_media(fileId=item_id, supportsAllDrives=True).uri)
@@ -145,25 +168,60 @@ class Api:
         return links.get(mime_type)
 
     def _metadata(self, item_id: str, fields: str) -> Any:
-        return self._files.get(fileId=item_id, fields=fields, supportsAllDrives=True).execute()
+        call = self._files.get(fileId=item_id, fields=fields, supportsAllDrives=True)
+        call.headers |= self._key_header(item_id)
+        return call.execute()
 
-    def _search(self, query: str, corpus: dict[str, str]) -> Listing:
+    def _key_header(self, item_id: str) -> dict[str, str]:
+        key = self.resource_keys.get(item_id)
+        return {"X-Goog-Drive-Resource-Keys": f"{item_id}/{key}"} if key else {}
+
+    def _change(self, change: dict[str, Any]) -> Change:
+        time = str(change["time"]) if change.get("time") else None
+        try:
+            item = None if change.get("removed") else self._item(change["file"])
+        except MALFORMED:
+            return Change(None, time, malformed=True)
+        return Change(item, time)
+
+    def _item(self, file: dict[str, Any]) -> Item | None:
+        """Note the resource keys in a description, and return its item. May raise `MALFORMED`."""
+        if item := _parse_item(file):
+            target_key = file.get("shortcutDetails", {}).get("targetResourceKey")
+            for item_id, key in ((item.id, file.get("resourceKey")), (item.target, target_key)):
+                if item_id and key and _TOKEN.fullmatch(key):
+                    self.resource_keys[item_id] = key
+        return item
+
+    def _search(self, query: str, corpus: dict[str, str], headers: dict[str, str]) -> Listing:
         items: list[Item] = []
         complete = True
         fields = f"incompleteSearch,files({_ITEM_FIELDS})"
-        for page in _pages(self._files.list, fields, None, q=query, **corpus, **_EVERYWHERE):
-            items += filter(None, map(_item, page.get("files", ())))
+        for page in _pages(
+            self._files.list, fields, None, headers, q=query, **corpus, **_EVERYWHERE
+        ):
+            for file in page.get("files", ()):
+                try:
+                    items += filter(None, [self._item(file)])
+                except MALFORMED:
+                    complete = False
             complete &= not page.get("incompleteSearch")
         return Listing(items, complete)
 
 
 def _pages(
-    method: Callable[..., Any], fields: str, token: str | None = None, **options: Any
+    method: Callable[..., Any],
+    fields: str,
+    token: str | None = None,
+    headers: dict[str, str] | None = None,
+    **options: Any,
 ) -> Iterator[Any]:
     """A page may be short or empty: only a missing token ends a listing."""
     seen = {token}
     while True:
-        page = method(pageToken=token, fields=f"nextPageToken,{fields}", **options).execute()
+        call = method(pageToken=token, fields=f"nextPageToken,{fields}", **options)
+        call.headers |= headers or {}
+        page = call.execute()
         yield page
         if not (token := page.get("nextPageToken")):
             return
@@ -178,18 +236,18 @@ def _required(answer: dict[str, Any], field: str) -> Any:
     return answer[field]
 
 
-def _item(file: dict[str, Any]) -> Item | None:
-    mime_type = _required(file, "mimeType")
+def _parse_item(file: dict[str, Any]) -> Item | None:
+    mime_type = file["mimeType"]
     may = file.get("capabilities", {})
-    if file.get("trashed") or (mime_type == FOLDER and not may.get("canListChildren", True)):
+    if file.get("trashed") is True:
         return None
     modified = file.get("modifiedTime")
-    return Item(
+    item = Item(
         id=file["id"],
         name=file.get("name") or file["id"],
         mime_type=mime_type,
-        parent=next(iter(file.get("parents", ())), None),
-        drive_id=file.get("driveId"),
+        parent=next(iter(file.get("parents", ())), None) or None,
+        drive_id=file.get("driveId") or None,
         # Native files have no checksum, and a restore or an upload can leave the time as it was.
         revision=file.get("md5Checksum") or f"{file.get('version')}@{modified}",
         can_download=may.get("canDownload", True),
@@ -197,9 +255,20 @@ def _item(file: dict[str, Any]) -> Item | None:
         # A native file's size is what it takes of the quota, not that of its export.
         size_bytes=None if mime_type.startswith(NATIVE) else int(file.get("size", 0)),
         author=_author(file.get("lastModifyingUser")),
-        url=file.get("webViewLink"),
-        target=file.get("shortcutDetails", {}).get("targetId"),
+        url=file.get("webViewLink") or None,
+        target=file.get("shortcutDetails", {}).get("targetId") or None,
+        limited=mime_type == FOLDER and may.get("canListChildren") is False,
     )
+    ids = (item.id, *filter(None, (item.parent, item.drive_id, item.target)))
+    names = (item.name, *(item.author or ())[:3])
+    if not (
+        isinstance(file.get("parents", []), list)
+        and all(map(_TOKEN.fullmatch, ids))
+        and all(isinstance(name, str) for name in names)
+        and all(map(is_id, (item.id, item.revision, mime_type, item.url or "none")))
+    ):
+        raise ValueError("a field is malformed")
+    return item
 
 
 def _author(user: dict[str, str] | None) -> Author | None:

@@ -16,6 +16,7 @@ from backscroll.records import Record, Source
 
 _BARE_ID = re.compile(r"([\w-]+)/?(?:[?#].*)?", re.ASCII)
 _ID_IN_URL = re.compile(r"(?:/folders/|/d/|[?&]id=)([\w-]+)", re.ASCII)
+_KEY_IN_URL = re.compile(r"[?&]resourcekey=([\w-]+)", re.ASCII | re.IGNORECASE)
 
 
 class DriveConnector:
@@ -26,10 +27,10 @@ class DriveConnector:
         credentials = load_credentials(credentials_path, connection.subject)
         self._api = Api(Transport(connection, credentials), connection.url)
         self._follow = connection.follow_shortcuts
-        self._configured = frozenset(filter(None, map(_folder_id, configured)))
+        self._configured = frozenset(filter(None, map(self._note_folder, configured)))
 
     def resolve(self, path: str) -> list[Source]:
-        if not (folder_id := _folder_id(path)):
+        if not (folder_id := self._note_folder(path)):
             raise UsageError(
                 f"`{path}` is not a Drive folder's id or address; open the folder in a browser "
                 "and paste its address."
@@ -59,10 +60,13 @@ class DriveConnector:
     def close(self) -> None:
         self._api.transport.close()
 
-
-def _folder_id(path: str) -> str | None:
-    match = _BARE_ID.fullmatch(path) or _ID_IN_URL.search(path)
-    return match[1] if match else None
+    def _note_folder(self, path: str) -> str | None:
+        """Return the id in a folder's address, and keep any resource key that comes with it."""
+        if not (match := _BARE_ID.fullmatch(path) or _ID_IN_URL.search(path)):
+            return None
+        if key := _KEY_IN_URL.search(path):
+            self._api.resource_keys[match[1]] = key[1]
+        return match[1]
 
 
 def _source(folder_id: str, title: str) -> Source:

@@ -50,6 +50,8 @@ def export_suffix(item: Item) -> str:
 
 
 def download(api: Api, item: Item, out: IO[bytes]) -> None:
+    if item.limited:
+        raise Unreadable("forbidden", "the folder has limited access; add the account to it")
     wanted = _EXPORTS.get(item.mime_type)
     if wanted is None and item.mime_type.startswith(NATIVE):
         kind = item.mime_type.removeprefix(NATIVE)
@@ -58,7 +60,7 @@ def download(api: Api, item: Item, out: IO[bytes]) -> None:
         raise Unreadable(*_LASTING_REFUSALS["cannotDownloadFile"])
     try:
         if wanted is None:
-            api.transport.fetch(api.media_url(item.id), lambda answer: web.save_body(answer, out))
+            api.download(item.id, api.media_url(item.id), lambda answer: web.save_body(answer, out))
         elif wanted is _MARKDOWN:
             with tempfile.TemporaryFile() as whole:
                 _export(api, item, wanted, whole)
@@ -80,13 +82,13 @@ def _export(api: Api, item: Item, wanted: _Format, out: IO[bytes]) -> None:
         web.save_body(response, out)
 
     try:
-        api.transport.fetch(api.export_url(item.id, wanted.mime_type), save)
+        api.download(item.id, api.export_url(item.id, wanted.mime_type), save)
     except Refused as error:
         if error.reason != "exportSizeLimitExceeded":
             raise
         if not (link := api.export_link(item.id, wanted.mime_type)):
             raise Unreadable("oversized", "Drive offers no export of it over 10 MB") from None
-        api.transport.fetch(link, save)
+        api.download(item.id, link, save)
 
 
 def _copy_text(markdown: IO[bytes], out: IO[bytes]) -> None:

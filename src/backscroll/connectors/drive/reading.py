@@ -2,7 +2,8 @@
 
 Folders are settled before files, so that a file is never offered under a path that `exclude`
 would no longer match; removals come last, so that a file that only moved is not fetched again.
-An absence from a listing is only a doubt, which a direct question to Drive settles.
+An absence from a listing, or a removal in the log of changes, is only a doubt, which a direct
+question to Drive settles.
 """
 
 import secrets
@@ -13,6 +14,7 @@ from typing import IO, NamedTuple
 
 from backscroll.connectors.drive import content
 from backscroll.connectors.drive.api import FOLDER, Api, Change, Changes, Item
+from backscroll.connectors.drive.resource_keys import ResourceKeys
 from backscroll.connectors.drive.transport import Refused
 from backscroll.connectors.drive.tree import Node, Tree
 from backscroll.connectors.protocol import Inventory
@@ -22,6 +24,7 @@ from backscroll.records import Checkpoint, Failure, File, Notice, Record, Remova
 _DOUBT = "doubt:"
 _NOT_A_MEMBER = ("teamDriveMembershipRequired", "notFound", "insufficientFilePermissions")
 _UNREACHED = "their targets are gone, not shared or in another source"
+_CONTENTS = "/(folder contents)"  # makes a limited folder's path one that `exclude` matches
 _MAX_DESCENTS = 5  # a folder that moves during a walk can need another
 
 
@@ -35,11 +38,11 @@ class _Position(NamedTuple):
 
 def open_root(api: Api, root_id: str) -> Item:
     """A lost folder can list as empty, so it is asked for by itself."""
-    if root := api.get(root_id):
+    if (root := api.get(root_id)) and not root.limited:
         return root
     raise AccessLost(
         f"Drive folder {root_id} is deleted, in the trash or not shared; share it with the "
-        "account that `backscroll doctor` names."
+        "account that `backscroll doctor` names, and keep any `resourcekey` in its address."
     )
 
 
@@ -54,11 +57,13 @@ class Reading:
         self._follow = follow
         self._others = others
         self._tree = Tree(root_id, inventory)
+        self._keys = ResourceKeys(api, inventory)
         self._doubts = {key.removeprefix(_DOUBT) for key in inventory.checkpoints(_DOUBT)}
         self._stored_in: defaultdict[str | None, set[str]] = defaultdict(set)
         self._offered: set[str] = set()  # files that this round has yielded
         self._failed: set[str] = set()  # items that this round could not read
         self._vanished: set[str] = set()  # files that were gone when downloaded
+        self._unconfirmed: set[str] = set()  # folders that may have left the source
         self._dead_shortcuts: set[str] = set()
         self._download_failed = False
 
@@ -115,17 +120,17 @@ class Reading:
             if error.status in (400, 404, 410) or error.reason in _NOT_A_MEMBER:
                 return None
             raise
-        return None if self._position.drive_id in changes.drive_ids else changes
+        return None if changes is None or self._position.drive_id in changes.drive_ids else changes
 
     def _round(self, changes: dict[str, Change], retries: set[str]) -> Iterator[Record]:
-        for state in (self._stored_in, self._offered, self._failed, self._vanished):
+        self._stored_in.clear()
+        for state in (self._offered, self._failed, self._vanished, self._unconfirmed):
             state.clear()
         for file in self._inventory.files():
             self._stored_in[file.parent].add(file.id)
         yield from map(self._tree.drop, self._others.intersection(self._tree.nodes))
-        for item_id, (item, time) in changes.items():
-            if item_id in self._tree.nodes or (item and not item.is_file):
-                yield from self._put_node(item_id, item, time)
+        for item_id in changes:
+            yield from self._apply_to_tree(item_id, changes)
         yield from self._walk(self._tree.root_id)
         yield from self._follow_shortcuts()
 
@@ -137,21 +142,53 @@ class Reading:
             if item_id in self._failed:
                 yield self._doubt(item_id)  # the log will not mention it again
                 continue
-            if item_id in changes and item_id not in self._doubts:
-                item = changes[item_id].item
-            else:
+            item = changes[item_id].item if item_id in changes else None
+            would_leave = item_id in stored and not self._folder_of(item)
+            if would_leave or item_id in self._doubts or item_id not in changes:
                 item = yield from self._ask(item_id, item_id)
-            if item and item.is_file and item.parent and self._tree.holds(item.parent):
-                yield from self._offer(item, item.parent)
+            if item and (folder_id := self._folder_of(item)):
+                if self._unconfirmed.intersection(self._tree.lineage(folder_id)):
+                    yield self._doubt(item_id)
+                else:
+                    yield from self._offer(item, folder_id)
             elif item_id in stored and item_id not in self._failed:
                 leaving[item_id] = item.parent if item else None
             elif item_id not in self._failed:
                 yield from self._settle(item_id)
+            else:
+                yield self._doubt(item_id)
         for parent, file_ids in self._stored_in.items():
             if not self._tree.holds(parent) or parent in self._dead_shortcuts:
                 leaving = dict.fromkeys(file_ids - self._offered - self._failed, parent) | leaving
         yield from self._remove(leaving | dict.fromkeys(self._vanished))
         yield from self._tree.prune()
+        targets = (node.target for node in self._tree.nodes.values())
+        kept = {*self._tree.nodes, *targets, *self._doubts, *self._offered}
+        yield from self._keys.keep_only(kept | stored.difference(leaving.keys() - self._doubts))
+
+    def _folder_of(self, item: Item | None) -> str | None:
+        """The folder of this source in which the item is a file, if there is one."""
+        if item and item.is_file and item.id not in self._others and self._tree.holds(item.parent):
+            return item.parent
+        return None
+
+    def _apply_to_tree(self, item_id: str, changes: dict[str, Change]) -> Iterator[Record]:
+        """One entry can take out a folder with all below it, so such an entry is checked first."""
+        tree = self._tree
+        item, time, malformed = changes[item_id]
+        old = tree.nodes.get(item_id)
+        parent = old.parent if old and not tree.is_shortcut(old.parent) else None
+        stays = item and not item.is_file and tree.holds(item.parent)
+        if malformed or (parent and not stays):
+            item = yield from self._ask(item_id, self._path(item_id) if old else item_id)
+            if item_id in self._failed:
+                self._unconfirmed.add(item_id)
+                if parent in tree.nodes and parent:  # the log will not mention it again
+                    yield tree.mark_listed(parent, None)
+                return
+            changes[item_id] = Change(item, time)
+        if old or (item and not item.is_file):
+            yield from self._put_node(item_id, item, time)
 
     def _put_node(
         self, node_id: str, item: Item | None, changed_at: str | None = None
@@ -161,8 +198,11 @@ class Reading:
         old = tree.nodes.get(node_id)
         if node_id == tree.root_id:
             new = Node(None, "")
-        elif item and item.parent in tree.nodes and node_id not in self._others:
+        elif (
+            item and not item.is_file and item.parent in tree.nodes and node_id not in self._others
+        ):
             new = Node(item.parent, item.name, item.target)
+            yield from self._keys.save(item)
         else:
             if old and not tree.is_shortcut(old.parent):  # a target lies outside all along
                 yield tree.drop(node_id)
@@ -206,10 +246,11 @@ class Reading:
             return []
         nodes = []
         for item in items:
+            if item.id in self._others:
+                continue
             if item.is_file:
                 yield from self._offer(item, folder_id)
-            # A shortcut can lead to a folder above itself.
-            elif item.id not in lineage and item.id not in self._others:
+            elif item.id not in lineage:  # a shortcut can lead to a folder above itself
                 nodes.append(item.id)
                 yield from self._put_node(item.id, item._replace(parent=folder_id))
         if not complete:
@@ -245,12 +286,16 @@ class Reading:
                 if not tree.holds(shortcut_id):
                     continue
                 target = (yield from self._ask(target_id, path)) if self._follow else None
+                was_read = tree.children(shortcut_id) or self._stored_in.get(shortcut_id)
+                if self._follow and was_read and not target and target_id not in self._failed:
+                    target = yield from self._ask(target_id, path)  # no listing can confirm it
                 if target_id in self._failed:
                     continue
                 if target is None or self._in_other_source(target):
                     self._dead_shortcuts.add(shortcut_id)
                     yield from map(tree.drop, tree.children(shortcut_id))
                 elif target.is_file:
+                    yield from map(tree.drop, tree.children(shortcut_id))  # a limited folder's
                     files.setdefault(target_id, (target, shortcut_id))
                 elif target.mime_type == FOLDER and (
                     not tree.holds(target_id) or tree.nodes[target_id].parent == shortcut_id
@@ -263,9 +308,10 @@ class Reading:
 
     def _offer(self, item: Item, parent: str) -> Iterator[Record]:
         self._offered.add(item.id)
+        yield from self._keys.save(item)
         yield File(
             id=item.id,
-            path=self._tree.path(parent, item.name),
+            path=self._tree.path(parent, item.name) + (_CONTENTS if item.limited else ""),
             fingerprint=item.revision if item.can_download else "download forbidden",
             time_ms=item.time_ms,
             download=partial(self._download, item),

@@ -17,6 +17,7 @@ from google.auth.transport.requests import Request
 
 from backscroll.config import DriveConnection
 from backscroll.connectors import web
+from backscroll.deadline import deadline
 from backscroll.errors import BackscrollError
 from backscroll.retrying import Transient, retrying
 
@@ -58,18 +59,26 @@ class Transport:
 
     def request(self, uri: str, method: str = "GET", **options: Any) -> tuple[Any, bytes]:
         """httplib2's interface, through which Google's client sends its calls."""
-        content = self.fetch(uri, _json_body, method, options.get("body"), options.get("headers"))
+        body, headers = options.get("body"), options.get("headers")
+        content = self._fetch(uri, _json_body, method, body, headers, download=False)
         return httplib2.Response({"status": 200}), content
 
-    def fetch(
+    def download(
+        self, url: str, consume: Callable[[requests.Response], object], headers: dict[str, str]
+    ) -> None:
+        """Pass a sound response to `consume`, which is called anew if the body breaks off."""
+        self._fetch(url, consume, "GET", None, headers, download=True)
+
+    def _fetch(
         self,
         url: str,
         consume: Callable[[requests.Response], T],
-        method: str = "GET",
-        body: str | None = None,
-        headers: dict[str, str] | None = None,
+        method: str,
+        body: str | None,
+        headers: dict[str, str] | None,
+        *,
+        download: bool,
     ) -> T:
-        """Pass a sound response to `consume`, which is called anew if the body breaks off."""
         if not web.may_receive_token(url, GOOGLE_HOSTS, self._connection.url):
             raise BackscrollError("Drive gave a link to a host that is not Google's; check `url`.")
 
@@ -86,7 +95,8 @@ class Transport:
             )
 
         def attempt() -> T:
-            with _network_errors():
+            # The deadline also covers any refresh of the token.
+            with _network_errors(), deadline(self._connection.timeout_seconds, download=download):
                 response = send()
                 if response.status_code == 401:  # a token can be revoked before it expires
                     response.close()
