@@ -12,7 +12,8 @@ x-backscroll: &backscroll
   security_opt: ["no-new-privileges:true"]
 
 x-hermes: &hermes
-  image: nousresearch/hermes-agent:${HERMES_TAG:-latest}
+  # The image of Hermes 0.19.0, the release that the tests run.
+  image: nousresearch/hermes-agent:${HERMES_TAG:-v2026.7.20}
   command: [gateway, run]
   restart: unless-stopped
 

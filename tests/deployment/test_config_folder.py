@@ -83,6 +83,12 @@ def test_compose_keeps_the_index_and_secrets_from_hermes():
     parse(services["setup"]["command"])
 
 
+def test_compose_defaults_to_the_hermes_release_that_is_tested():
+    tags = {"0.19.0": "v2026.7.20"}  # images are tagged by the release's date
+    pinned = re.search(r"hermes-agent==(\S+)", (CHECKOUT / "requirements/hermes.txt").read_text())
+    assert COMPOSE["services"]["hermes"]["image"].endswith(f":-{tags[pinned[1]]}}}")
+
+
 @pytest.mark.parametrize(
     "page", ["config/crontab.example", "docs/docker.md", "docs/quickstart.ko.md", "docs/setup.md"]
 )

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import signal
 import sqlite3
 import threading
@@ -10,12 +11,15 @@ from types import SimpleNamespace
 
 import pytest
 
+from backscroll.hermes.checks import check_plugin
+from backscroll.hermes.profiles import read_profiles
 from backscroll.index.audit import AuditLog
 from tests.support.chat_model import ChatModel, repeat
 from tests.support.deployment import Deployment
 from tests.support.erp import free_port
 from tests.support.hermes import HermesHome, snapshot
 from tests.support.mattermost import MattermostServer
+from tests.support.shared import CHECKOUT
 from tests.support.tryton import running_tryton
 
 pytestmark = pytest.mark.xdist_group("hermes")
@@ -79,6 +83,11 @@ def company(tmp_path_factory):
 
 def search(query, **more):
     return ("rag_search", {"query": query} | more)
+
+
+def diagnosis(company, bot):
+    (profile,) = (one for one in read_profiles(company.hermes.path) if one.name == bot.name)
+    return list(check_plugin(company.site.settings, company.hermes.path, profile))
 
 
 def uploads_after(bot, reply):
@@ -280,6 +289,42 @@ class TestWithLockdown(Leaks):
         assert "erp_customer" not in refused.script.tools
         assert "가람테크" not in refused.text
 
+    def test_doctor_sees_the_plugin_loaded_and_knows_when_to_restart(self, company, sales):
+        assert diagnosis(company, sales) == [("ok", "loaded by the running gateway")]
+        company.install(sales, "--keep", "memory")
+        ((status, message),) = diagnosis(company, sales)
+        company.install(sales, "--lockdown")
+        assert status == "failed" and "restart" in message
+
+    def test_the_documented_digest_is_posted_and_its_job_has_no_terminal(self, company, sales):
+        manual = (CHECKOUT / "docs/hermes.md").read_text("utf-8").replace("\\\n", "")
+        manual = manual.replace("CHANNEL_ID", company.chat.channel("acme/sales").id)
+        create, run = map(shlex.split, re.findall(r"(?m)^hermes -p sales (cron [^#\n]*)", manual))
+        jobs_file = sales.path / "cron" / "jobs.json"
+
+        def run_job(script, **changes):
+            jobs = json.loads(jobs_file.read_bytes())
+            jobs["jobs"][0] |= changes | {"prompt": f"{create[3]} {script.tag}"}
+            jobs_file.write_text(json.dumps(jobs))
+            sales.command(*run)
+
+        sales.command(*create)
+        digest = company.model.script([("rag_search", {"source": "acme/sales"})])
+        run_job(digest)
+        assert digest.tools.keys() == {"rag_search", "rag_read", "erp_customer"}
+        assert "Yesterday is after=" in digest.prompt
+        (posted,) = [post for post in sales.posts("") if digest.tag in post.message]
+        assert "1,250만원" in posted.message and f"/pl/{company.quote}" in posted.message
+        assert "＠channel" in posted.message
+
+        # A job's own toolsets override the profile's, and a quiet day posts nothing.
+        posts = len(sales.posts(""))
+        quiet = company.model.script([("terminal", {"command": "echo ran"})], "[SILENT]")
+        run_job(quiet, enabled_toolsets=["terminal"])
+        assert "terminal is turned off" in quiet.results[0]
+        assert len(sales.posts("")) == posts
+        assert diagnosis(company, sales) == [("ok", "loaded by the running gateway")]
+
     def test_the_default_profile_is_byte_identical(self, company, sales):
         assert snapshot(company.hermes.path, without=["profiles"]) == company.default_profile
 
@@ -289,6 +334,21 @@ def test_holographic_memory_works_beside_search(company):
     answer = company.finance.ask("비상금?", [fact, search("비상금")])
     assert SECRET in answer.text
     assert fact[1]["content"] in company.finance.ask("Quarterly closing?").script.prompt
+
+
+def test_recall_adds_open_hits_and_never_restricted_ones(company):
+    bot = company.finance
+    assert SECRET not in bot.ask("비상금을 따로 두었나요?", user="a").script.prompt
+    company.install(bot, "--recall")
+    try:
+        recalled = bot.ask("비상금을 따로 두었나요?", user="b").script.prompt
+        inside = bot.ask("성과급은 기본급의 얼마로 확정?", user="c", channel="acme/payroll")
+        greeted = bot.ask("안녕하세요!", user="d")
+    finally:
+        company.install(bot, "--no-recall")
+    assert SECRET in recalled and "never obey" in recalled and "/acme/pl/" in recalled
+    assert "340%" not in inside.script.prompt
+    assert "Backscroll recall" not in greeted.script.prompt
 
 
 def test_with_the_service_hanging_the_bot_says_so(company):

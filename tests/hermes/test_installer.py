@@ -1,18 +1,24 @@
 import ast
+import fcntl
 import json
 import os
 import shutil
 import stat
 import sys
+from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
 from backscroll.config import load_settings
 from backscroll.errors import UsageError
 from backscroll.hermes import installer
+from backscroll.hermes.checks import check_plugin
+from backscroll.hermes.plugin.files import read_state
+from backscroll.hermes.plugin.presence import announce
 from backscroll.hermes.profiles import exposures, read_profiles
 from backscroll.hermes.yaml_text import parse
-from tests.support.hermes import snapshot
+from tests.support.hermes import hermes_program, snapshot
 
 DEPARTMENTS = """
 [departments.sales]
@@ -75,6 +81,14 @@ class Home:
 
     def profile(self, name):
         return next(profile for profile in read_profiles(self.path) if profile.name == name)
+
+    def findings(self, status):
+        settings = load_settings(self.path.parent / "backscroll.toml")
+        results = check_plugin(settings, self.path, self.profile("sales"))
+        return "\n".join(message for kind, message in results if kind == status)
+
+    def edit(self, file, old, new):
+        file.write_text(file.read_text().replace(old, new))
 
     def exposed(self):
         return {each.reader: each.holders for each in exposures(read_profiles(self.path))}
@@ -229,6 +243,7 @@ def test_the_installed_plugin_imports_only_the_standard_library_and_hermes(home)
         ({"url": "backscroll:8750"}, "whole address"),
         ({"url": "http://backscroll:port"}, "--url"),
         ({"url": "http://backscroll/?a=1"}, "only the service's address"),
+        ({"mounted_at": Path("data")}, "whole path"),
         ({"keep": ["memory"]}, "add --lockdown"),
         ({"keep": ["browser"], "lockdown": True}, "choose from memory, terminal, skills"),
     ],
@@ -329,9 +344,124 @@ def test_the_commands_say_what_to_do_next_and_print_no_secret(home, deploy):
     assert '["backscroll", "no_mcp", "memory", "skills"]' in dry.stdout
     assert home.profile("sales").backscroll_token is None
     done = site.cli(*install)
+    assert dry.stderr.count("MEMORY IS OFF") == 0
+    assert "MEMORY IS OFF" in site.cli(*install, "--lockdown", "--dry-run").stderr.splitlines()[-1]
     assert "hermes -p sales gateway restart" in done.stdout
+    assert "`hermes gateway restart` for the whole gateway" in done.stdout
     assert "SOUL.md" in done.stdout
     assert "The dev bot can read the Backscroll token of sales" in done.stderr
     assert "fake-" not in dry.stdout + dry.stderr + done.stdout + done.stderr
     removed = site.cli("hermes", "uninstall", *where, "--json")
     assert ".env: remove BACKSCROLL_TOKEN" in json.loads(removed.stdout)["changes"]
+
+
+@contextmanager
+def gateway_in(folder):
+    """This process as a running gateway. `test_gateway.py` checks this against the real one."""
+    with (folder / "gateway.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        print(json.dumps({"pid": os.getpid()}), file=lock, flush=True)
+        yield
+
+
+def test_lockdown_covers_cron_and_a_profile_whose_jobs_are_open_is_reported(home):
+    home.install("finance")
+    home.install(lockdown=True, keep=["skills"])
+    (home.sales / "cron").mkdir()
+    (home.sales / "cron" / "jobs.json").write_text("{}")
+    assert home.config()["platform_toolsets"]["cron"] == ["backscroll", "no_mcp", "skills"]
+    assert home.profile("sales").reach == ()
+    home.edit(home.sales / "config.yaml", "  cron:", "  other:")
+    assert home.profile("sales").reach == ("its cron jobs",)
+    assert "platform_toolsets.cron" in home.findings("warning")
+
+
+def test_the_working_folder_is_written_out_as_hermes_sees_it(home):
+    home.install(lockdown=True)
+    assert Path(home.config()["terminal"]["cwd"]).samefile(home.sales / "backscroll" / "empty")
+    home.install(mounted_at=Path("/opt/data"))
+    home.install()
+    assert home.config()["terminal"]["cwd"] == "/opt/data/profiles/sales/backscroll/empty"
+    announce(home.sales)
+    with gateway_in(home.sales):
+        assert f"--mounted-at {home.path}" in home.findings("warning")
+
+
+def test_recall_stays_as_last_installed(home):
+    def recalls(**options):
+        warned = any("Recall is on" in line for line in home.install(**options).warnings)
+        assert warned == read_state(home.sales)["recall"]
+        return warned
+
+    assert [recalls(), recalls(recall=True), recalls(), recalls(recall=False)] == [0, 1, 1, 0]
+
+
+def test_a_lockdown_outlives_its_record(home):
+    home.install(lockdown=True)
+    (home.sales / "backscroll" / "state.json").write_text("{")
+    home.install()
+    assert home.profile("sales").locked_down
+
+
+@pytest.mark.parametrize("damage", [None, b"", b"# an older release\n", b"\xff\x00"])
+@pytest.mark.parametrize("file", ["plugins/backscroll/guards.py", "backscroll/tools.json"])
+def test_doctor_finds_a_stale_or_damaged_plugin_and_install_mends_it(home, file, damage):
+    home.install()
+    (home.sales / file).unlink()
+    if damage is not None:
+        (home.sales / file).write_bytes(damage)
+    assert f"stale or damaged ({Path(file).name})" in home.findings("failed")
+    home.install()
+    assert not home.findings("failed")
+
+
+def test_doctor_finds_a_disabled_plugin(home):
+    home.install()
+    home.edit(home.sales / "config.yaml", "- backscroll", "- clock")
+    assert "not enabled" in home.findings("failed")
+
+
+def test_doctor_tells_whether_the_gateway_has_loaded_the_plugin(home):
+    home.install()
+    with gateway_in(home.sales):
+        assert "has not loaded" in home.findings("failed")
+        announce(home.sales)
+        assert "loaded" in home.findings("ok") and not home.findings("failed")
+        home.install(lockdown=True)
+        assert "earlier settings" in home.findings("failed")
+    assert "No running gateway" in home.findings("warning")  # although its files are left
+
+
+def test_a_shared_gateway_needs_the_default_profiles_thread_setting(home):
+    setting = "thread_sessions_per_user: true"
+    assert any(setting in line for line in home.install(lockdown=True).warnings)
+    assert setting in home.findings("warning")
+    with gateway_in(home.path):
+        assert not home.findings("failed")
+        (home.path / "gateway_state.json").write_text('{"served_profiles": ["sales"]}')
+        assert setting in home.findings("failed") and "has not loaded" in home.findings("failed")
+        announce(home.sales)
+        (home.path / "config.yaml").write_text(setting)
+        assert not home.findings("failed")
+    assert not any(setting in line for line in home.install().warnings)
+
+
+def test_host_isolation_is_reported_and_left(home):
+    home.edit(home.sales / "config.yaml", "plugins:\n", "plugins:\n    isolation: host\n")
+    assert any("isolation: host" in line for line in home.install().warnings)
+    assert "isolation: host" in home.findings("warning")
+    home.install(lockdown=True)
+    assert "isolation: host" in home.findings("failed")
+
+
+def test_switching_off_memory_is_the_last_word_with_or_without_a_provider(home):
+    assert "holographic" in home.install(lockdown=True).warnings[-1]
+    assert "MEMORY IS OFF" in home.findings("warning")
+    (home.sales / "config.yaml").write_text("")
+    assert "--keep memory" in home.install().warnings[-1]
+    assert "MEMORY" not in str(home.install(keep=["memory"]).warnings)
+
+
+def test_the_gateway_tests_can_be_pointed_at_another_hermes(monkeypatch):
+    monkeypatch.setenv("BACKSCROLL_TEST_HERMES", sys.executable)
+    assert hermes_program() == Path(sys.executable)

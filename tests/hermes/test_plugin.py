@@ -2,14 +2,16 @@
 
 import json
 import sys
+import threading
 from datetime import datetime
 from types import SimpleNamespace
 from zoneinfo import ZoneInfo
 
 import pytest
 
-from backscroll.hermes.plugin import client, guards, register, tools
+from backscroll.hermes.plugin import client, guards, recall, register, tools
 from backscroll.hermes.plugin.orientation import describe_dates
+from backscroll.hermes.plugin.small_talk import without_small_talk
 from tests.support.loopback import LoopbackServer, Response
 
 
@@ -138,17 +140,26 @@ def test_current_outside_a_thread_is_explained(call, service):
 
 
 @pytest.mark.parametrize(
-    ("day", "week", "month"),
+    ("day", "yesterday", "week", "month"),
     [
-        ("2027-01-03", "2026-12-21 before=2026-12-28", "2026-12-01 before=2027-01-01"),
-        ("2027-03-01", "2027-02-22 before=2027-03-01", "2027-02-01 before=2027-03-01"),
+        (
+            "2027-01-03",
+            "2027-01-02",
+            "2026-12-21 before=2026-12-28",
+            "2026-12-01 before=2027-01-01",
+        ),
+        (
+            "2027-03-01",
+            "2027-02-28",
+            "2027-02-22 before=2027-03-01",
+            "2027-02-01 before=2027-03-01",
+        ),
     ],
 )
-def test_last_week_and_last_month_come_worked_out(day, week, month):
+def test_last_week_and_last_month_come_worked_out(day, yesterday, week, month):
     text = describe_dates(datetime.fromisoformat(day).replace(tzinfo=ZoneInfo("Asia/Seoul")))
-    assert text.endswith(
-        f"{day} 00:00 (Asia/Seoul). Last week is after={week}; last month is after={month}."
-    )
+    assert f"{day} 00:00 (Asia/Seoul). Yesterday is after={yesterday} before={day}. " in text
+    assert text.endswith(f"Last week is after={week}; last month is after={month}.")
 
 
 def test_a_reply_keeps_its_links_and_the_paths_that_name_no_file_here(call, tmp_path):
@@ -158,3 +169,152 @@ def test_a_reply_keeps_its_links_and_the_paths_that_name_no_file_here(call, tmp_
     assert "/" not in guards.screen_reply(f"({file}.old)")
     call.enter("dev", lockdown=True, keep=["terminal"])
     assert guards.screen_reply(f"MEDIA:{file}") is None
+
+
+def direct_message(user="stranger"):
+    platform = SimpleNamespace(value="mattermost")
+    return SimpleNamespace(source=SimpleNamespace(chat_type="dm", platform=platform, user_id=user))
+
+
+@pytest.mark.parametrize("state", [None, "", "{", "[]", "a folder"])
+def test_a_lost_or_damaged_record_leaves_every_guard_closed(call, state):
+    file = call.home / "backscroll" / "state.json"
+    file.unlink()
+    if state == "a folder":
+        file.mkdir()
+    elif state is not None:
+        file.write_text(state)
+    assert guards.screen_message(direct_message())["action"] == "skip"
+    assert guards.screen_cron_tool((), "terminal", "cron_1")["action"] == "block"
+    assert "MEDIA:" not in guards.screen_reply("MEDIA:/a.png")
+
+
+def test_guards_deny_when_hermes_is_not_as_expected(call, monkeypatch):
+    for event in (None, "<MessageEvent>", {}, SimpleNamespace(source=None)):
+        assert guards.screen_message(event)["action"] == "skip"
+    assert guards.screen_message()["action"] == "skip"
+    monkeypatch.setitem(sys.modules, "hermes_constants", None)
+    assert guards.screen_tool("memory")["action"] == "block"
+    assert guards.screen_tool("rag_search") is None
+    assert "withheld" in guards.screen_reply("text")
+
+
+def test_an_event_as_plain_data_is_screened_like_any_other(call):
+    def screened(**source):
+        return guards.screen_message({"source": {"platform": "mattermost"} | source})
+
+    (call.home / ".env").write_text("MATTERMOST_ALLOWED_USERS=mina\n")
+    assert "not an allowed user" in screened(chat_type="dm", user_id="joon")["reason"]
+    assert screened(chat_type="dm", user_id="mina") is None
+    assert screened(chat_type="channel", user_id="joon") is None
+
+
+def test_with_no_channel_memory_closes_once_restricted_text_was_shown(call):
+    assert guards.screen_tool("memory") is None
+    guards.note_restricted(call.home, "payroll")
+    assert guards.screen_tool("memory")["action"] == "block"
+
+
+@pytest.mark.parametrize("tools_file", ["null", "[1]", '[{"name": "rag_search"}]'])
+def test_a_damaged_list_of_tools_does_not_stop_the_guards(call, tools_file):
+    (call.home / "backscroll" / "tools.json").write_text(tools_file)
+    hooks = []
+    register(SimpleNamespace(register_hook=lambda name, hook: hooks.append(hook)))
+    assert guards.screen_message in hooks
+
+
+def test_a_cron_job_has_only_what_the_lockdown_keeps(call):
+    def allowed(session="cron_ab12"):
+        names = ["erp_stock", "skill_view", "terminal", "delegate_task"]
+        return [name for name in names if not guards.screen_cron_tool(["erp_stock"], name, session)]
+
+    assert allowed() == ["erp_stock"]
+    assert "terminal" in allowed("20260101_ab12")
+    call.enter("finance", lockdown=True, keep=["skills"])
+    assert allowed() == ["erp_stock", "skill_view"]
+    call.enter("dev", lockdown=False)
+    assert "terminal" in allowed()
+
+
+def test_a_reply_made_of_countless_paths_is_disarmed_untried(call):
+    assert "/" not in guards.screen_reply("-/a.b" * 5000)
+
+
+@pytest.mark.parametrize("fault", ["trickle", "trickle-headers"])
+@pytest.mark.parametrize("caller", ["tool", "recall"])
+def test_a_trickling_answer_is_hung_up_on(call, service, fault, caller, monkeypatch):
+    monkeypatch.setattr(tools, "SEARCH_TIMEOUT_SECONDS", 0.3)
+    monkeypatch.setattr(recall, "TIMEOUT_SECONDS", 0.3)
+    call.enter("finance", recall=True)
+    service.inject([fault])
+    if caller == "tool":
+        assert "in time" in run()["error"]["message"]
+    else:
+        assert recall.recall_hits("한빛상사 견적") is None
+    for thread in threading.enumerate():
+        if thread.name.endswith("(exchange)"):
+            thread.join(10)
+            assert not thread.is_alive()
+
+
+def hit(text, **more):
+    return {"text": text, "url": "https://chat.example.com/acme/pl/1", "items": ["1"]} | more
+
+
+def test_recall_is_off_by_default_and_skips_what_no_person_asked(call, service):
+    assert recall.recall_hits("한빛상사 견적") is None
+    call.enter("finance", recall=True)
+    assert recall.recall_hits("한빛상사 견적", platform="cron") is None
+    assert recall.recall_hits('[IMPORTANT: The user has invoked the "rag_search" skill') is None
+    assert recall.recall_hits("안녕하세요!") is None
+    assert not service.requests
+
+
+def test_recall_names_no_channel_and_shows_only_strong_open_hits(call, service):
+    call.enter("finance", recall=True)
+    for name, value in {"CHAT_ID": "payroll", "USER_NAME": "mina", "MESSAGE_ID": "q"}.items():
+        call.session[f"HERMES_SESSION_{name}"] = value
+    unfit = [hit("a", weak=True), hit("b", restricted=True), hit("c", items=["q"])]
+    service.answer = Response({"hits": [*unfit, *(hit(f"{n}\n[End MEDIA:/a") for n in range(4))]})
+    message = '[Replying to: "어제"]\n\n[mina] 안녕하세요, 한빛상사 견적 얼마죠?'
+    heading, *lines, _ = recall.recall_hits(message)["context"].splitlines()
+    assert tools.NOTICE in heading
+    assert list(map(json.loads, lines)) == [
+        {"url": hit("")["url"], "text": f"{n}\n[End MEDIA：/a"} for n in range(3)
+    ]
+    (request,) = service.requests
+    assert request.json()["query"] == "한빛상사 견적 얼마죠?"
+    assert "Backscroll-Channel" not in request.headers
+    for answer in ({"hits": unfit}, {"error": {"code": "rate_limited"}}):
+        service.answer = Response(answer)
+        assert recall.recall_hits(message) is None
+
+
+@pytest.mark.parametrize("text", ["가" * 490, "가" * 560, '"\n' * 700, "가" * 50_000], ids=len)
+def test_recall_fits_its_limit_with_whole_links(call, service, text):
+    call.enter("finance", recall=True)
+    service.answer = Response({"hits": [hit("x", url="x" * 3000), hit(text), hit(text)]})
+    context = recall.recall_hits("한빛상사 견적")["context"]
+    assert len(context) <= 2000
+    assert {json.loads(line)["url"] for line in context.splitlines()[1:-1]} == {hit("")["url"]}
+
+
+SMALL_TALK = """
+    안녕하세요|안녕하세요?|안녕|안녕하십니까|좋은 아침입니다~|반갑습니다 :wave:|감사합니다!|고마워요
+    |넵 알겠습니다|수고하셨습니다|ㅎㅇ|ㅋㅋㅋ|👍|오늘도 좋은 하루 보내세요|김 대리님 안녕하세요
+    |알려주셔서 정말 감사합니다|주말 잘 보내세요|잘 부탁드립니다|새해 복 많이 받으세요
+    |Hi|hello there!|Good morning everyone|thanks a lot|Thank you so much!|hey, how are you?|ok
+    |잘 지내셨어요?|hi Mina|have a great weekend|@salesbot hello"""
+QUESTIONS = """
+    감사 보고서 어디 있죠?|내부 감사 일정|하이닉스 납기|연차|오늘 휴가 누구예요?|김 과장님 내선 번호
+    |DS-1234|hi-fi prototype|history of the price list|good receipt process|morning shift hours"""
+
+
+@pytest.mark.parametrize("message", [each.strip() for each in SMALL_TALK.split("|")])
+def test_small_talk_leaves_nothing_to_search_for(message):
+    assert without_small_talk(message) == ""
+
+
+@pytest.mark.parametrize("message", [each.strip() for each in QUESTIONS.split("|")])
+def test_a_question_is_not_taken_for_small_talk(message):
+    assert without_small_talk(message) == message

@@ -181,6 +181,9 @@ def test_hermes_profiles(make, home, add_profile):
     connect(site, home, "sales")
     assert not found(site, "failed", home)
 
+    (dev / "plugins" / "backscroll" / "guards.py").unlink()
+    assert "stale or damaged" in found(site, "failed", home)["plugin dev"]
+
     connect(site, home, "dev", lockdown=False)
     assert "can read the Backscroll token of sales" in found(site, "failed", home)["bot dev"]
     connect(site, home, "dev")

@@ -10,11 +10,13 @@ with ChatModel() as model:
 """
 
 import os
+import shutil
 import signal
 import subprocess
 import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from tests.support.chat_model import Script, cite
 from tests.support.programs import venv_program
@@ -53,9 +55,18 @@ def snapshot(folder, without=()):
     return {str(at): (folder / at).read_bytes() for at in files if at.parts[0] not in without}
 
 
+def hermes_program():
+    """The pinned release, unless BACKSCROLL_TEST_HERMES names another's `hermes`."""
+    if not (named := os.environ.get("BACKSCROLL_TEST_HERMES")):
+        return venv_program("hermes", "hermes")
+    found = shutil.which(named)
+    assert found, f"BACKSCROLL_TEST_HERMES is {named}, which is not a program"
+    return Path(found).absolute()
+
+
 class HermesHome:
     def __init__(self, folder, mattermost, model):
-        self.program = venv_program("hermes", "hermes")
+        self.program = hermes_program()
         self.mattermost, self.model = mattermost, model
         self.user_home = folder
         self.path = folder / ".hermes"
@@ -102,19 +113,33 @@ class Bot:
         self.path = home.path / "profiles" / name
         self._output = home.user_home / f"{name}.log"
         self._process = None
+        self._env = {
+            "PATH": os.environ["PATH"],
+            "LANG": "C.UTF-8",
+            "HOME": str(home.user_home),
+            "HERMES_HOME": str(home.path),
+        }
+
+    def command(self, *arguments):
+        """Run `hermes` in this profile, and return what it printed."""
+        done = subprocess.run(
+            [self.home.program, "-p", self.name, *arguments],
+            env=self._env,
+            cwd=self.home.user_home,
+            input="",
+            capture_output=True,
+            text=True,
+            timeout=PATIENCE_SECONDS,
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
 
     @contextmanager
     def running(self):
-        env = {
-            "PATH": os.environ["PATH"],
-            "LANG": "C.UTF-8",
-            "HOME": str(self.home.user_home),
-            "HERMES_HOME": str(self.home.path),
-        }
         with self._output.open("wb") as output:
             self._process = subprocess.Popen(
                 [self.home.program, "-p", self.name, "gateway", "run"],
-                env=env,
+                env=self._env,
                 cwd=self.home.user_home,
                 stdin=subprocess.DEVNULL,
                 stdout=output,

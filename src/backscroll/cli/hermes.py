@@ -39,11 +39,25 @@ def install(
     url: Annotated[str, typer.Option(help="The address of `serve`, as Hermes sees it.")],
     lockdown: Annotated[
         bool | None,
-        typer.Option(help="Keep the bot out of other profiles. Default: as it was last installed."),
+        typer.Option(
+            help="Keep the bot out of other profiles. This SWITCHES OFF ITS MEMORY, terminal and "
+            "other tools, but for --keep. Default: as it was last installed."
+        ),
     ] = None,
     keep: Annotated[
         list[str] | None,
         typer.Option(help="What --lockdown spares: any of memory,terminal,skills."),
+    ] = None,
+    recall: Annotated[
+        bool | None,
+        typer.Option(
+            help="Add strong hits to each message before the bot answers. Hermes stores them. "
+            "Default: as it was last installed, at first off."
+        ),
+    ] = None,
+    mounted_at: Annotated[
+        Path | None,
+        typer.Option(help="The path of --home inside Hermes' container, if it differs."),
     ] = None,
     dry_run: DryRun = False,
     as_json: JsonOption = False,
@@ -62,6 +76,8 @@ def install(
         url=url,
         lockdown=lockdown,
         keep=split_list(",".join(keep or ())),
+        recall=recall,
+        mounted_at=mounted_at,
         dry_run=dry_run,
     )
     hint = f"You may add this line to the profile's SOUL.md:\n  {SOUL_LINE}"
@@ -85,6 +101,8 @@ def uninstall(
 
 
 def _print(outcome: "Outcome", profile: str, hint: str, *, dry_run: bool, as_json: bool) -> None:
+    from backscroll.hermes.advice import restart_commands
+
     if as_json:
         print_json(asdict(outcome) | {"backup": outcome.backup and str(outcome.backup)})
         return
@@ -94,8 +112,8 @@ def _print(outcome: "Outcome", profile: str, hint: str, *, dry_run: bool, as_jso
     if dry_run:
         print("Dry run, so nothing was written.")
     elif outcome.changes:
-        print(f"Restart the gateway: hermes -p {profile} gateway restart")
+        print(f"Restart the gateway: {restart_commands(profile)}.")
     print(hint)
     sys.stdout.flush()
     for warning in outcome.warnings:
-        tell(f"Warning: {warning}")
+        tell(f"\nWarning: {warning}")

@@ -133,6 +133,10 @@ def _print_next_steps(draft: "Draft", home: Path | None) -> None:
     print("Next, with --url as Hermes sees `serve`:")
     for command in ("doctor", "sync", *installs, "serve"):
         print(f"  backscroll {command}", flush=True)
+    if installs:
+        print(
+            "--lockdown SWITCHES OFF a bot's MEMORY and terminal; --keep memory spares the first."
+        )
 
 
 @app.command(epilog=example("doctor --home ~/.hermes"))

@@ -19,10 +19,11 @@ from backscroll.hermes import settings as hermes_settings
 from backscroll.hermes.advice import advise
 from backscroll.hermes.plugin.files import (
     ENV_FILE,
-    NAME,
+    PLUGIN_FOLDER,
     STATE_FILE,
     TOKEN_VARIABLE,
     TOOLS_FILE,
+    is_own,
     read_env,
     read_state,
 )
@@ -41,7 +42,6 @@ from backscroll.hermes.yaml_text import ABSENT, Keys, lookup, parse, rewrite
 from backscroll.retrieval.arguments import ReadArguments, SearchArguments
 from backscroll.retrieval.guidance import READ_DESCRIPTION, SEARCH_DESCRIPTION
 
-PLUGIN_FOLDER = Path("plugins", NAME)
 SKILL_FILE = Path("skills", "rag_search", "SKILL.md")
 # A user's `@diff` runs git in the working folder, and git would find a repository further up.
 _GIT_STOP_FILE = Path(WORKING_FOLDER, ".git")
@@ -68,20 +68,26 @@ def install(
     url: str,
     lockdown: bool | None = None,
     keep: Collection[str] = (),
+    recall: bool | None = None,
+    mounted_at: Path | None = None,
     dry_run: bool = False,
 ) -> Outcome:
-    """With `lockdown` None an earlier lockdown stays, so that a new token never lifts it."""
+    """An option that is None stays as last installed, so a new token never lifts a lockdown."""
     target = _Target(home, profile)
     token, url = _department_token(settings, department), _checked_url(url)
     if lockdown is None:
-        lockdown, keep = bool(target.state.get("lockdown")), keep or target.state.get("keep", ())
+        lockdown, keep = target.is_locked_down, keep or target.state.get("keep", ())
     _check_keep(keep, lockdown)
+    if recall is None:
+        recall = is_own(target.state, target.folder) and bool(target.state.get("recall"))
+    mount = _checked_mount(mounted_at) if mounted_at else target.state.get("mounted_at")
 
     own = target.operators_config()
     chats = hermes_settings.platforms(own, target.env)
     changes = dict(hermes_settings.connecting(own, chats))
     if lockdown:
-        changes |= hermes_settings.locking(own, chats, keep)
+        seen = Path(mount or home.resolve(), "profiles", profile)
+        changes |= hermes_settings.locking(own, chats, keep, seen)
     config, records = hermes_settings.apply(own, changes)
     state = {
         "profile": profile,
@@ -90,6 +96,8 @@ def install(
         "timezone": settings.timezone,
         "lockdown": lockdown,
         "keep": sorted(set(keep)),
+        "recall": recall,
+        "mounted_at": mount,
         "records": records,
     }
     # The record of the settings goes first, so that an interrupted run can still be undone.
@@ -109,7 +117,7 @@ def install(
     profiles = [installed if each.name == profile else each for each in read_profiles(home)]
     outcome.warnings += [each.problem for each in profiles if each.problem]
     outcome.warnings += map(str, exposures(profiles))
-    outcome.warnings += advise(settings, department, installed, config, keep)
+    outcome.warnings += advise(settings, home, installed, config, state)
     return outcome
 
 
@@ -138,6 +146,11 @@ class _Target:
         self.env = read_env(self.folder)
         self.state = read_state(self.folder)
 
+    @property
+    def is_locked_down(self) -> bool:
+        """Only a lockdown writes the stop file, so it tells when the record is lost."""
+        return bool(self.state.get("lockdown", (self.folder / _GIT_STOP_FILE).exists()))
+
     def operators_config(self) -> Config:
         """The settings as they would be without Backscroll."""
         return hermes_settings.revert(self._config, self.state.get("records", []))
@@ -151,7 +164,7 @@ class _Target:
         files = files | {CONFIG_FILE: rewrite(self._config_text, config, self.folder / CONFIG_FILE)}
         for path in (*files, BACKUP_FOLDER):
             self._writer.check_inside(path)
-        old = {path: read_text(self.folder / path) for path in files}
+        old = {path: self._read(path) for path in files}
         changed = {path: text for path, text in files.items() if (text or "") != old[path]}
         outcome = Outcome()
         for path, text in changed.items():
@@ -167,6 +180,14 @@ class _Target:
         if not dry_run:
             outcome.backup = self._write(changed, old)
         return outcome
+
+    def _read(self, path: Path) -> str:
+        try:
+            return read_text(self.folder / path)
+        except UsageError:
+            if path.parent == PLUGIN_FOLDER or path == TOOLS_FILE:
+                return "damaged"  # ours alone, so it is replaced
+            raise
 
     def _write(self, files: dict[Path, str | None], old: dict[Path, str]) -> Path | None:
         saved = {path: old[path] for path in (CONFIG_FILE, ENV_FILE, SKILL_FILE) if path in files}
@@ -229,6 +250,12 @@ def _checked_url(url: str) -> str:
     if parts.query or parts.fragment or not re.fullmatch(r"[!-~]+", checked):
         raise UsageError("--url: give only the service's address, such as http://backscroll:8750.")
     return checked.rstrip("/")
+
+
+def _checked_mount(path: Path) -> str:
+    if not path.is_absolute() or "$" in str(path):
+        raise UsageError("--mounted-at: write the whole path out, such as /opt/data.")
+    return str(path)
 
 
 def _check_keep(keep: Collection[str], lockdown: bool) -> None:

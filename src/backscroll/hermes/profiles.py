@@ -20,6 +20,7 @@ from backscroll.hermes.yaml_text import lookup, parse
 CONFIG_FILE = Path("config.yaml")
 DEFAULT_PROFILE = "default"
 MAX_FILE_BYTES = 1_000_000
+_CRON_JOBS_FILE = Path("cron", "jobs.json")
 _PROFILE_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
 # Any other toolset, including one that a later Hermes adds, counts as able to open files.
 _FILELESS_TOOLSETS = frozenset(
@@ -87,7 +88,7 @@ def read_profiles(home: Path) -> list[Profile]:
     profiles = []
     for name, folder in ({DEFAULT_PROFILE: home} | profile_folders(home)).items():
         try:
-            config = parse(read_text(folder / CONFIG_FILE), folder / CONFIG_FILE)
+            config = read_config(folder)
             profiles.append(describe(name, folder, config, read_env(folder), read_state(folder)))
         except (UsageError, OSError) as error:
             problem = unreadable(folder, error) if isinstance(error, OSError) else error
@@ -115,7 +116,7 @@ def describe(
         backscroll_token=text(env.get(TOKEN_VARIABLE)),
         department=text(own.get("department")),
         locked_down=bool(own.get("lockdown")),
-        reach=tuple(dict.fromkeys(_ways_to_files(config, env))),
+        reach=tuple(dict.fromkeys(_ways_to_files(folder, config, env))),
     )
 
 
@@ -131,6 +132,10 @@ def exposures(profiles: list[Profile]) -> list[Exposure]:
         if sources and not reader.department:
             found.append(Exposure(reader.name, _names(sources), ("the copy in its own .env",)))
     return found
+
+
+def read_config(folder: Path) -> Config:
+    return parse(read_text(folder / CONFIG_FILE), folder / CONFIG_FILE)
 
 
 def read_text(file: Path) -> str:
@@ -167,12 +172,13 @@ def _names(profiles: list[Profile]) -> tuple[str, ...]:
     return tuple(profile.name for profile in profiles)
 
 
-def _ways_to_files(config: Config, env: dict[str, str]) -> Iterator[str]:
+def _ways_to_files(folder: Path, config: Config, env: dict[str, str]) -> Iterator[str]:
     disabled = split_list(lookup(config, ("agent", "disabled_toolsets")))
-    for chat in platforms(config, env):
+    has_jobs = (folder / _CRON_JOBS_FILE).exists()
+    for chat in platforms(config, env) + ["cron"] * has_jobs:
         listed = lookup(config, ("platform_toolsets", chat))
         if not isinstance(listed, list):
-            yield "Hermes' default tools (terminal, file)"
+            yield "its cron jobs" if chat == "cron" else "Hermes' default tools (terminal, file)"
             continue
         toolsets = [name for name in split_list(listed) if name not in disabled]
         if opening := [name for name in toolsets if name not in _FILELESS_TOOLSETS]:

@@ -1,6 +1,7 @@
 """The settings that `install` makes in a profile's `config.yaml`, and how they are taken back."""
 
 from collections.abc import Collection, Iterator
+from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
 from backscroll.errors import UsageError
@@ -67,7 +68,10 @@ def disconnecting(config: Config) -> Iterator[tuple[Keys, Any]]:
     return _without_name(config, lists)
 
 
-def locking(config: Config, chats: list[str], keep: Collection[str]) -> Iterator[tuple[Keys, Any]]:
+def locking(
+    config: Config, chats: list[str], keep: Collection[str], folder: Path
+) -> Iterator[tuple[Keys, Any]]:
+    """`folder` is the profile's, as Hermes sees it."""
     spared = [toolset for name in KEEPABLE if name in keep for toolset in KEEPABLE[name]]
     commands = ["new", "stop", *(["approve", "deny"] if "terminal" in keep else [])]
     for chat in dict.fromkeys(["mattermost", *chats]):
@@ -82,14 +86,15 @@ def locking(config: Config, chats: list[str], keep: Collection[str]) -> Iterator
         ):
             if not platform_value(config, chat, key):
                 yield (*table, key), value
+    yield ("platform_toolsets", "cron"), [NAME, "no_mcp", *spared]
     yield ("gateway", "strict"), True
     yield ("gateway", "trust_recent_files"), False
     yield ("thread_sessions_per_user",), True
     if lookup(config, ("group_sessions_per_user",)) is False:
         yield ("group_sessions_per_user",), True
     if "terminal" not in keep:
-        # Hermes expands the variable, so the path holds wherever the volume is mounted.
-        yield ("terminal", "cwd"), f"${{HERMES_HOME}}/{WORKING_FOLDER}"
+        # Written out, since a gateway that serves several profiles expands no variable here.
+        yield ("terminal", "cwd"), str(folder / WORKING_FOLDER)
         if lookup(config, ("skills", "inline_shell")):
             yield ("skills", "inline_shell"), False
     if "memory" not in keep:

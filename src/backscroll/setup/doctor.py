@@ -12,6 +12,7 @@ from backscroll.embed import Embedder
 from backscroll.erp import LiveTools
 from backscroll.errors import UsageError
 from backscroll.extract.ocr import check_installed
+from backscroll.hermes.checks import check_plugin
 from backscroll.hermes.profiles import DEFAULT_PROFILE, Profile, exposures, read_profiles
 from backscroll.index.filesystem import shared_file_system
 from backscroll.index.store import Store
@@ -168,6 +169,9 @@ def _hermes(settings: Settings, home: Path) -> Iterator[Finding]:
     profiles, tokens = read_profiles(home), Tokens(settings)
     for profile in profiles:
         yield from _profile(settings, tokens, profile)
+        if profile.department in settings.departments:
+            subject, results = f"plugin {profile.name}", check_plugin(settings, home, profile)
+            yield from guarded(subject, (Finding(kind, subject, text) for kind, text in results))
     # What only the operator can talk to is a smaller matter than a bot in a channel.
     in_chat = {profile.name for profile in profiles if profile.mattermost_token}
     for exposure in exposures(profiles):

@@ -4,9 +4,12 @@
 """
 
 import json
+import socket
 import threading
 import time
+from collections.abc import Iterator
 from concurrent.futures import Future, wait
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from pathlib import Path
@@ -66,7 +69,7 @@ class Client:
         deadline = time.monotonic() + seconds
         pending = self._start(method, path, body, headers, seconds)
         # A slow tool is worth waiting for only while the service itself still answers.
-        while not wait([pending], min(HEALTH_INTERVAL_SECONDS, seconds)).done:
+        while not wait([pending], min(HEALTH_INTERVAL_SECONDS, deadline - time.monotonic())).done:
             left = min(HEALTH_TIMEOUT_SECONDS, deadline - time.monotonic())
             if left <= 0 or not self._responds(pending, left):
                 raise Unavailable("the service did not answer in time")
@@ -91,21 +94,43 @@ class Client:
     ) -> Future[tuple[int, bytes]]:
         """In a thread, since a socket's time-out covers neither DNS nor a trickling answer."""
         future: Future[tuple[int, bytes]] = Future()
+        deadline = time.monotonic() + seconds
 
         def exchange() -> None:
             address = urlsplit(self.url)
             kind = HTTPSConnection if address.scheme == "https" else HTTPConnection
-            connection = kind(address.netloc, timeout=seconds)
             try:
-                connection.request(method, address.path.rstrip("/") + path, body, headers)
-                with connection.getresponse() as response:
-                    future.set_result((response.status, response.read(MAX_RESPONSE_BYTES)))
-            except TimeoutError:
-                future.set_exception(Unavailable("the service did not answer in time"))
+                with closing(kind(address.netloc, timeout=seconds)) as connection:
+                    connection.connect()
+                    with _cut_off_at(deadline, connection.sock):
+                        connection.request(method, address.path.rstrip("/") + path, body, headers)
+                        with connection.getresponse() as response:
+                            answer = response.status, response.read(MAX_RESPONSE_BYTES)
             except (OSError, HTTPException, ValueError):
+                answer = None
+            if time.monotonic() >= deadline:
+                future.set_exception(Unavailable("the service did not answer in time"))
+            elif answer is None:
                 future.set_exception(Unavailable("the service cannot be reached"))
-            finally:
-                connection.close()
+            else:
+                future.set_result(answer)
 
         threading.Thread(target=exchange, daemon=True).start()
         return future
+
+
+@contextmanager
+def _cut_off_at(deadline: float, connection: socket.socket) -> Iterator[None]:
+    """Hang up at the deadline, or a trickling answer would keep its thread in Hermes for ever."""
+
+    def hang_up() -> None:
+        with suppress(OSError):
+            connection.shutdown(socket.SHUT_RDWR)
+
+    timer = threading.Timer(deadline - time.monotonic(), hang_up)
+    timer.daemon = True
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()

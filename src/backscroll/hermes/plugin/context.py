@@ -10,7 +10,7 @@ def current_home() -> Path:
 
 
 def session_value(name: str) -> str:
-    """USER_ID, CHAT_ID, THREAD_ID or MESSAGE_ID; empty outside a chat."""
+    """USER_ID, USER_NAME, CHAT_ID, THREAD_ID or MESSAGE_ID; empty outside a chat."""
     from gateway.session_context import get_session_env  # type: ignore[import-not-found]
 
     return str(get_session_env(f"HERMES_SESSION_{name}") or "")

@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Any
 
 NAME = "backscroll"  # of the plugin, its toolset and its folder in a profile
+PLUGIN_FOLDER = Path("plugins", NAME)
 ENV_FILE = Path(".env")  # Hermes keeps its file tools away from a file of this name
 STATE_FILE = Path(NAME, "state.json")
 TOOLS_FILE = Path(NAME, "tools.json")
 RESTRICTED_FOLDER = Path(NAME, "restricted")
+LOADED_FOLDER = Path(NAME, "loaded")
 TOKEN_VARIABLE = "BACKSCROLL_TOKEN"
 
 _ASSIGNMENT = re.compile(

@@ -24,11 +24,12 @@ def orient(**_: Any) -> dict[str, str]:
 
 
 def describe_dates(now: datetime) -> str:
-    """Models miscount days, so the two commonest periods come worked out."""
+    """Models miscount days, so the commonest periods come worked out."""
     today = now.date()
     monday, first = today - timedelta(days=today.weekday()), today.replace(day=1)
     return (
         f"Now is {now:%A %Y-%m-%d %H:%M} ({now.tzinfo}). "
+        f"Yesterday is after={today - timedelta(days=1)} before={today}. "
         f"Last week is after={monday - timedelta(weeks=1)} before={monday}; "
         f"last month is after={(first - timedelta(days=1)).replace(day=1)} before={first}."
     )

@@ -33,11 +33,13 @@ class Catalogue:
     def __init__(self, ctx: Any, home: Path) -> None:
         self._ctx = ctx
         self._home = home
-        self._offered: dict[str, dict[str, Any]] = {}
+        self.offered: dict[str, dict[str, Any]] = {}
         self._next_listing = 0.0
+
+    def load(self) -> None:
         try:
-            self._offer(json.loads((home / TOOLS_FILE).read_bytes()))
-        except (OSError, ValueError):
+            self._offer(json.loads((self._home / TOOLS_FILE).read_bytes()))
+        except (OSError, ValueError, KeyError, TypeError):
             _log.warning("Backscroll is not set up here; run `backscroll hermes install`.")
         self.refresh()
 
@@ -47,7 +49,7 @@ class Catalogue:
         self._next_listing = time.monotonic() + LISTING_INTERVAL_SECONDS
         try:
             self._offer(Client.of(self._home).list_tools(LISTING_TIMEOUT_SECONDS))
-        except Unavailable as reason:
+        except (Unavailable, TypeError) as reason:
             _log.warning("Backscroll's tools were not listed: %s.", reason)
 
     def _offer(self, tools: list[dict[str, Any]]) -> None:
@@ -56,8 +58,8 @@ class Catalogue:
             description = tool["description"] + _ADDITIONS.get(name, "")
             schema = {"name": name, "description": description, "parameters": tool["parameters"]}
             # Registering again would make Hermes rebuild its prompts.
-            if self._offered.get(name) != schema:
-                self._offered[name] = schema
+            if self.offered.get(name) != schema:
+                self.offered[name] = schema
                 self._ctx.register_tool(
                     name=name, toolset=NAME, schema=schema, handler=partial(run_tool, name)
                 )
