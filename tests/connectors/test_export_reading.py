@@ -236,7 +236,7 @@ def test_damage_is_named_and_the_rest_is_read(tmp_path):
     faulty += jsonl([post("e") | {"type": "Post"}])
     (tmp_path / "b.jsonl").write_text(jsonl(HEADER) + "{cut\n" + faulty + jsonl([post("sound")]))
     read = Read(tmp_path / "b.jsonl")
-    assert read.texts == ["sound"]
+    assert read.texts == ["d", "sound"]  # a bad reply does not take its root along
     assert read.failed == [f"b.jsonl, line {number}" for number in range(3, 10)]
 
 

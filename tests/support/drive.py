@@ -261,6 +261,8 @@ def _mask(value, fields):
     """Keep only what `fields` names: a client gets nothing that it did not ask for."""
     if isinstance(value, list):
         return [_mask(member, fields) for member in value]
+    if not isinstance(value, dict):
+        return value
     return {
         name: _mask(value[name], inner) if inner else value[name]
         for name, inner in _split(fields)

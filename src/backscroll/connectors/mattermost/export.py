@@ -13,8 +13,9 @@ from typing import IO
 
 from backscroll.connectors.exports.archive import MAX_WRAPPING, UPLOADS_FOLDER, Archive, Damaged
 from backscroll.connectors.exports.streams import TOO_LONG, lines, parse
+from backscroll.connectors.mattermost.annotations import mentions, reactions, with_title
 from backscroll.connectors.mattermost.render import Json, post_author, post_text
-from backscroll.connectors.validation import MALFORMED
+from backscroll.connectors.validation import MALFORMED, check
 from backscroll.errors import Unreadable, UsageError
 from backscroll.records import Failure, File, Message, Platform, Record, Skipped, Source
 from backscroll.text import clean, decode
@@ -90,7 +91,7 @@ class MattermostExport:
         try:
             for number, line in self._lines():
                 try:
-                    records = self._records(self._entry(line), wanted, ordinals)
+                    records = self._records(self._entry(line), number, wanted, ordinals)
                 except MALFORMED:
                     cause = TOO_LONG if line is None else "it is not a valid line of a bulk export"
                     yield None, Failure(f"{self._name}, line {number}", f"{cause}; export it again")
@@ -117,8 +118,9 @@ class MattermostExport:
         entry = _entry(line)
         if entry.get("type") == "post" and not self._by_server:
             for post in (entry["post"], *(entry["post"].get("replies") or ())):
-                if (time := int(post["create_at"])) in _SECONDS:
-                    post["create_at"] = time * 1000
+                with suppress(*MALFORMED):  # it is reported when it is read
+                    if (time := int(post["create_at"])) in _SECONDS:
+                        post["create_at"] = time * 1000
         return entry
 
     def _survey(self) -> None:
@@ -139,7 +141,9 @@ class MattermostExport:
                             self._sources[channel["team"], channel["name"]] = _source(channel)
                         case {"type": "user", "user": user}:
                             names = {key: clean(user.get(key) or "") for key in _USER_FIELDS}
-                            self._users[user["username"]] = names
+                            self._users[user["username"]] = names | {
+                                "position": user.get("position")
+                            }
                         case {"type": "bot", "bot": bot}:  # the API shows this as a first name
                             user = {"username": bot["username"], "first_name": bot["display_name"]}
                             self._users[bot["username"]] = user
@@ -153,9 +157,13 @@ class MattermostExport:
         return self._sources[key]
 
     def _records(
-        self, entry: Json, wanted: frozenset[Source], ordinals: Counter[tuple[object, ...]]
+        self,
+        entry: Json,
+        number: int,
+        wanted: frozenset[Source],
+        ordinals: Counter[tuple[object, ...]],
     ) -> list[tuple[Source | None, Record]]:
-        """All of one line's records, so that a faulty line yields none."""
+        """All of one line's records. A faulty reply fails alone, and any other fault raises."""
         kind = entry["type"]
         if kind not in ("post", "direct_post"):
             if entry.get("post"):
@@ -163,6 +171,8 @@ class MattermostExport:
             return []
         post = entry[kind]
         replies = post.get("replies") or []
+        if not isinstance(replies, list):
+            raise TypeError("not a list of replies")
         if kind == "direct_post":
             return [(None, Skipped("direct message", 1 + len(replies)))]
         source = self._source(post)
@@ -174,13 +184,15 @@ class MattermostExport:
             ordinals[key] += 1
         records = [self._message(post, root_id, None)]
         in_thread: Counter[tuple[str, int]] = Counter()
-        # Replies come in no fixed order, so the text orders those that tie.
-        for reply in sorted(replies, key=lambda each: (_time_ms(each), each.get("message") or "")):
-            tie = reply["user"], _time_ms(reply)
-            records.append(
-                self._message(reply, _made_up_id(reply, root_id, in_thread[tie]), root_id)
-            )
-            in_thread[tie] += 1
+        for reply in sorted(replies, key=_reply_order):
+            try:
+                tie = reply["user"], _time_ms(reply)
+                reply_id = _made_up_id(reply, root_id, in_thread[tie])
+                records.append(self._message(reply, reply_id, root_id))
+                in_thread[tie] += 1
+            except MALFORMED:
+                reason = "a reply in it is not valid; export it again"
+                records += Failure(f"{self._name}, line {number}", reason), Skipped("damaged")
         return [(source, record) for record in records]
 
     def _message(self, post: Json, message_id: str, root_id: str | None) -> Record:
@@ -191,14 +203,18 @@ class MattermostExport:
         message = Message(
             id=message_id,
             time_ms=_time_ms(post),
-            author=post_author(post, user),
+            author=with_title(post_author(post, user), post, user),
             text=text,
             root_id=root_id,
             edited_ms=_time_ms(post, "edit_at") if post.get("edit_at") else 0,
             provisional=True,
+            mentions=mentions(text),
+            pinned=post.get("is_pinned") is True,
+            reactions=reactions(post.get("reactions")),
         )
         if attachments := post.get("attachments"):
             message.files = tuple(self._upload(each["path"], message) for each in attachments)
+        check(message)
         return message
 
     def _upload(self, path: str, message: Message) -> File:
@@ -245,6 +261,14 @@ def _time_ms(post: Json, key: str = "create_at") -> int:
     if not 0 <= time_ms <= _LAST_TIME_MS:
         raise ValueError("not a time")
     return time_ms
+
+
+def _reply_order(reply: Json) -> tuple[int, str]:
+    """Replies come in no fixed order, so the text orders those that tie."""
+    try:
+        return _time_ms(reply), str(reply.get("message") or "")
+    except MALFORMED:
+        return 0, ""
 
 
 def _tie_key(post: Json) -> tuple[object, ...]:

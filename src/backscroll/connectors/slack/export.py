@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
@@ -13,7 +13,7 @@ from backscroll.connectors.exports.archive import MAX_WRAPPING, Archive, Damaged
 from backscroll.connectors.exports.streams import array_items, holds
 from backscroll.connectors.slack import render
 from backscroll.connectors.slack.render import Json, Renderer, ts_ms
-from backscroll.connectors.validation import MALFORMED
+from backscroll.connectors.validation import MALFORMED, check, is_id
 from backscroll.errors import Unreadable, UsageError
 from backscroll.records import (
     Author,
@@ -72,6 +72,11 @@ class SlackExport:
         self._renderer = Renderer(self._users.get, self._public_name)
         self._workspaces = workspaces
         self._sort_days({folder: self._list_channels(folder) for folder in workspaces})
+        if not self._sources and len(self._failures) > len(archive.failures):
+            raise UsageError(
+                f"{self._failures[-1].item} in {archive.path} is not a Slack export's list of"
+                " channels, each with an id and a name; export the workspace again"
+            )
 
     def sources(self) -> list[Source]:
         return list(self._sources.values())
@@ -101,6 +106,20 @@ class SlackExport:
         with suppress(Damaged):
             yield from self._items(name)
 
+    def _load_list(self, name: str, load: Callable[[Json], None], loss: str) -> None:
+        """Pass each entry of a list to `load`. A faulty one costs only itself."""
+        damaged = False
+        try:
+            for entry in self._items(name):
+                try:
+                    load(entry)
+                except MALFORMED:
+                    damaged = True
+        except Damaged:
+            damaged = True
+        if damaged:
+            self._failures.append(Failure(name, f"it is damaged, so {loss}; export it again"))
+
     def _count(self, days: list[str]) -> int:
         return sum(1 for day in days for _ in self._sound_items(day))
 
@@ -109,23 +128,24 @@ class SlackExport:
     def _list_channels(self, workspace: str) -> dict[str, Source | None]:
         """Each channel under the names that its folder may have. None is a direct conversation."""
         found: dict[str, Source | None] = {}
+
+        def add(channel: Json, *, public: bool) -> None:
+            if not is_id(channel["id"]):
+                raise ValueError("not a channel's id")
+            source = None
+            if not (channel.get("is_im") or channel.get("is_mpim")):
+                source = _source(channel, public=public)
+                source = self._sources.setdefault(source.id, source)
+            found[channel["id"]] = found[clean(channel.get("name") or "")] = source
+
         for name in (workspace + each for each in _CHANNEL_LISTS):
-            try:
-                for channel in self._items(name) if name in self._archive.members else ():
-                    source = None
-                    if not (channel.get("is_im") or channel.get("is_mpim")):
-                        source = _source(channel, public=name.endswith("channels.json"))
-                        source = self._sources.setdefault(source.id, source)
-                    found[channel["id"]] = found[clean(channel.get("name") or "")] = source
-            except (Damaged, *MALFORMED):
-                raise UsageError(
-                    f"{name} in {self._archive.path} is not a Slack export's list of channels, each"
-                    " with an id and a name; export the workspace again"
-                ) from None
+            if name in self._archive.members:
+                load = partial(add, public=name.endswith("channels.json"))
+                self._load_list(name, load, "some channels are left out")
         for name in (workspace + "dms.json", workspace + "mpims.json"):
             for direct in self._sound_items(name) if name in self._archive.members else ():
                 with suppress(*MALFORMED):
-                    found.setdefault(direct.get("name") or direct["id"], None)
+                    found.setdefault(clean(direct.get("name") or direct["id"]), None)
         return {_loose(name): source for name, source in found.items()} | found
 
     def _sort_days(self, channels: dict[str, dict[str, Source | None]]) -> None:
@@ -152,12 +172,10 @@ class SlackExport:
             if file in ("users.json", "org_users.json") and any(
                 workspace.startswith(folder + slash) for workspace in self._workspaces
             ):
-                try:
-                    for user in self._items(name):
-                        self._users[user["id"]] = render.user_author(user)
-                except (Damaged, *MALFORMED):
-                    reason = "it is damaged, so some authors show as ids; export it again"
-                    self._failures.append(Failure(name, reason))
+                self._load_list(name, self._add_user, "some authors show as ids")
+
+    def _add_user(self, user: Json) -> None:
+        self._users[user["id"]] = render.user_author(user)
 
     def _public_name(self, channel_id: str) -> str | None:
         source = self._sources.get(channel_id)
@@ -185,6 +203,7 @@ class SlackExport:
                             continue
                         (broadcasts if raw.get("subtype") == "thread_broadcast" else seen).add(ts)
                         record = self._record(raw, changes.get(ts), skipped)
+                        check(record)
                         unapplied.pop(ts, None)
                     except MALFORMED:
                         skipped["damaged"] += 1
@@ -199,6 +218,7 @@ class SlackExport:
                 continue
             try:
                 message = self._message(change.message)
+                check(message)
             except MALFORMED:
                 yield Failure(f"the edit of message {ts}", "it is not a Slack message")
             else:
