@@ -1,6 +1,7 @@
 """What every connector must do. A new one joins by adding its `World` to `WORLDS`.
 
-`pytest tests/connectors/test_contract.py --histories 200` is the long run.
+`pytest tests/connectors/test_contract.py --histories 200` is the long run. The `realmattermost`
+cases need a disposable server, as docs/mattermost.md says.
 """
 
 import random
@@ -15,10 +16,18 @@ from tests.support.drive_world import DriveWorld
 from tests.support.embeddings import EmbeddingServer
 from tests.support.folder import FolderWorld
 from tests.support.mattermost import MattermostWorld
+from tests.support.mattermost_remote import RealMattermostWorld, RemoteMattermostWorld
 from tests.support.slack import SlackWorld
 from tests.support.world import FAULTS
 
-WORLDS = (MattermostWorld, SlackWorld, DriveWorld, FolderWorld)
+WORLDS = (
+    MattermostWorld,
+    RemoteMattermostWorld,
+    RealMattermostWorld,
+    SlackWorld,
+    DriveWorld,
+    FolderWorld,
+)
 WORDS = ("견적서를", "보냈습니다", "release", "DS-1234", "내일", "회의", "rollback", "맞나요?")
 MARKER = r"mk\d{6}q"
 
@@ -38,7 +47,9 @@ def embedder():
 
 @pytest.fixture
 def new_site(deploy, world, embedder):
-    connection = re.sub(r"timeout_seconds = \S+", "timeout_seconds = 0.4", world.connection)
+    connection = world.connection
+    if not isinstance(world, RealMattermostWorld):
+        connection = re.sub(r"timeout_seconds = \S+", "timeout_seconds = 0.4", connection)
     toml = f'{embedder.toml}{connection}[departments.dev]\nsources = ["{world.source}"]\n'
     return lambda: deploy(toml, world.env)
 
