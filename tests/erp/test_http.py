@@ -3,6 +3,7 @@ import json
 import re
 import ssl
 import subprocess
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
@@ -13,6 +14,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from backscroll.erp import results
+from backscroll.erp.executor import WORKER_NAME
 from backscroll.erp.transport import MAX_ANSWER_BYTES
 from backscroll.errors import BackscrollError, UsageError
 from tests.support.erp import call, free_port
@@ -151,8 +153,14 @@ def test_a_trickle_does_not_outlast_the_time_out(server, http_tools, start):
             request.handler.wfile.write(b" ")
 
     server.answer = trickle
+    tools = http_tools("timeout_seconds = 0.3")
     with pytest.raises(BackscrollError, match=r"within 0\.3 seconds"):
-        call(http_tools("timeout_seconds = 0.3"))
+        call(tools)
+    # The request itself ends too, or a few such calls would take every worker for good.
+    for worker in threading.enumerate():
+        if worker.name == WORKER_NAME:
+            worker.join(10)
+            assert not worker.is_alive()
 
 
 def test_a_private_certificate_needs_its_issuer(server, http_tools, tmp_path):

@@ -1,81 +1,17 @@
 import base64
 import logging
-import time
 import traceback
-from concurrent.futures import ThreadPoolExecutor
-from datetime import datetime
 from urllib.parse import parse_qsl
 
 import pytest
 
 from backscroll.errors import BackscrollError, UsageError
-from tests.support.erp import call, declare, example
-from tests.support.erp_servers import Ecount, ScriptedErp
+from tests.support.erp import call
+from tests.support.erp_servers import ScriptedErp
 from tests.support.loopback import Response
 
 KEY = "fake key/+&%="
 ROWS = [{"name": "한빛상사"}]
-STOCK = [{"WH_DES": "본사", "PROD_CD": "12404", "PROD_DES": "볼트", "BAL_QTY": "7"}]
-
-
-@pytest.fixture
-def ecount():
-    with Ecount() as server:
-        yield server
-
-
-def ecount_tools(folder, server, **env):
-    addresses = {
-        f"https://{host}.ecount.com": f"{server.origin}/{host}" for host in ("oapi", "oapi{zone}")
-    }
-    return declare(folder, example("ecount", addresses), server.env | env)
-
-
-def logins(server):
-    return sum(request.path.endswith("Login") for request in server.requests)
-
-
-def test_the_ecount_example_finds_its_zone_and_keeps_its_session(tmp_path, ecount):
-    tools = ecount_tools(tmp_path, ecount)
-    assert tools.check("ecount") == "logged in"
-    result = call(tools, "erp_stock", product=12404)
-    assert result["rows"] == STOCK
-    today = datetime.fromisoformat(result["fetched_at"]).strftime("%Y%m%d")
-    assert ecount.requests[-1].json() == {"PROD_CD": "12404", "BASE_DATE": today}
-    assert call(tools, "erp_stock", product="other")["rows"] == []
-    assert logins(ecount) == 1
-
-
-@pytest.mark.parametrize("status", [200, 500])
-def test_calls_that_find_the_session_expired_share_one_login(tmp_path, ecount, status):
-    tools = ecount_tools(tmp_path, ecount)
-    tools.check("ecount")
-    ecount.sessions.clear()
-    ecount.expiry_status = status
-    with ThreadPoolExecutor(12) as pool:
-        codes = range(12404, 12416)
-        answers = list(pool.map(lambda code: call(tools, "erp_stock", product=code), codes))
-    assert [answer["rows"] for answer in answers] == [STOCK] + [[]] * 11
-    assert logins(ecount) == 2
-
-
-def test_a_refused_login_is_repeated_ever_more_rarely(tmp_path, ecount, monkeypatch):
-    tools = ecount_tools(tmp_path, ecount, ECOUNT_API_KEY="fake-wrong-key")
-    monotonic, counts = time.monotonic, []
-    for seconds in (0, 30, 61, 130, 182):
-        monkeypatch.setattr(time, "monotonic", lambda later=seconds: monotonic() + later)
-        with pytest.raises(BackscrollError, match="유효하지 않습니다"):
-            call(tools, "erp_stock", product="1")
-        counts.append(logins(ecount))
-    assert counts == [1, 1, 2, 2, 3]
-
-
-def test_an_outage_during_login_causes_no_pause(tmp_path, ecount):
-    tools = ecount_tools(tmp_path, ecount)
-    ecount.inject(["503"])
-    with pytest.raises(BackscrollError, match="HTTP 503"):
-        tools.check("ecount")
-    assert tools.check("ecount") == "logged in"
 
 
 def test_oauth2_client_credentials(server, http_tools):

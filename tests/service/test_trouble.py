@@ -61,6 +61,7 @@ def test_an_erp_session_and_cache_outlive_edits_that_leave_them_alone(company):
             assert after(f"{toml}\n[departments.new]", env | {"OTHER": "1"}) == (True, 1)
             assert after(toml.replace('"BAL_QTY"', '"WH_CD"'), env) == (False, 1)
             erp.env["ECOUNT_API_KEY"] = "fake-new-key"
+            erp.last_served.clear()
             assert after(toml, env | erp.env) == (False, 2)
             with pytest.raises(Refusal, match="no such tool"):
                 closed = toml.replace('departments = ["sales"]', 'departments = ["new"]')

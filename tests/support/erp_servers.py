@@ -1,6 +1,8 @@
 """Loopback stand-ins for ERPs that cannot be run here. All their data is fictional."""
 
 import secrets
+import threading
+import time
 
 from tests.support.loopback import LoopbackServer, Response
 
@@ -23,7 +25,11 @@ class ScriptedErp(LoopbackServer):
 
 
 class Ecount(LoopbackServer):
-    """The zone, which is part of Ecount's host name, is the first part of the path here."""
+    """The zone, which is part of Ecount's host name, is the first part of the path here.
+
+    Its limits are production's: ten minutes between log-ins and between zone look-ups, a second
+    between single-item calls, and a block on the caller's address after ten failed log-ins.
+    """
 
     def __init__(self):
         super().__init__()
@@ -37,10 +43,30 @@ class Ecount(LoopbackServer):
         self.stock = [
             {"WH_CD": "1", "WH_DES": "본사", "PROD_CD": "12404", "PROD_DES": "볼트", "BAL_QTY": "7"}
         ]
+        self.failed_logins = 0  # with those over the quota, which the manual does not exempt
+        self.over_quota = 0
+        self.last_served = {}  # by path; clear it to let the time pass
+        self._lock = threading.Lock()
 
     def respond(self, request):
         if request.method != "POST" or request.headers["Content-Type"] != "application/json":
             return _failure("Unsupported Media Type", 500)
+        logging_in = request.path.endswith(("/Zone", "/OAPILogin"))
+        with self._lock:
+            if self.failed_logins >= 10:
+                return Response("Forbidden", 403)
+            if time.time() - self.last_served.get(request.path, 0) < (600 if logging_in else 1):
+                self.over_quota += 1
+                response = Response("Precondition Failed", 412)
+            else:
+                self.last_served[request.path] = time.time()
+                response = self._answer(request)
+            self.failed_logins += logging_in and bool(
+                response.status != 200 or response.body["Error"]
+            )
+            return response
+
+    def _answer(self, request):
         body = request.json()
         if request.path == "/oapi/OAPI/V2/Zone":
             known = body["COM_CODE"] == self.env["ECOUNT_COMPANY"]

@@ -1,4 +1,4 @@
-"""`erp call`."""
+"""`erp call` and `erp resume`."""
 
 import json
 from contextlib import closing
@@ -56,3 +56,22 @@ def call(
     if rows:
         print_table(list(rows[0]), [[str(row.get(name)) for name in rows[0]] for row in rows])
     tell(f"{len(rows)} rows: {json.dumps(result, ensure_ascii=False)}")
+
+
+@app.command(epilog=example("erp resume ecount"))
+def resume(
+    connection: Annotated[str, typer.Argument(help="A connection declared in the configuration.")],
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+) -> None:
+    """Allow one more log-in after failed ones have stopped a connection."""
+    from backscroll.erp import LiveTools
+
+    with closing(LiveTools(settings())) as erp:
+        resumed = erp.resume(connection)
+    if as_json:
+        print_json({"resumed": resumed})
+    elif resumed:
+        print(f"{connection} may log in again; `backscroll doctor` tries it.")
+    else:
+        print(f"{connection} has no failed log-in, so there is nothing to resume.")

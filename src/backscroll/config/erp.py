@@ -28,6 +28,8 @@ _BRACES = re.compile(r"(\{\{|\}\}|\{[\w.:|]+\}|[{}])")
 # What SQLAlchemy takes for a bound parameter, even inside quotes or a comment.
 _BOUND = re.compile(r"(?<![:\w\\]):(\w+)(?!:)")
 _SQL_ASIDE = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|--[^\n]*|/\*.*?\*/""", re.DOTALL)
+_ECOUNT_URL = re.compile(r"https://oapi[^./]*\.ecount\.com/", re.IGNORECASE)  # not its test servers
+_ECOUNT_LIMITS = {"login_interval_seconds": 600, "call_interval_seconds": 1}
 _READ_ONLY_DIALECTS = ("sqlite", "postgresql", "mysql", "mariadb")
 
 
@@ -209,6 +211,15 @@ class HttpConnection(Table):
     errors: list[Text] = []
     expired: list[Text] = []
     ca_file: str | None = None
+    login_interval_seconds: float = Field(default=0, ge=0, le=86_400)
+    call_interval_seconds: float = Field(default=0, ge=0, le=3600)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_to_known_limits(cls, values: Any) -> Any:
+        if isinstance(values, dict) and _ECOUNT_URL.match(str(values.get("url"))):
+            return _ECOUNT_LIMITS | values
+        return values
 
     @property
     def kept_names(self) -> set[str]:

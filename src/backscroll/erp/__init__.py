@@ -1,4 +1,4 @@
-"""Declared, read-only tools that ask an ERP live. Nothing here touches the index or the disk."""
+"""Declared, read-only tools that ask an ERP live. Nothing here touches the index."""
 
 from backscroll.erp.tools import LiveTool, LiveTools
 

@@ -11,6 +11,7 @@ from urllib.parse import quote, quote_plus
 
 from backscroll.config import Settings
 from backscroll.config.erp import Tool
+from backscroll.deadline import deadline as socket_deadline
 from backscroll.errors import BackscrollError, UsageError
 from backscroll.text import clean
 
@@ -55,8 +56,8 @@ class Executor(Protocol):
 
 
 class Workers:
-    """Holds callers to their deadline, which sockets' own time-outs cannot: they start anew with
-    each byte, and miss a slow name look-up. Work left behind keeps its slot until it ends."""
+    """Holds callers to their deadline, even through a slow name look-up or a database driver.
+    Work left behind keeps its slot until it ends, so its sockets get the same deadline."""
 
     def __init__(self) -> None:
         self._slots = threading.BoundedSemaphore(MAX_CALLS_AT_ONCE)
@@ -66,7 +67,8 @@ class Workers:
 
         def attempt() -> None:
             try:
-                outcome.set_result(work())
+                with socket_deadline(deadline.seconds_left()):
+                    outcome.set_result(work())
             except BaseException as error:
                 outcome.set_exception(error)
             finally:

@@ -1,14 +1,10 @@
 """The HTTP/JSON executor: logging in, asking, and finding rows or an error in the answer."""
 
 import json
-import math
 import threading
-import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any
-
-from requests.cookies import RequestsCookieJar
 
 from backscroll.config import Settings
 from backscroll.config.erp import (
@@ -21,19 +17,19 @@ from backscroll.config.erp import (
     placeholders,
 )
 from backscroll.erp.executor import Deadline, Fetched, detail, mask, secret
+from backscroll.erp.rationing import LoginFailed, Rations, Session
 from backscroll.erp.templates import expand, fill_json, fill_query, fill_text, fill_url
 from backscroll.erp.transport import ABSENT, Answer, Transport
 from backscroll.errors import BackscrollError
 from backscroll.text import fold
 
-# ERPs lock an account, or a whole office's address, after a few failed log-ins.
-FIRST_LOGIN_PAUSE_SECONDS = 60
 # Shorter values, such as a user id or a zone, would match ordinary text.
 MIN_MASKED_CHARS_IN_ROWS = 8
 MIN_MASKED_CHARS_IN_ERRORS = 4
 MAX_ROW_DEPTH = 32
 
 _NEXT_PAGE_KEYS = ("@odata.nextLink", "odata.nextLink")
+_QUOTA_STATUSES = (302, 412, 429)
 _REMEDIES = {
     3: "redirects are never followed, so check `url`, or whether a quota is used up",
     401: "check the credentials",
@@ -43,12 +39,6 @@ _REMEDIES = {
     429: "a quota is used up, so try again later",
     5: "try again later",
 }
-
-
-@dataclass
-class _Session:
-    kept: dict[str, Any] = field(default_factory=dict)
-    cookies: RequestsCookieJar = field(default_factory=RequestsCookieJar)
 
 
 @dataclass
@@ -64,46 +54,61 @@ class HttpExecutor:
         self._settings = settings
         ca_file = settings.path(connection.ca_file) if connection.ca_file else None
         self._transport = Transport(name, ca_file)
+        self._rations = Rations(name, connection, settings.data_path)
         self._login_lock = threading.Lock()
-        self._session: _Session | None = None
-        self._refusal = ""
-        self._refusals = 0
-        self._paused_until = 0.0
+        self._session: Session | None = None
 
     def fetch(self, tool: Tool, values: dict[str, Any], deadline: Deadline) -> Fetched:
         session = self._current_session(deadline)
-        reply = self._send(tool, values, session, deadline)
+        reply = self._call(tool, values, session, deadline)
         if self._connection.login and self._has_expired(reply.answer):
             session = self._current_session(deadline, expired=session)
-            reply = self._send(tool, values, session, deadline)
+            reply = self._call(tool, values, session, deadline)
         if problem := self._problem(reply):
             raise BackscrollError(f"ERP `{self._name}` {problem}.")
         return self._rows(tool, reply)
 
     def check(self, deadline: Deadline) -> str:
-        session = self._current_session(deadline, expired=self._session)
+        session = self._current_session(deadline, checking=True)
         if self._connection.login:
             self._secrets([self._connection.url, self._connection.headers, self._connection.query])
             return "logged in"
-        status = self._send(Request(), {}, session, deadline).answer.status
+        status = self._call(Request(), {}, session, deadline).answer.status
         return f"reached (HTTP {status}); only calling a tool tests the credentials"
 
-    def _current_session(self, deadline: Deadline, expired: _Session | None = None) -> _Session:
+    def _current_session(
+        self, deadline: Deadline, *, expired: Session | None = None, checking: bool = False
+    ) -> Session:
         """Calls that find the same session expired share one new log-in."""
+        if not self._connection.login:
+            return Session()
         if not self._login_lock.acquire(timeout=deadline.seconds_left()):
             raise deadline.error()
         try:
-            if self._session is None or self._session is expired:
+            if self._session is None or self._session is expired or checking:
                 self._session = None
-                self._session = self._log_in(deadline)
+                self._session = self._rations.session(
+                    lambda: self._log_in(deadline),
+                    self._credentials(),
+                    deadline,
+                    expired=expired,
+                    checking=checking,
+                )
             return self._session
         finally:
             self._login_lock.release()
 
-    def _log_in(self, deadline: Deadline) -> _Session:
-        if (seconds := self._paused_until - time.monotonic()) > 0:
-            raise BackscrollError(f"{self._refusal} (next try in {math.ceil(seconds)} seconds).")
-        session = _Session()
+    def _credentials(self) -> bytes:
+        """Everything that a log-in sends, and where."""
+        base = self._connection.url
+        steps = [
+            [step.url or base, step.headers, step.templates] for step in self._connection.login
+        ]
+        kept = [step.keep for step in self._connection.login]
+        return json.dumps([steps, kept, self._secrets(steps)]).encode()
+
+    def _log_in(self, deadline: Deadline) -> Session:
+        session = Session()
         for step in self._connection.login:
             reply = self._send(step, {}, session, deadline)
             kept = {name: dig(reply.answer.document, path) for name, path in step.keep.items()}
@@ -112,21 +117,25 @@ class HttpExecutor:
                 if not problem and (type(value) not in (str, int) or value == ""):
                     problem = f"gave no `{step.keep[name]}`; check the credentials and `keep`"
             if problem:
-                raise self._refused(problem, reply.answer)
+                raise self._login_error(problem, reply.answer)
             session.kept |= kept
             session.cookies.update(reply.answer.cookies)
-        self._refusals = 0
         return session
 
-    def _refused(self, problem: str, answer: Answer) -> BackscrollError:
-        self._refusal = f"Logging in to ERP `{self._name}` failed: it {problem}"
-        if answer.status < 502:  # a gateway's error says nothing about the credentials
-            self._paused_until = time.monotonic() + FIRST_LOGIN_PAUSE_SECONDS * 2**self._refusals
-            self._refusals += 1
-        return BackscrollError(f"{self._refusal}.")
+    def _login_error(self, problem: str, answer: Answer) -> Exception:
+        if answer.status >= 502:  # a gateway's error, so the ERP never saw the attempt
+            return BackscrollError(f"Logging in to ERP `{self._name}` failed: it {problem}.")
+        own_fault = answer.status >= 500 and not self._declared_error(answer)
+        return LoginFailed(problem, refused=not own_fault and answer.status not in _QUOTA_STATUSES)
+
+    def _call(
+        self, request: Request, arguments: dict[str, Any], session: Session, deadline: Deadline
+    ) -> _Reply:
+        with self._rations.paced(deadline):
+            return self._send(request, arguments, session, deadline)
 
     def _send(
-        self, request: Request, arguments: dict[str, Any], session: _Session, deadline: Deadline
+        self, request: Request, arguments: dict[str, Any], session: Session, deadline: Deadline
     ) -> _Reply:
         base, headers, query = self._connection.url, self._connection.headers, request.query
         if isinstance(request, LoginStep):

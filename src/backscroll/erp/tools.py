@@ -29,7 +29,7 @@ class _Link:
         self, name: str, connection: HttpConnection | SqlConnection, settings: Settings
     ) -> None:
         self.workers = Workers()
-        self.basis = (connection, _secrets_used(name, settings))
+        self.basis = (connection, _secrets_used(name, settings), settings.data_path)
         self._places = threading.BoundedSemaphore(MAX_CALLS_UNDER_WAY)
         self._name = name
         self._connection = connection
@@ -175,6 +175,7 @@ class LiveTools:
     def __init__(self, settings: Settings, earlier: "LiveTools | None" = None) -> None:
         """What is unchanged from `earlier` keeps its session and cache: ERPs ration log-ins."""
         connections = settings.erp.connections if settings.erp else {}
+        self._settings = settings
         self._declared = settings.erp.tools if settings.erp else {}
         links = {name: _Link(name, each, settings) for name, each in connections.items()}
         self._links: dict[str, _Link] = _carried_over(links, earlier._links if earlier else {})
@@ -196,6 +197,24 @@ class LiveTools:
         executor = link.executor()
         deadline = Deadline(connection_name, CHECK_TIMEOUT_SECONDS)
         return link.workers.run(lambda: executor.check(deadline), deadline)
+
+    def resume(self, connection_name: str) -> bool:
+        """Allow a log-in again after failed ones. False if none had failed."""
+        from backscroll.erp.rationing import Rations
+
+        declared = self._settings.erp.connections if self._settings.erp else {}
+        with_login = {
+            name: each
+            for name, each in declared.items()
+            if isinstance(each, HttpConnection) and each.login
+        }
+        if connection_name not in with_login:
+            raise UsageError(
+                f"No ERP connection called `{connection_name}` logs in; those that do: "
+                f"{', '.join(with_login) or 'none'}."
+            )
+        rations = Rations(connection_name, with_login[connection_name], self._settings.data_path)
+        return rations.resume(Deadline(connection_name, CHECK_TIMEOUT_SECONDS))
 
     def close(self) -> None:
         """Forget sessions and cached results. Calls under way still finish."""

@@ -67,7 +67,7 @@ class Transport:
                     stream=True,
                 ) as response,
             ):
-                content = self._read(response, deadline)
+                content = self._read(response)
                 return Answer(response.status_code, _parse(content), response.cookies)
         except requests.exceptions.SSLError:
             problem = "has no trusted certificate; check `url`, or name its issuer in `ca_file`"
@@ -80,12 +80,10 @@ class Transport:
             raise deadline.error()
         raise BackscrollError(f"ERP `{self._name}` {problem}.")
 
-    def _read(self, response: requests.Response, deadline: Deadline) -> bytes:
+    def _read(self, response: requests.Response) -> bytes:
         content = bytearray()
         while piece := response.raw.read1(65_536, decode_content=True):
             content += piece
-            if deadline.passed:
-                raise deadline.error()
             if len(content) > MAX_ANSWER_BYTES:
                 raise BackscrollError(
                     f"ERP `{self._name}` sent over {MAX_ANSWER_BYTES:,} bytes; narrow the request."

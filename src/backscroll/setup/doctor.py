@@ -1,4 +1,4 @@
-"""`doctor`: the configuration against the real services. It writes nothing."""
+"""`doctor`: the configuration against the real services. It writes only the ERP log-in record."""
 
 import os
 import shutil
