@@ -22,7 +22,7 @@ def permalink(source: Source, message_id: str, root_id: str | None) -> str | Non
     if source.link_base is None:
         return None
     if source.platform == "slack":
-        thread = f"?thread_ts={root_id}&cid={source.id}" if root_id else ""
+        thread = f"?thread_ts={root_id}&cid={source.current_id}" if root_id else ""
         return f"{source.link_base}p{message_id.replace('.', '')}{thread}"
     return source.link_base + message_id
 

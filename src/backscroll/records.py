@@ -1,7 +1,7 @@
 """The types that all parts share. Times are milliseconds since the epoch."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import IO, Any, Literal, NamedTuple
 
 Platform = Literal["mattermost", "slack", "drive", "folder"]
@@ -18,6 +18,15 @@ class Source:
     title: str  # what people see: `개발팀`
     link_base: str | None = None  # the start of its messages' permalinks: see `links`
     public: bool = False  # only a public channel can match a pattern
+    # Archiving closed it to us, so `read` raises `SourceArchived`. This is not stored.
+    archived: bool = field(default=False, compare=False)
+
+    @property
+    def current_id(self) -> str:
+        """Slack may give a channel a new id, which its links show. `id` stays the first one."""
+        if self.platform == "slack" and self.link_base:
+            return self.link_base.rstrip("/").rpartition("/")[2]
+        return self.id
 
 
 class Author(NamedTuple):
@@ -105,7 +114,8 @@ class ListedFiles:
 class Horizon:
     """A plan's limit hides messages up to this time, so no absence there is a deletion.
 
-    It lasts until the next `Horizon`; 0 says that nothing is hidden.
+    It lasts until the next `Horizon`; 0 says that nothing is hidden. The plan may erase what it
+    hides, so a message that was once hidden stays until a read has shown it again.
     """
 
     hidden_until_ms: int

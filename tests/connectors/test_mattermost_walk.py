@@ -232,8 +232,12 @@ def test_a_history_limit_hides_but_does_not_delete(server, dev, site):
     server.visible_from_ms = 0
     server.hard_delete(ids[350])
     night(server, site, full=True)
-    assert site.messages("dev") == server.truth(dev)
+    assert set(site.messages("dev")) == set(ids) - {ids[400]}  # gone while hidden, so in doubt
     assert not gap_reported(site)
+
+    server.hard_delete(ids[20])  # seen again since
+    night(server, site, full=True)
+    assert set(site.messages("dev")) == set(ids) - {ids[400], ids[20]}
 
 
 def test_a_hidden_root_does_not_end_the_walk(server, dev, site):

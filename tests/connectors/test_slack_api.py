@@ -127,6 +127,20 @@ def test_faults_are_retried(slack, api, waits):
     assert len(waits) == 4 + 3 + 4
 
 
+@pytest.mark.parametrize("fault", ["trickle", "trickle-headers"])
+def test_a_trickling_answer_meets_the_deadline(slack, fault):
+    api, file = (
+        Api(settings(slack, timeout_seconds=0.3, retries=0), TOKEN),
+        slack.upload("a", "x" * 999),
+    )
+    slack.inject([fault, fault])
+    with pytest.raises(BackscrollError, match="did not answer"):
+        api.call("auth.test")
+    with pytest.raises(BackscrollError, match="download failed"):
+        downloaded(api, file)
+    api.close()
+
+
 def test_rate_limits_are_waited_out_as_told(slack, api, waits):
     slack.rate_limited = lambda: Response({"ok": False}, 429, {"retry-after": "37"})
     slack.inject(["429"] * 8)

@@ -3,12 +3,16 @@
 import json
 import random
 import time
+from contextlib import closing
 
 import pytest
 
+from backscroll.connectors.exports import open_export
 from backscroll.connectors.slack import scan
+from backscroll.sync.message_intake import MessageIntake
 from tests.support.loopback import Response
 from tests.support.slack import DAY_US, TOKEN, SlackServer, SlackWorld, to_ts, to_us
+from tests.support.slack_exports import workspace_files, write_zip
 
 
 @pytest.fixture
@@ -328,3 +332,26 @@ def test_each_night_matches_the_workspace(deploy, tmp_path, monkeypatch, seed):
             assert synced(site) == world.truth()
     finally:
         world.close()
+
+
+def test_titles_mentions_pins_and_reactions_come_by_api_and_export(
+    slack, connect, tmp_path, monkeypatch
+):
+    slack.add_user("UMINA", "mina", "김민아", title="부장")
+    root = slack.post("dev", "<@UJUN> <@UGONE> <@UMINA> <@UJUN> <!here>")
+    reply = slack.reply("dev", root, "확정")
+    site, seen, take = connect(), {}, MessageIntake.take
+    synced(site)
+    slack.channels["dev"].messages[root]["pinned_to"] = [slack.channels["dev"].id]
+    slack.react("dev", reply, "white_check_mark", "UJUN")
+    slack.react("dev", reply, "+1::skin-tone-2", "UJUN")
+    slack.react("dev", reply, "+1", "UMINA")
+    monkeypatch.setattr(MessageIntake, "take", lambda self, m: take(self, seen.setdefault(m.id, m)))
+    synced(site)
+    with closing(open_export(write_zip(tmp_path / "e.zip", workspace_files(slack)))) as export:
+        records = [record for _, record in export.read(frozenset(export.sources()))]
+    for messages in ([seen[root], seen[reply]], records):
+        assert [(m.author.title, m.mentions, m.pinned, m.reactions) for m in messages] == [
+            ("부장", ("jun", "mina"), True, ()),
+            ("부장", (), False, (("+1", 2), ("white_check_mark", 1))),
+        ]

@@ -45,6 +45,9 @@ class Channel:
     name: str
     private: bool = False
     member: bool = True
+    archived: bool = False
+    team: str = "T1"
+    previous_names: list = field(default_factory=list)
     messages: dict = field(default_factory=dict)  # by ts, replies included
     threads: dict = field(default_factory=dict)  # a parent's ts: its replies' ts
 
@@ -54,6 +57,8 @@ class Channel:
             "name": self.name,
             "is_private": self.private,
             "is_member": self.member,
+            "is_archived": self.archived,
+            "previous_names": self.previous_names,
         }
 
 
@@ -65,10 +70,11 @@ class SlackServer(LoopbackServer):
         self.now_us = time.time_ns() // 1000 - DAY_US // 24  # moves a little with each action
         self.scopes = {*SCOPES.values(), "groups:history", "groups:read"}
         self.is_bot = True
+        self.whole_grid = False  # whether the app is installed for a whole Enterprise Grid
         self.page_cap = 999  # 15 for a throttled app; any page may be short
         self.empty_pages = False  # whether every other page is empty
         self.hidden_before_us = 0  # the free plan's limit
-        self.errors = {}  # a method, or a method and its `ts`: the error that it answers with
+        self.errors = {}  # a method, or a method and its `ts` or file: the error to answer with
         self.calls = []  # (method, arguments)
         self.channels, self.users, self.strangers, self.files, self.content = {}, {}, {}, {}, {}
         self._numbers = itertools.count(1)
@@ -82,14 +88,38 @@ class SlackServer(LoopbackServer):
 
     # What people do
 
-    def add_user(self, user_id, name, real_name="", display_name="", *, stranger=False):
-        profile = {"real_name": real_name, "display_name": display_name}
+    def add_user(self, user_id, name, real_name="", display_name="", *, stranger=False, title=""):
+        profile = {"real_name": real_name, "display_name": display_name, "title": title}
         user = {"id": user_id, "name": name, "profile": profile}
         (self.strangers if stranger else self.users)[user_id] = user
 
     def add_channel(self, name, **options):
         self.channels[name] = Channel(f"C{next(self._numbers):08}", name, **options)
         return self.channels[name]
+
+    def archive(self, name):
+        """A public channel loses its members, and unarchiving does not bring them back."""
+        channel = self.channels[name]
+        channel.archived, channel.member = True, channel.member and channel.private
+
+    def share(self, name, new_id=None):
+        """Slack Connect gives a private channel a new id, and the old one stops working."""
+        channel = self.channels[name]
+        channel.id = new_id or "C" + channel.id[1:]
+
+    def upgrade_plan(self):
+        """The last year comes back. What was older has been erased."""
+        self.hidden_before_us = 0
+        for channel in self.channels.values():
+            for ts in [ts for ts in channel.messages if to_us(ts) < self.now_us - 365 * DAY_US]:
+                root = channel.messages.pop(ts).get("thread_ts")
+                channel.threads.get(root, set()).discard(ts)
+
+    def react(self, channel, ts, emoji, *users):
+        """Like a pin, a reaction changes neither `edited` nor a parent's marks."""
+        message = self.channels[channel].messages[ts]
+        others = [each for each in message.get("reactions", ()) if each["name"] != emoji]
+        message["reactions"] = [*others, {"name": emoji, "users": users, "count": len(users)}]
 
     def tick(self):
         self.now_us += 1_234
@@ -191,7 +221,8 @@ class SlackServer(LoopbackServer):
         try:
             if not authorized:
                 raise SlackError("invalid_auth")
-            if error := self.errors.get(method) or self.errors.get((method, arguments.get("ts"))):
+            item = arguments.get("ts") or arguments.get("file")
+            if error := self.errors.get(method) or self.errors.get((method, item)):
                 raise SlackError(error)
             if method in SCOPES:
                 self._need(SCOPES[method])
@@ -239,12 +270,31 @@ class SlackServer(LoopbackServer):
     def _auth_test(self, _):
         who = {"user": "backscroll", "user_id": "UBOT", "bot_id": "B1"}
         who = who if self.is_bot else {"user": "mina", "user_id": "UMINA"}
-        return {"url": "https://acme.slack.example/", "team": "Acme"} | who
+        where = {"url": "https://acme.slack.example/", "team": "Acme"}
+        return where | who | {"is_enterprise_install": self.whole_grid}
+
+    def _teams(self):
+        return sorted({channel.team for channel in self.channels.values()})
+
+    def _auth_teams_list(self, arguments):
+        return self._page("teams", [{"id": t} for t in self._teams()], arguments, lambda t: t["id"])
+
+    def _team(self, arguments):
+        """A workspace's own token ignores `team_id`."""
+        if not self.whole_grid:
+            return "T1"
+        if "team_id" not in arguments:
+            raise SlackError("missing_argument")
+        if arguments["team_id"] not in self._teams():
+            raise SlackError("team_access_not_granted")
+        return arguments["team_id"]
 
     def _conversations_list(self, arguments):
         if private := "private_channel" in arguments.get("types", ""):
             self._need("groups:read")
-        channels = [c.info() for c in self._visible_channels() if private or not c.private]
+        team = self._team(arguments)
+        in_team = [channel for channel in self._visible_channels() if channel.team == team]
+        channels = [c.info() for c in in_team if private or not c.private]
         return self._page("channels", channels, arguments, lambda channel: channel["id"])
 
     def _conversations_info(self, arguments):
@@ -276,6 +326,7 @@ class SlackServer(LoopbackServer):
         return page
 
     def _users_list(self, arguments):
+        self._team(arguments)
         return self._page("members", list(self.users.values()), arguments, lambda user: user["id"])
 
     def _users_info(self, arguments):

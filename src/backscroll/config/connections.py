@@ -20,6 +20,7 @@ class SlackConnection(Table):
     type: Literal["slack"]
     token_env: VariableName
     url: Url = "https://slack.com/api/"
+    team_id: str | None = Field(default=None, pattern=r"^T[A-Z0-9]+$")  # Enterprise Grid
     timeout_seconds: float = Field(default=30, gt=0)
     retries: int = Field(default=4, ge=0)
     thread_budget: int = Field(default=500, ge=0)  # unchanged threads reread in a channel's scan

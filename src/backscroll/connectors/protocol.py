@@ -1,7 +1,7 @@
 """What a connector offers `sync`, and what it may ask of the index. Connectors know no SQL."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from backscroll.records import END_OF_TIME, Platform, Record, Source
 
@@ -10,6 +10,7 @@ class StoredMessage(NamedTuple):
     id: str
     time_ms: int
     root_id: str | None
+    once_hidden: bool = False  # by a plan's limit, and not seen since
 
 
 class StoredFile(NamedTuple):
@@ -68,6 +69,14 @@ class Connector(Protocol):
         """For `doctor`: who we are to the platform. Raises if credentials or scopes fall short."""
 
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class FollowsIds(Protocol):
+    """A connector whose platform may change a source's id."""
+
+    def new_id(self, old_id: str, name: str, inventory: Inventory | None) -> str | None:
+        """The id that has replaced `old_id`, if one surely has. A reused name is not enough."""
 
 
 class Export(Protocol):

@@ -80,6 +80,13 @@ class Ledger:
                 rows = [(name, json.dumps(ids)) for name, ids in bindings.items()]
                 self._db.run_many("INSERT INTO bindings VALUES (?, ?)", rows)
 
+    def first_ids(self) -> dict[str, str]:
+        """Each new id that a platform gave a source, oldest first, and the source's first id."""
+        return dict(json.loads(self._db.setting("first_ids") or "{}"))
+
+    def save_first_ids(self, first_ids: dict[str, str]) -> None:
+        self._db.set_setting("first_ids", json.dumps(first_ids))
+
     def rules(self) -> list[ForgetRule]:
         return list(map(_rule, self._db.rows("SELECT * FROM rules ORDER BY id")))
 

@@ -14,6 +14,9 @@ Position = tuple[int, str]
 START: Position = (-END_OF_TIME, "")
 END: Position = (END_OF_TIME, "")
 PAGE_ROWS = 2000
+# `missing` is 1 for a message that a listing lacked, and this for one that a plan's limit hid.
+# No listing changes this value: only storing the message again does.
+ONCE_HIDDEN = 2
 
 
 class Origin(IntEnum):
@@ -89,7 +92,7 @@ class Messages:
     def missing(self, source: int, hidden_until_ms: int) -> list[str]:
         return self._db.column(
             "SELECT id FROM messages INDEXED BY missing_messages"
-            " WHERE source = ? AND missing AND time_ms > ?",
+            " WHERE source = ? AND missing AND missing = 1 AND time_ms > ?",
             (source, hidden_until_ms or -1),
         )
 
@@ -104,7 +107,7 @@ class Messages:
 
     def from_api(self, source: int, start_ms: int, end_ms: int) -> list[tuple[Any, ...]]:
         return self._db.rows(
-            "SELECT id, time_ms, root_id FROM messages"
+            f"SELECT id, time_ms, root_id, missing = {ONCE_HIDDEN} FROM messages"
             " WHERE source = ? AND time_ms >= ? AND time_ms < ? AND origin = 0 ORDER BY time_ms",
             (source, start_ms, end_ms),
         )
@@ -143,7 +146,16 @@ class Messages:
         )
 
     def clear_missing(self, source: int) -> None:
-        self._db.run("UPDATE messages SET missing = 0 WHERE source = ? AND missing", (source,))
+        sql = "UPDATE messages SET missing = 0 WHERE source = ? AND missing AND missing = 1"
+        self._db.run(sql, (source,))
+
+    def mark_hidden(self, source: int, hidden_until_ms: int) -> None:
+        if hidden_until_ms:
+            self._db.run(
+                "UPDATE messages INDEXED BY messages_by_time SET missing = ?3"
+                " WHERE source = ?1 AND time_ms <= ?2 AND origin = 0 AND missing != ?3",
+                (source, hidden_until_ms, ONCE_HIDDEN),
+            )
 
     def with_replies(self, source: int, ids: list[str]) -> list[str]:
         return self._db.column(

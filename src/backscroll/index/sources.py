@@ -65,7 +65,7 @@ class Sources:
         key = self._db.insert(
             "INSERT INTO sources (handle, platform, id, name, title, link_base, public, connection)"
             " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-            (handle, *astuple(source), connection),
+            (handle, *astuple(source)[:6], connection),
         )
         return self.get(key)
 

@@ -48,7 +48,7 @@ def find_targets(written: str, sources: list[OpenSource]) -> Iterator[Target]:
         return
     item_id, source_id = linked_item(written) or (written, None)
     for source in sources:
-        if source_id in (None, source.row.source.id):
+        if source_id in (None, source.row.source.id, source.row.source.current_id):
             files = _kept(source.index.files.copies(source.row.key, item_id))
             yield from (Target(source, item) for item in _posts(source, item_id) or files)
 

@@ -27,7 +27,7 @@ _BETWEEN_PASSAGES = "\n\n"
 
 def read_around(view: View, arguments: ReadArguments) -> Page:
     # Slack's ids repeat from one channel to the next.
-    sources = sorted(view.sources, key=lambda source: source.row.source.id != view.caller.channel)
+    sources = sorted(view.sources, key=lambda one: one.row.source.current_id != view.caller.channel)
     target = next(find_targets(arguments.ref, sources), None)
     if target is None:
         raise NotFound(

@@ -21,7 +21,7 @@ class Caller:
 
     def may_read(self, holder: str, source: Source, route: Route) -> bool:
         """Whether a source in the file of `holder`, one of `departments`, is open to this call."""
-        asked_inside = bool(source.id) and self.channel == source.id
+        asked_inside = bool(source.id) and self.channel in (source.id, source.current_id)
         return route.department == holder and (asked_inside or not route.restricted)
 
 

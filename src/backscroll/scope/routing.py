@@ -67,7 +67,7 @@ class SourceNames:
         self._loose: dict[str, list[int]] = defaultdict(list)
         for number, source in enumerate(self._sources):
             team, _, channel = source.name.rpartition("/")
-            for name in (source.id, source.name):
+            for name in {source.id, source.current_id, source.name}:
                 self._exact[fold(name)].append(number)
             for name in (channel, source.title, f"{team}/{source.title}"):
                 self._loose[fold(name)].append(number)

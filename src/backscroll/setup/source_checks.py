@@ -11,6 +11,7 @@ from backscroll.index.store import Store
 from backscroll.scope.routing import Known, Routing
 from backscroll.setup.findings import Finding, guarded
 from backscroll.setup.servers import IMPATIENT
+from backscroll.sync.moved_ids import MovedIds
 from backscroll.text import some_of
 
 
@@ -21,11 +22,13 @@ def check_sources(settings: Settings) -> Iterator[Finding]:
     }
     settings = settings.model_copy(update={"connections": connections})
     bindings: dict[str, list[str]] = {}
+    moved = MovedIds({})
     with suppress(StorageError), Store(settings.data_path, "read") as store:  # reported later
-        bindings = store.ledger.bindings()
+        bindings, moved = store.ledger.bindings(), MovedIds(store.ledger.first_ids())
     known: list[Known] = []
     for name in dict.fromkeys([*connections, *(one.connection for _, one in settings.selectors())]):
-        yield from guarded(f"connection {name}", _connection(settings, name, bindings, known))
+        findings = _connection(settings, name, bindings, moved, known)
+        yield from guarded(f"connection {name}", findings)
     routing = Routing(settings, bindings, known)
     claims = {source.name: routing.route(name, source).departments for name, source in known}
     for name, departments in claims.items():
@@ -35,7 +38,11 @@ def check_sources(settings: Settings) -> Iterator[Finding]:
 
 
 def _connection(
-    settings: Settings, name: str, bindings: dict[str, list[str]], known: list[Known]
+    settings: Settings,
+    name: str,
+    bindings: dict[str, list[str]],
+    moved: MovedIds,
+    known: list[Known],
 ) -> Iterator[Finding]:
     """Adds what it finds to `bindings` and `known`."""
     selectors = [selector for _, selector in settings.selectors() if selector.connection == name]
@@ -53,12 +60,15 @@ def _connection(
             entry = str(selector)
             # As `sync` does, follow a channel through a rename.
             bound = [] if selector.is_pattern else bindings.get(entry, [])
-            sources = connector.resolve(bound[0] if bound else selector.path)
+            sources = connector.resolve(moved.current(bound[0]) if bound else selector.path)
             for source in sources:
-                if source.platform in ("mattermost", "slack") and source.id not in listed():
+                if source.archived:
+                    yield Finding("warning", entry, "It is archived, so only its history is found.")
+                elif source.platform in ("mattermost", "slack") and source.id not in listed():
                     raise UsageError(
                         "The token's account is not in this channel; add it, or /invite the app."
                     )
+            sources = list(map(moved.as_first_known, sources))
             bindings[entry] = [source.id for source in sources]
             known.extend((name, source) for source in sources)
             if sources:

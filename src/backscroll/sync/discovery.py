@@ -10,6 +10,7 @@ from backscroll.records import Source
 from backscroll.retrying import Transient
 from backscroll.scope.routing import SEEN_PUBLIC, WENT_PRIVATE
 from backscroll.sync.context import Run, describe
+from backscroll.sync.moved_ids import MovedIds
 from backscroll.sync.placing import Held, stored_sources
 
 Identity = tuple[str, str]  # a platform, and an id on it
@@ -27,6 +28,7 @@ class Discovery:
         self._connectors: dict[str, Connector | None] = {}
         self._doubted: set[str] = set()
         self._unreachable: dict[str, Exception] = {}
+        self._moved = MovedIds(run.store.ledger.first_ids())
         self.found: dict[Identity, dict[Selector, Found]] = {}
         self.lost: set[Identity] = set()
         self.deleted: dict[Identity, set[Selector]] = {}  # of the lost, with their entries
@@ -85,6 +87,7 @@ class Discovery:
                     f"{selector} has no connection, so only `backscroll import` fills it."
                 )
             return bound
+        self._moved.follow(self._run, selector.connection, connector)
         if not selector.is_pattern:
             if not bound:
                 return self._note(selector, connector.resolve(selector.path))
@@ -109,11 +112,15 @@ class Discovery:
                     ids.append(source_id)  # to be asked for until it is erased
             except AccessLost:
                 ids.append(source_id)
+            else:
+                found = self.found.get((self._settings.platform(selector.connection), source_id))
+                if found and found[selector].source.archived:  # watched, as it may be unarchived
+                    ids.append(source_id)
         return ids
 
     def _look_up(self, connector: Connector, selector: Selector, source_id: str) -> list[str]:
         try:
-            return self._note(selector, connector.resolve(source_id))
+            return self._note(selector, connector.resolve(self._moved.current(source_id)))
         except AccessLost as error:
             identity = self._settings.platform(selector.connection), source_id
             self.lost.add(identity)
@@ -122,6 +129,7 @@ class Discovery:
             raise
 
     def _note(self, selector: Selector, sources: list[Source]) -> list[str]:
+        sources = list(map(self._moved.as_first_known, sources))
         for source in sources:
             found = self.found.setdefault((source.platform, source.id), {})
             found[selector] = Found(selector.connection, source)

@@ -17,6 +17,7 @@ from backscroll.sync.context import Run, start_run
 from backscroll.sync.editor import Editor
 from backscroll.sync.file_intake import FileIntake
 from backscroll.sync.message_intake import MessageIntake
+from backscroll.sync.moved_ids import MovedIds
 from backscroll.sync.placing import same_source, settle, sole_owner, stored_sources
 from backscroll.sync.report import Progress, Report
 
@@ -48,17 +49,18 @@ class _Import:
                 if settings.platform(selector.connection) == export.platform
             )
         )
-        sources = export.sources()
+        moved = MovedIds(run.store.ledger.first_ids())
+        sources = {exported: moved.as_first_known(exported) for exported in export.sources()}
         self._held = stored_sources(run)
-        known = [(connection, source) for connection in self._connections for source in sources]
+        known = [(via, source) for via in self._connections for source in sources.values()]
         self._routing = Routing(settings, run.store.ledger.bindings(), known)
         self._stored_routing = run.routing([row for _, row in self._held])
-        for source in sources:
+        for exported, source in sources.items():
             self._report.skipped_channels[source.name] = "it could not be placed"
             with run.contained("", source.name):
-                self._place(source)
+                self._place(source, exported)
 
-    def _place(self, source: Source) -> None:
+    def _place(self, source: Source, exported: Source) -> None:
         run, skipped = self._run, self._report.skipped_channels
         route, stored = self._route(source)
         owner = sole_owner(route, source.name)
@@ -80,7 +82,7 @@ class _Import:
         editor = run.editor(index, row, self._report.begin(owner, row.label))
         with editor.batch():
             rules.apply(editor)
-        self.targets[source] = (
+        self.targets[exported] = (
             editor,
             MessageIntake(run, editor, rules, FileIntake(run, editor, rules)),
         )

@@ -5,12 +5,12 @@ from typing import Any
 from backscroll.connectors.protocol import StoredFile, StoredMessage
 from backscroll.index.department import Index
 from backscroll.index.files import FileRow
-from backscroll.index.messages import MessageRow, Origin
+from backscroll.index.messages import ONCE_HIDDEN, MessageRow, Origin
 from backscroll.records import END_OF_TIME
 
 
 def _message(row: MessageRow) -> StoredMessage:
-    return StoredMessage(row.id, row.time_ms, row.root_id)
+    return StoredMessage(row.id, row.time_ms, row.root_id, row.missing == ONCE_HIDDEN)
 
 
 def _file(row: FileRow) -> StoredFile:

@@ -7,7 +7,7 @@ from typing import Literal
 
 from backscroll.clock import DAY_MS, age_ms, now_ms
 from backscroll.connectors.protocol import Connector
-from backscroll.errors import AccessLost, BackscrollError
+from backscroll.errors import AccessLost, BackscrollError, SourceArchived
 from backscroll.records import (
     Checkpoint,
     Expected,
@@ -41,6 +41,9 @@ GUARDED_REMOVALS = 10
 _REFUSED = "sync:removal-refused"
 # A nightly run starts a little earlier or later each night, and must not slip a day for that.
 RECONCILE_SLACK = 0.98
+# Raised when the chat connectors get more out of a message, so that each channel is read again.
+MESSAGE_READER_VERSION = 2
+_READER_VERSION = "sync:reader-version"
 
 
 class Reading:
@@ -60,6 +63,7 @@ class Reading:
         """Read the source, yielding after each commit."""
         editor = self._editor
         started_ms = now_ms()
+        self._upgrade()
         self._full = self._needs_full(depth)
         if self._full:
             # What an earlier read found missing stays marked until it is seen again: the
@@ -70,6 +74,11 @@ class Reading:
         try:
             while self._batch(records):
                 yield
+        except SourceArchived as archived:
+            # Nothing can change in it, so what is stored is current.
+            editor.update(withdrawn=False, synced_ms=started_ms, notices=str(archived))
+            self._run.report.warn(f"{editor.row.label}: {archived}")
+            return
         except AccessLost:
             self._index.sources.withdraw(editor.key)
             raise
@@ -82,6 +91,16 @@ class Reading:
                 editor.update(synced_ms=started_ms)
         if refusal:
             raise BackscrollError(refusal)
+
+    def _upgrade(self) -> None:
+        """Call for a full read of a channel that an older version stored."""
+        editor, sources = self._editor, self._index.sources
+        is_chat = editor.row.source.platform in ("mattermost", "slack")
+        if is_chat and sources.checkpoint(editor.key, _READER_VERSION) != MESSAGE_READER_VERSION:
+            with editor.batch():
+                self._index.messages.mark_hidden(editor.key, editor.row.hidden_until_ms)
+                editor.update(reconciled_ms=None, pass_unfinished=False)
+                sources.save_checkpoint(editor.key, _READER_VERSION, MESSAGE_READER_VERSION)
 
     def _needs_full(self, depth: Depth) -> bool:
         row = self._editor.row
@@ -136,6 +155,7 @@ class Reading:
                 self._index.files.mark_missing(editor.key, record.ids)
             case Horizon():
                 editor.update(hidden_until_ms=record.hidden_until_ms)
+                self._index.messages.mark_hidden(editor.key, record.hidden_until_ms)
             case Checkpoint():
                 self._index.sources.save_checkpoint(editor.key, record.key, record.value)
                 if self._full and not editor.row.pass_unfinished:

@@ -68,7 +68,7 @@ def source_status(settings: Settings, index: Index, row: SourceRow) -> Json:
     state = "withdrawn" if row.withdrawn else "available" if row.synced_ms else "incomplete"
     return {
         "source": row.label,
-        "id": row.source.id or None,
+        "id": row.source.current_id or None,
         "title": row.source.title,
         "state": state,
         "messages": index.messages.count(row.key),

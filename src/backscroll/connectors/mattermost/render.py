@@ -3,26 +3,32 @@
 from collections.abc import Iterator
 from typing import Any
 
+from backscroll.connectors.blocks import BlockReader
 from backscroll.records import Author
 
 Json = dict[str, Any]
 
 # A burn-on-read post is blank until it is revealed, and revealing it would burn it.
 _SKIPPED_TYPES = ("system_", "burn_on_read")
+_BLOCK_PROPS = ("mm_blocks", "blocks", "cards")
+_BLOCKS = BlockReader()
 
 
 def post_text(post: Json) -> str | None:
-    """The message and its attachments' text, or None for a kind of post that is not indexed.
+    """The message with its attachments and blocks, or None for a kind that is not indexed.
 
     Link previews are left out: they carry the text of other channels.
     """
     if (post.get("type") or "").startswith(_SKIPPED_TYPES):
         return None
     message: str = post.get("message") or ""
-    attachments = _objects(_props(post).get("attachments"))
-    if not attachments:
+    if not (props := _props(post)):
         return message
+    attachments = _objects(props.get("attachments"))
     lines = [message, *(line for each in attachments for line in _attachment_lines(each))]
+    for key in _BLOCK_PROPS:
+        said = set(lines)  # an integration may send the same text in several forms
+        lines += [line for line in _BLOCKS.lines(props.get(key)) if line not in said]
     return "\n".join(filter(None, lines))
 
 

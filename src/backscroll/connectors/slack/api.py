@@ -17,15 +17,27 @@ from slack_sdk.errors import SlackApiError
 from backscroll.config import SlackConnection
 from backscroll.connectors import web
 from backscroll.connectors.slack.render import Json, is_canvas
+from backscroll.deadline import deadline
 from backscroll.errors import AccessLost, BackscrollError, Unreadable, UsageError
 from backscroll.retrying import LONGEST_WAIT_SECONDS, Transient, retrying
 
 T = TypeVar("T")
+Check = Callable[[Json], None]  # raises `Transient` for an answer that cannot be right
 
 FILE_HOSTS = ("files.slack.com", "files-origin.slack.com", "files.slack-gov.com")
 MAX_REDIRECTS = 5
 RATE_LIMIT_WAITS = 20  # for one call; being told to wait is routine, so it uses up no `retries`
 
+_CONTENT: dict[str, tuple[str, type]] = {
+    "auth.teams.list": ("teams", list),
+    "conversations.history": ("messages", list),
+    "conversations.info": ("channel", dict),
+    "conversations.list": ("channels", list),
+    "conversations.replies": ("messages", list),
+    "files.info": ("file", dict),
+    "users.info": ("user", dict),
+    "users.list": ("members", list),
+}
 _TRANSIENT_ERRORS = {"internal_error", "fatal_error", "service_unavailable", "request_timeout"}
 _TOKEN_ERRORS = {"invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive"}
 _LOGIN_PAGE = (
@@ -42,6 +54,7 @@ class Refused(BackscrollError):
     def __init__(self, message: str, code: str) -> None:
         super().__init__(message)
         self.code = code
+        self.blames_token = code in (*_TOKEN_ERRORS, "missing_scope", "not_allowed_token_type")
 
 
 class _RateLimited(BackscrollError):
@@ -78,19 +91,30 @@ class Api:
     def close(self) -> None:
         self._downloads.close()
 
-    def call(self, method: str, **arguments: Any) -> Json:
+    def call(self, method: str, check: Check | None = None, /, **arguments: Any) -> Json:
+        """An answer that says `ok` but lacks its content, or fails `check`, is tried again."""
         given = {name: value for name, value in arguments.items() if value is not None}
-        return self._patiently(partial(self._call_once, method, given))
+        key, kind = _CONTENT.get(method, ("ok", bool))
 
-    def pages(self, method: str, key: str, **arguments: Any) -> Iterator[Json]:
-        """Every page, each with a list under `key`. A short or empty page is not the last."""
+        def attempt() -> Json:
+            answer = self._call_once(method, given)
+            if not isinstance(answer.get(key), kind) or answer[key] == {}:
+                raise incomplete(method)
+            if check:
+                check(answer)
+            return answer
+
+        return self._patiently(attempt)
+
+    def pages(self, method: str, check: Check | None = None, **arguments: Any) -> Iterator[Json]:
+        """Every page. A short or empty page is not the last."""
         cursor = None
         while True:
-            page = self.call(method, cursor=cursor, **arguments)
+            page = self.call(method, check, cursor=cursor, **arguments)
             previous, cursor = cursor, next_cursor(page)
             stuck = cursor == previous if cursor else page.get("has_more")
-            if stuck or not isinstance(page.get(key), list):
-                raise BackscrollError(f"Slack sent an incomplete page of {method}; try again")
+            if stuck:
+                raise incomplete(method)
             yield page
             if not cursor:
                 return
@@ -112,7 +136,8 @@ class Api:
 
     def _call_once(self, method: str, arguments: Json) -> Json:
         try:
-            response = self._client.api_call(method, params=arguments)
+            with deadline(self._connection.timeout_seconds):
+                response = self._client.api_call(method, params=arguments)
         except SlackApiError as error:
             raise self._translate(method, error.response) from None
         except (OSError, HTTPException, ValueError, AttributeError) as error:
@@ -134,7 +159,7 @@ class Api:
             return _RateLimited(method, response.headers)
         if web.is_passing(status) or code in _TRANSIENT_ERRORS or (status == 200 and not code):
             return Transient(f"Slack failed on {method} ({code or f'HTTP {status}'}); try again")
-        if code == "not_in_channel":
+        if code in ("not_in_channel", "is_archived"):
             return AccessLost("the Slack app is not in this channel; /invite it there")
         if code == "channel_not_found":
             return AccessLost("Slack shows this token no such channel; /invite the app there")
@@ -145,6 +170,8 @@ class Api:
             return Refused(
                 f"Slack rejected the token ({code}); put a valid one in {variable}", code
             )
+        if code == "team_access_not_granted":
+            return Refused("the Slack app is not in this workspace; add it, or fix team_id", code)
         if code == "not_allowed_token_type":
             return Refused(f"Slack refuses {method} to this kind of token; use a user token", code)
         return Refused(
@@ -153,12 +180,13 @@ class Api:
 
     def _download_once(self, url: str, file: Json, out: IO[bytes]) -> None:
         try:
-            for _ in range(MAX_REDIRECTS + 1):
-                with self._get(url) as response:
-                    if not response.is_redirect:
-                        _save(response, file, out)
-                        return
-                    url = urljoin(url, response.headers["Location"])
+            with deadline(self._connection.timeout_seconds, download=True):
+                for _ in range(MAX_REDIRECTS + 1):
+                    with self._get(url) as response:
+                        if not response.is_redirect:
+                            _save(response, file, out)
+                            return
+                        url = urljoin(url, response.headers["Location"])
         except (requests.RequestException, ValueError) as error:
             # The error's own text names the URL, which may hold a token.
             raise Transient(f"the download failed ({type(error).__name__}); try again") from None
@@ -178,6 +206,10 @@ class Api:
 
 def missing_scope(scope: str) -> str:
     return f"the Slack token is missing the scope {scope}; add it to the app and reinstall it"
+
+
+def incomplete(method: str) -> Transient:
+    return Transient(f"Slack sent an incomplete answer to {method}; try again")
 
 
 def next_cursor(page: Json) -> str | None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 
 from backscroll.config import SlackConnection
@@ -10,12 +11,18 @@ from backscroll.connectors.protocol import Inventory
 from backscroll.connectors.slack.api import Api, Refused, missing_scope
 from backscroll.connectors.slack.render import Json, Renderer, user_author
 from backscroll.connectors.slack.scan import Scan
-from backscroll.errors import AccessLost, BackscrollError
-from backscroll.records import Author, Record, Source
+from backscroll.errors import AccessLost, BackscrollError, SourceArchived, UsageError
+from backscroll.records import Author, Checkpoint, Record, Source
 from backscroll.text import fold
 
 REQUIRED_SCOPES = ("channels:history", "channels:read", "files:read", "users:read")
+ID_PROBES = 5  # stored messages looked for in a channel that may be the same under a new id
 
+_REMOVED = "removed"  # a checkpoint: the app was taken out of the channel while it was open
+_ARCHIVED = (
+    "The channel is archived, which removes apps from it. What is stored stays searchable; to"
+    " read more, unarchive it and /invite the app, or use a user token or `backscroll import`."
+)
 _CHANNEL_ID = re.compile(r"[CG][A-Z0-9]{2,}")
 _CHANNEL_URL = re.compile(r"https?://.*/(?:archives|messages|client/\w+)/([A-Z][A-Z0-9]+)")
 
@@ -35,12 +42,15 @@ class SlackConnector:
             return [s for s in self.available() if s.public and matches_pattern(path, s.name)]
         wanted = url[1] if (url := _CHANNEL_URL.match(path)) else path
         name = fold(wanted).lstrip("#")
-        channel = self._channels.get(wanted) or next(
-            (each for each in self._channels.values() if fold(each["name"]) == name), None
-        )
+        named = self._by_name.get(name, [])
+        if len(named) > 1:
+            raise UsageError(
+                f"Several workspaces have a Slack channel `{path}`; give its id, or set team_id"
+            )
+        channel = self._channels.get(wanted) or next(iter(named), None)
         if channel is None and _CHANNEL_ID.fullmatch(wanted):
             # Absence from a listing that changed while it was paged confirms nothing.
-            channel = self._api.call("conversations.info", channel=wanted)["channel"]
+            channel = self._info(wanted)
         if channel is None and not self._lists_private:
             raise BackscrollError(
                 f"Slack has no public channel `{path}`, and {missing_scope('groups:read')}"
@@ -53,8 +63,42 @@ class SlackConnector:
         return [self._source(channel)]
 
     def read(self, source: Source, inventory: Inventory, *, full: bool) -> Iterator[Record]:
-        scan = Scan(self._api, self._renderer, self._connection, source.id, inventory)
-        return scan.run(full=full, frequent=self._frequent)
+        channel_id, removed = source.current_id, inventory.checkpoint(_REMOVED)
+        if not self._is_frozen(self._channels.get(channel_id, {})):
+            scan = Scan(self._api, self._renderer, self._connection, channel_id, inventory)
+            try:
+                yield from scan.run(full=full, frequent=self._frequent)
+            except AccessLost:
+                if not self._is_frozen(self._info(channel_id)):  # archived since the listing?
+                    yield Checkpoint(True, _REMOVED)
+                    raise
+            else:
+                if removed:
+                    yield Checkpoint(None, _REMOVED)
+                return
+        if removed:  # archiving must not reopen what was withdrawn
+            raise AccessLost(
+                "the Slack app was out of this channel before it was archived;"
+                " unarchive it and /invite the app, or use a user token"
+            )
+        raise SourceArchived(_ARCHIVED)
+
+    def new_id(self, old_id: str, name: str, inventory: Inventory | None) -> str | None:
+        """Sharing a private channel by Slack Connect changes its id, as a rule from G… to C…."""
+        if old_id in self._channels:
+            return None
+        twin = f"C{old_id[1:]}" if f"C{old_id[1:]}" in self._channels else None
+        namesakes = [
+            channel["id"]
+            for channel in self._channels.values()
+            if name == channel["name"] or name in (channel.get("previous_names") or ())
+        ]
+        if not (twin or namesakes) or self._exists(old_id):
+            return None
+        if twin or inventory is None:
+            return twin
+        stored = [message.id for message in inventory.messages() if message.root_id is None]
+        return next((one for one in namesakes if self._holds_any(one, stored[-ID_PROBES:])), None)
 
     def available(self) -> list[Source]:
         # A user's token reads every public channel; a bot's, only those that it is in.
@@ -85,6 +129,48 @@ class SlackConnector:
     def close(self) -> None:
         self._api.close()
 
+    def _info(self, channel_id: str) -> Json:
+        channel: Json = self._api.call("conversations.info", channel=channel_id)["channel"]
+        return channel
+
+    def _exists(self, channel_id: str) -> bool:
+        try:
+            return bool(self._info(channel_id))
+        except AccessLost:
+            return False
+
+    def _holds_any(self, channel_id: str, timestamps: list[str]) -> bool:
+        with suppress(AccessLost):
+            for ts in timestamps:
+                page = self._api.call(
+                    "conversations.history", channel=channel_id, latest=ts, inclusive=True, limit=1
+                )
+                if any(raw["ts"] == ts for raw in page["messages"]):
+                    return True
+        return False
+
+    def _is_frozen(self, channel: Json) -> bool:
+        """Archiving ejects the bots of a public channel. A private one keeps its members."""
+        ejected = channel.get("is_archived") and not channel.get("is_member")
+        return bool(ejected and not channel.get("is_private") and self._is_bot)
+
+    @cached_property
+    def _teams(self) -> list[str | None]:
+        """The workspaces to list. A token for a whole Enterprise Grid must name each in turn."""
+        if self._connection.team_id or not self._identity.get("is_enterprise_install"):
+            return [self._connection.team_id]
+        pages = self._api.pages("auth.teams.list", limit=100)
+        if teams := [team["id"] for page in pages for team in page["teams"]]:
+            return teams
+        raise BackscrollError("the Slack app is in no workspace of the organisation; add it to one")
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[Json]]:
+        named: dict[str, list[Json]] = {}
+        for channel in self._channels.values():
+            named.setdefault(fold(channel["name"]), []).append(channel)
+        return named
+
     @cached_property
     def _identity(self) -> Json:
         return self._api.call("auth.test")
@@ -104,8 +190,13 @@ class SlackConnector:
         return self._list_channels("public_channel")
 
     def _list_channels(self, types: str) -> dict[str, Json]:
-        pages = self._api.pages("conversations.list", "channels", types=types, limit=999)
-        return {c["id"]: c for page in pages for c in page["channels"] if not _is_direct(c)}
+        return {
+            channel["id"]: channel
+            for team in self._teams
+            for page in self._api.pages("conversations.list", types=types, team_id=team, limit=999)
+            for channel in page["channels"]
+            if not _is_direct(channel)
+        }
 
     def _source(self, channel: Json) -> Source:
         workspace = str(self._identity.get("url") or "https://slack.com").rstrip("/")
@@ -116,6 +207,7 @@ class SlackConnector:
             title=channel["name"],
             link_base=f"{workspace}/archives/{channel['id']}/",
             public=not channel.get("is_private"),
+            archived=self._is_frozen(channel),
         )
 
     def _public_name(self, channel_id: str) -> str | None:
@@ -124,8 +216,12 @@ class SlackConnector:
 
     @cached_property
     def _users(self) -> dict[str, Author | None]:
-        pages = self._api.pages("users.list", "members", limit=500)
-        return {user["id"]: self._author(user) for page in pages for user in page["members"]}
+        return {
+            user["id"]: self._author(user)
+            for team in self._teams
+            for page in self._api.pages("users.list", team_id=team, limit=500)
+            for user in page["members"]
+        }
 
     def _user(self, user_id: str) -> Author | None:
         if user_id not in self._users:  # someone from another workspace, or new since the listing

@@ -1,9 +1,12 @@
 """Slack's message objects to records, in the same way for the API and for an export."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import IO, Any
 
+from backscroll.connectors.blocks import BlockReader, link
 from backscroll.records import Author, File, Message
 
 Json = dict[str, Any]
@@ -24,8 +27,6 @@ _SLACK_URL = re.compile(
 _SECRET_PARAMETER = re.compile(r"(amp;)?(t|token|pub_secret)=")
 _TOKEN_PARAMETER = re.compile(r"[?&](amp;)?\w+=xox[a-z][.-][\w.%-]*")
 _NOT_WORD = re.compile(r"[\W_]+")
-# The keys under which blocks nest what a reader sees, in reading order.
-_BLOCK_PARTS = ("title", "text", "details", "output", "description", "fields", "elements")
 
 
 def ts_ms(ts: str) -> int:
@@ -76,6 +77,7 @@ def user_author(user: Json, *, own_bot: bool = False) -> Author:
         full_name=str(profile.get("real_name") or user.get("real_name") or ""),
         nickname=str(profile.get("display_name") or ""),
         own_bot=own_bot,
+        title=str(profile.get("title") or ""),
     )
 
 
@@ -125,17 +127,24 @@ class Renderer:
     ) -> None:
         self._user = user
         self._channel_name = channel_name
+        self._blocks = BlockReader(self._plain, self._inline)
+        self._mentioned: dict[str, None] = {}  # user names in the message being rendered
 
     def message(self, raw: Json) -> Message:
         """The message without its `files`, whose bytes only the caller can reach."""
         edited = raw.get("edited")
+        self._mentioned.clear()
+        text = without_tokens(self._text(raw))
         return Message(
             id=raw["ts"],
             time_ms=ts_ms(raw["ts"]),
             author=self._author(raw),
-            text=without_tokens(self._text(raw)),
+            text=text,
             root_id=root_of(raw),
             edited_ms=ts_ms(edited["ts"]) if edited and edited.get("ts") else 0,
+            mentions=tuple(self._mentioned),
+            pinned=bool(raw.get("pinned_to")),
+            reactions=_reactions(raw) if "reactions" in raw else (),
         )
 
     def _author(self, raw: Json) -> Author:
@@ -157,7 +166,7 @@ class Renderer:
         for block in raw.get("blocks") or ():
             # A person's `rich_text` repeats `text`; an app's `text` may be a mere notification.
             if not text or block.get("type") != "rich_text" or raw.get("bot_id"):
-                extras += self._block(block)
+                extras += self._blocks.lines(block)
         for attachment in _attachments(raw):
             extras += self._attachment(attachment)
         if comment := raw.get("comment"):
@@ -166,8 +175,8 @@ class Renderer:
         # An upload's name stays out of the text, where `exclude` could not reach it.
         for file in filter(is_external, uploads(raw)):
             if name := _file_name(file):
-                link = file.get("external_url") or file.get("url_private")
-                lines.append(f"[file: {_link(link, name) if link else name}]")
+                url = file.get("external_url") or file.get("url_private")
+                lines.append(f"[file: {link(url, name) if url else name}]")
         return "\n".join(filter(None, lines))
 
     def _plain(self, markup: object) -> str:
@@ -186,68 +195,44 @@ class Renderer:
             return self._channel(target[1:], label)
         if target[0] == "!":
             return label or "@" + target[1:].removeprefix("subteam^")
-        return _link(target, label) if _SCHEME.match(target) else match[0]
+        return link(target, label) if _SCHEME.match(target) else match[0]
 
     def _mention(self, user_id: str, label: str = "") -> str:
-        author = self._user(user_id)
+        if author := self._user(user_id):
+            self._mentioned[author.username] = None
         return "@" + (author.label if author else label or user_id)
 
     def _channel(self, channel_id: str, label: str = "") -> str:
         return "#" + (label or self._channel_name(channel_id) or channel_id)
 
     def _attachment(self, attachment: Json) -> list[str]:
-        title, link = self._plain(attachment.get("title")), attachment.get("title_link")
+        title, url = self._plain(attachment.get("title")), attachment.get("title_link")
         body = [
             self._plain(attachment.get("pretext")),
-            _link(link, title) if link and title else title,
+            link(url, title) if url and title else title,
             self._plain(attachment.get("text")),
         ]
         for field in attachment.get("fields") or ():
             parts = (self._plain(field.get("title")), self._plain(field.get("value")))
             body.append(": ".join(filter(None, parts)))
-        body += self._block(attachment.get("blocks"))
+        body += self._blocks.lines(attachment.get("blocks"))
         if not attachment.get("text"):
             for shared in attachment.get("message_blocks") or ():
-                body += self._block((shared.get("message") or {}).get("blocks"))
+                body += self._blocks.lines((shared.get("message") or {}).get("blocks"))
         if not any(body):
             body = [self._plain(attachment.get("fallback"))]
         author, footer = attachment.get("author_name"), attachment.get("footer")
         return [self._plain(author), *body, self._plain(footer)]
 
-    def _block(self, block: Any) -> Iterator[str]:
-        """The lines of any block, block element or list of them."""
-        if isinstance(block, list):
-            for each in block:
-                yield from self._block(each)
-        elif isinstance(block, str):
-            yield block
-        elif isinstance(block, dict):
-            match block.get("type"):
-                case "mrkdwn" | "plain_text":
-                    yield self._plain(block.get("text"))
-                case "rich_text_section" | "rich_text_quote" | "rich_text_preformatted":
-                    yield "".join(map(self._inline, block.get("elements") or ()))
-                case "table":
-                    for row in block.get("rows") or ():
-                        yield " | ".join(" ".join(self._block(cell)) for cell in row)
-                case "actions":
-                    pass  # button labels say nothing
-                case _:
-                    yield from self._block([block.get(key) for key in (*_BLOCK_PARTS, "alt_text")])
-
-    def _inline(self, element: Json) -> str:
+    def _inline(self, element: Json) -> str | None:
         match element.get("type"):
             case "user":
                 return self._mention(element.get("user_id") or "")
             case "channel":
                 return self._channel(element.get("channel_id") or "")
-            case "link":
-                return _link(element.get("url") or "", element.get("text") or "")
-            case "emoji":
-                return f":{element.get('name')}:"
             case "broadcast" | "usergroup":
                 return f"@{element.get('range') or element.get('usergroup_id')}"
-        return str(element.get("text") or element.get("fallback") or "")
+        return None
 
 
 def _attachments(raw: Json) -> list[Json]:
@@ -259,15 +244,17 @@ def _attachments(raw: Json) -> list[Json]:
     ]
 
 
+def _reactions(raw: Json) -> tuple[tuple[str, int], ...]:
+    """Skin tones count as one emoji. A reaction of an odd shape must not cost the message."""
+    counts: Counter[str] = Counter()
+    for each in raw["reactions"] if isinstance(raw["reactions"], list) else ():
+        with suppress(TypeError, KeyError, AttributeError):
+            counts[each["name"].partition("::")[0]] += each.get("count") or len(each["users"])
+    return tuple(sorted((+counts).items()))
+
+
 def _file_name(file: Json) -> str:
     return str(file.get("name") or file.get("title") or "")
-
-
-def _link(url: str, label: str) -> str:
-    if not label or label == url:
-        return url.removeprefix("mailto:")
-    # Slack links a bare `example.com` or e-mail address by itself; the label is what was typed.
-    return label if url.partition(":")[2].lstrip("/") == label else f"{label} ({url})"
 
 
 def _without_repeats(text: str, extras: Iterable[str]) -> list[str]:

@@ -9,16 +9,16 @@ import logging
 from bisect import bisect_left
 from collections.abc import Generator, Iterator
 from datetime import UTC, datetime
-from functools import partial
 from typing import NamedTuple
 
 from backscroll.clock import DAY_MS, HOUR_MS, now_ms
 from backscroll.config import SlackConnection
 from backscroll.connectors.protocol import Inventory
 from backscroll.connectors.slack import render
-from backscroll.connectors.slack.api import Api, Refused, next_cursor
+from backscroll.connectors.slack.api import Api, Refused, incomplete, next_cursor
+from backscroll.connectors.slack.messages import Converter
 from backscroll.connectors.slack.render import Json, Renderer, ms_ts, root_of, ts_ms
-from backscroll.connectors.validation import MALFORMED
+from backscroll.connectors.slack.threads import Thread, ThreadAnswer, reply_markers
 from backscroll.errors import BackscrollError
 from backscroll.records import (
     END_OF_TIME,
@@ -28,7 +28,6 @@ from backscroll.records import (
     ListedMessages,
     Notice,
     Record,
-    Removal,
 )
 from backscroll.retrying import Transient
 
@@ -56,15 +55,6 @@ _THREAD_KEY = "thread:"
 log = logging.getLogger(__name__)
 
 
-class Thread(NamedTuple):
-    """What the parent said of its replies when they were last read, and when that was."""
-
-    reply_count: int = 0
-    latest_reply: str = "0"
-    read_ms: int = 0
-    pending: bool = True  # a read is owed; saved first, so that no stored reply lacks a thread
-
-
 class Scan:
     """The channel's checkpoint holds these, and each thread's holds a `Thread`:
 
@@ -84,18 +74,24 @@ class Scan:
         inventory: Inventory,
     ) -> None:
         self._api = api
-        self._renderer = renderer
+        self._converter = Converter(api, renderer, inventory)
         self._connection = connection
         self._channel = channel
         self._inventory = inventory
         self._started_ms = now_ms()
         self._state: Json = dict(inventory.checkpoint() or {})
+        if self._state.get("scan", {}).get("started_ms", 0) > self._started_ms:
+            del self._state["scan"]  # begun under a clock that was set ahead
         self._threads = {
             key.removeprefix(_THREAD_KEY): Thread(*value)
             for key, value in inventory.checkpoints(_THREAD_KEY).items()
         }
+        for root, thread in self._threads.items():
+            if thread.read_ms > self._started_ms:  # likewise, and it would never be the stalest
+                self._threads[root] = thread._replace(read_ms=0)
         self._owed_uploads = {file.parent for file in inventory.retries() if file.parent}
         self._tried_threads: set[str] = set()
+        self._broadcasts: dict[str, set[str]] = {}  # replies seen in the history, by thread
         self._failed_threads = 0
         self._throttled = False
         self._limited = bool(self._state.get("scan", {}).get("limited"))  # the plan hides history
@@ -169,11 +165,7 @@ class Scan:
         oldest_ms = min(end_ms, self._started_ms + 1)
         latest = None if end_ms == END_OF_TIME else ms_ts(end_ms)
         for page in self._api.pages(
-            "conversations.history",
-            "messages",
-            channel=self._channel,
-            limit=page_size,
-            latest=latest,
+            "conversations.history", channel=self._channel, limit=page_size, latest=latest
         ):
             more = next_cursor(page) is not None
             self._limited = self._limited or bool(page.get("is_limited"))
@@ -196,8 +188,9 @@ class Scan:
                 continue
             listed = [raw for raw in unlisted if ts_ms(raw["ts"]) >= start_ms]
             unlisted = [raw for raw in unlisted if ts_ms(raw["ts"]) < start_ms]
-            yield ListedMessages(_live_ids(listed), start_ms, end_ms, top_level_only=True)
             present = {raw["ts"] for raw in listed}
+            self._confirm_absence(present, start_ms, end_ms)
+            yield ListedMessages(_live_ids(listed), start_ms, end_ms, top_level_only=True)
             for _, root in known[bisect_left(known, (start_ms,)) : bisect_left(known, (end_ms,))]:
                 if root not in present:
                     yield from self._check_orphans(root)
@@ -205,39 +198,31 @@ class Scan:
             if more:
                 yield _Reached(end_ms)
 
-    def _records(self, raw: Json) -> Iterator[Record]:
-        self._owed_uploads.discard(raw["ts"])
-        if render.is_tombstone(raw):
-            yield Removal("message", raw["ts"])
-        elif not render.is_system(raw):
+    def _confirm_absence(self, present: set[str], start_ms: int, end_ms: int) -> None:
+        """Raise if a page was cut short: Slack still gives a message from beyond its ends."""
+        times = sorted(map(ts_ms, present))
+        absent = [
+            stored.id
+            for stored in self._inventory.messages(max(start_ms, self._hidden_ms + 1), end_ms)
+            if stored.root_id is None and not stored.once_hidden and stored.id not in present
+            if not (times and times[0] < stored.time_ms < times[-1])
+        ]
+        first_middle_last = absent[:1] + absent[len(absent) // 2 :][:1] + absent[-1:]
+        for ts in dict.fromkeys(first_middle_last):
             try:
-                raw = self._with_file_details(raw)
-                message = self._renderer.message(raw)
-                message.files = tuple(
-                    render.upload_record(file, message, partial(self._api.download, file))
-                    for file in render.uploads(raw)
-                    if not render.is_external(file)
+                page = self._api.call(
+                    "conversations.replies", channel=self._channel, ts=ts, limit=1
                 )
-            except MALFORMED:
-                yield Failure(raw["ts"], "Slack sent this message in a form that is not understood")
-            else:
-                yield message
-
-    def _with_file_details(self, raw: Json) -> Json:
-        """In a channel shared with another workspace, a message gives only its files' ids."""
-        if not raw.get("files"):
-            return raw
-        files = []
-        for file in raw["files"]:
-            try:
-                if file.get("file_access") == "check_file_info":
-                    file = self._api.call("files.info", file=file["id"])["file"]
             except Refused as error:
-                if error.code in ("file_not_found", "file_deleted"):
+                if error.code in ("thread_not_found", "not_allowed_token_type"):
                     continue
                 raise
-            files.append(file)
-        return raw | {"files": files}
+            if not any(raw["ts"] == ts and render.is_tombstone(raw) for raw in page["messages"]):
+                raise incomplete("conversations.history")
+
+    def _records(self, raw: Json) -> Iterator[Record]:
+        self._owed_uploads.discard(raw["ts"])
+        yield from self._converter.records(raw)
 
     def _offer_owed_uploads(self) -> Iterator[Record]:
         """Fetch the messages whose downloads failed, if this read has not passed them."""
@@ -279,7 +264,7 @@ class Scan:
             if not page.get("is_limited"):
                 return border_ms
             yield Notice(_HIDDEN_OR_DELETED)
-        return max(oldest_visible_ms, self._configured_horizon())
+        return max(oldest_visible_ms - 1, self._configured_horizon())
 
     def _set_horizon(self, hidden_ms: int) -> Iterator[Record]:
         yield Horizon(hidden_ms)
@@ -290,15 +275,16 @@ class Scan:
     def _follow_thread(self, raw: Json, reread_before_ms: int) -> Iterator[Record]:
         """Read the replies of a message in the history, if there is reason to."""
         if root := root_of(raw):  # a reply that was also sent to the channel
+            self._broadcasts.setdefault(root, set()).add(raw["ts"])
             if root not in self._threads and root not in self._tried_threads:
                 yield self._save_thread(root, Thread())
             return
-        thread, markers = self._threads.get(raw["ts"]), _markers(raw)
+        thread, markers = self._threads.get(raw["ts"]), reply_markers(raw)
         if thread is None and not markers[0]:
             return
         thread = thread or Thread()
         if thread.pending or thread[:2] != markers or thread.read_ms < reread_before_ms:
-            yield from self._read_thread(raw["ts"])
+            yield from self._read_thread(raw["ts"], has_replies=markers[0] > 0)
 
     def _check_orphans(self, root: str) -> Iterator[Record]:
         """The history lacks this thread's parent, so its replies are gone or hidden."""
@@ -310,42 +296,52 @@ class Scan:
         else:
             yield from self._read_thread(root, orphaned=True)
 
-    def _read_thread(self, root: str, *, orphaned: bool = False) -> Iterator[Record]:
-        """Read a whole thread, once in a run."""
+    def _read_thread(
+        self, root: str, *, orphaned: bool = False, has_replies: bool = False
+    ) -> Iterator[Record]:
+        """Read a whole thread, once in a run. The flags say what the history showed of it."""
         if root in self._tried_threads:
             return
         self._tried_threads.add(root)
         thread, read_ms = self._threads.get(root, Thread()), now_ms()
         yield self._save_thread(root, thread._replace(pending=True))
         ids: set[str] = set()
-        markers = None
+        answer = ThreadAnswer(root, has_replies=has_replies, hidden=self._was_hidden(root))
         try:
             for page in self._api.pages(
-                "conversations.replies", "messages", channel=self._channel, ts=root, limit=PAGE_SIZE
+                "conversations.replies",
+                answer.check,
+                channel=self._channel,
+                ts=root,
+                limit=PAGE_SIZE,
             ):
-                for raw in page["messages"]:
-                    if raw["ts"] == root:  # every page repeats the parent
-                        markers = markers or _markers(raw)
-                    elif raw["ts"] not in ids:
+                for raw in page["messages"]:  # every page repeats the parent
+                    if raw["ts"] != root and raw["ts"] not in ids:
                         ids |= _live_ids([raw])
                         yield from self._records(raw)
         except Refused as error:
             if error.code != "thread_not_found":
                 raise
-            if ts_ms(root) <= self._hidden_ms:
-                yield self._save_thread(root, None)
-                return
-            if not orphaned:  # the plan may have hidden it since the last scan; the next will tell
-                return
+            if not (orphaned or answer.hidden):
+                return  # the plan may have hidden it since the last scan; the next will tell
+            ids |= self._broadcasts.get(root, set())
         except Transient as error:
             self._failed_threads += 1
             if self._failed_threads > MAX_FAILED_THREADS:
                 raise
             yield Failure(f"thread {root}", str(error))
             return
-        yield ListedMessages(frozenset(ids), replies_to=root)
-        count, latest = markers or (len(ids), max(ids, default="0"))
+        if answer.hidden and answer.markers is None:
+            yield self._save_thread(root, None)  # its replies are out of reach, not deleted
+            return
+        if not answer.limited:
+            yield ListedMessages(frozenset(ids), replies_to=root)
+        count, latest = answer.markers or (len(ids), max(ids, default="0"))
         yield self._save_thread(root, Thread(count, latest, read_ms, False) if ids else None)
+
+    def _was_hidden(self, root: str) -> bool:
+        stored = self._inventory.message(root)
+        return ts_ms(root) <= self._hidden_ms or bool(stored and stored.once_hidden)
 
     def _save_thread(self, root: str, thread: Thread | None) -> Checkpoint:
         if thread is None:
@@ -396,10 +392,6 @@ class _Reached(NamedTuple):
 def _days_ago_ms(days: int) -> int:
     """An hour later than that, in case Slack's clock is ahead."""
     return max(now_ms() - days * DAY_MS + HOUR_MS, 0)
-
-
-def _markers(parent: Json) -> tuple[int, str]:
-    return int(parent.get("reply_count") or 0), str(parent.get("latest_reply") or "0")
 
 
 def _live_ids(messages: list[Json]) -> frozenset[str]:
