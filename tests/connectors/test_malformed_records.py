@@ -11,7 +11,7 @@ from tests.support.drive_site import DriveSite
 from tests.support.mattermost import MattermostServer
 from tests.support.mattermost_site import configuration
 from tests.support.mutations import BAD_VALUES, mutants, places, spoilt
-from tests.support.slack_exports import USERS, said, write_zip
+from tests.support.slack_exports import USERS, said, slack_files, write_zip
 
 START = 1_700_000_000
 
@@ -85,6 +85,14 @@ def test_a_slack_export(deploy, tmp_path):
     assert_survived(site, site.import_(path))
     assert {each["text"] for each in sound} <= set(site.messages("dev").values())
     assert site.search("quokka", "dev")["hits"][0]["authors"] == ["김민아"]
+
+
+def test_an_unusual_space_in_a_files_link_is_no_damage(deploy, tmp_path):
+    name = "Screenshot 9.41\u202fAM.png"
+    message = said(f"{START}.000100", "see", files=[{"id": "F1", "name": name, "permalink": name}])
+    site = deploy('[departments.dev]\nsources = ["slack:*"]\n')
+    assert site.import_(write_zip(tmp_path / "x.zip", slack_files({"a": [message]}))).ok
+    assert list(site.files("dev")) == ["F1"]
 
 
 def bulk_post(number, text="hello @mina", **fields):

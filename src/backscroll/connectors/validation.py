@@ -1,10 +1,13 @@
 """Telling a malformed record at its source, where it can be reported without stopping the rest."""
 
+import re
+
 from backscroll.records import Author, File, Message, Removal
 
 # What is raised on the way through a record that is not shaped as its platform shapes them.
 MALFORMED = (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError)
 
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _LONGEST_ID = 1000
 _INTEGERS = range(-(2**62), 2**62)  # well within what SQLite holds
 
@@ -31,6 +34,11 @@ def is_id(value: object) -> bool:
     return type(value) is str and 0 < len(value) <= _LONGEST_ID and value.isprintable()
 
 
+def is_storable(value: object) -> bool:
+    """Whether it is a string that UTF-8 can hold."""
+    return type(value) is str and not _SURROGATE.search(value)
+
+
 def _is_message(message: Message) -> bool:
     return (
         is_id(message.id)
@@ -47,9 +55,8 @@ def _is_file(file: File) -> bool:
     return (
         is_id(file.id)
         and isinstance(file.path, str)
-        and all(
-            type(each) is str and each.isprintable() for each in (file.fingerprint, file.url or "")
-        )
+        and is_storable(file.fingerprint)
+        and is_storable(file.url or "")
         and _is_integer(file.time_ms)
         and (file.size_bytes is None or _is_integer(file.size_bytes))
         and (file.author is None or _is_author(file.author))

@@ -10,7 +10,7 @@ import requests
 from googleapiclient.discovery import build
 
 from backscroll.connectors.drive.transport import Refused, Transport
-from backscroll.connectors.validation import MALFORMED, is_id
+from backscroll.connectors.validation import MALFORMED, is_id, is_storable
 from backscroll.errors import BackscrollError
 from backscroll.records import Author
 
@@ -265,7 +265,8 @@ def _parse_item(file: dict[str, Any]) -> Item | None:
         isinstance(file.get("parents", []), list)
         and all(map(_TOKEN.fullmatch, ids))
         and all(isinstance(name, str) for name in names)
-        and all(map(is_id, (item.id, item.revision, mime_type, item.url or "none")))
+        and is_id(item.id)
+        and all(map(is_storable, (item.revision, mime_type, item.url or "")))
     ):
         raise ValueError("a field is malformed")
     return item

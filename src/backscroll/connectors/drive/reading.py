@@ -183,7 +183,7 @@ class Reading:
             item = yield from self._ask(item_id, self._path(item_id) if old else item_id)
             if item_id in self._failed:
                 self._unconfirmed.add(item_id)
-                if parent in tree.nodes and parent:  # the log will not mention it again
+                if parent and parent in tree.nodes:  # the log will not mention it again
                     yield tree.mark_listed(parent, None)
                 return
             changes[item_id] = Change(item, time)

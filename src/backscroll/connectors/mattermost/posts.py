@@ -1,5 +1,6 @@
 """Posts to records, with their authors and uploads."""
 
+import re
 from collections.abc import Iterator
 from functools import partial
 from typing import IO
@@ -15,6 +16,7 @@ from backscroll.records import Author, Failure, File, Message, Removal, Source
 from backscroll.text import clean
 
 _HIDDEN_BY_PLAN = "app.file.cloud.get.app_error"
+_FILE_ID = re.compile(r"[\w-]+", re.ASCII)  # it goes into an address
 _MOST_UPLOADS = 100  # of one post; the server allows ten
 
 
@@ -86,7 +88,7 @@ class Converter:
         for number in range(1, min(metadata.get("redacted_file_count") or 0, _MOST_UPLOADS) + 1):
             yield withheld(f"{post['id']}-{number}", f"upload {number} of post {post['id']}")
         file_ids = post.get("file_ids") or []
-        if not (isinstance(file_ids, list) and all(each.isalnum() for each in file_ids)):
+        if not (isinstance(file_ids, list) and all(map(_FILE_ID.fullmatch, file_ids))):
             raise ValueError("not file ids")
         for file_id in file_ids:
             try:

@@ -23,6 +23,7 @@ API_PATH = "/api/v4"
 # Gateways also answer in JSON, with ids such as `not_found`.
 _ERROR_ID = re.compile(r"[\w-]+(\.[\w-]+)+", re.ASCII)
 _UNKNOWN_ROUTE = "api.context.404.app_error"
+_NO_SUCH_FILE = ("file_info.get.app_error", "get_file_info.app_error")
 _MFA_REQUIRED = "api.context.mfa_required.app_error"
 
 
@@ -42,7 +43,7 @@ class Refused(BackscrollError):
     @property
     def no_such_file(self) -> bool:
         """Whether the file's row is gone. A storage failure gives 404 under another name."""
-        return self.status == 404 and self.error_id.endswith("file_info.get.app_error")
+        return self.status == 404 and self.error_id.endswith(_NO_SUCH_FILE)
 
 
 class UnknownRoute(BackscrollError):
