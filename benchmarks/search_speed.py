@@ -28,6 +28,7 @@ from backscroll.clock import iso_time
 from backscroll.index.database import Database
 from backscroll.index.department import Index
 from backscroll.index.schema import MIGRATIONS
+from backscroll.index.store import Store
 from backscroll.retrieval.arguments import SearchArguments
 from backscroll.retrieval.field import Field
 from backscroll.retrieval.filters import apply_filters
@@ -136,11 +137,12 @@ def service_mb(index: Index, embedder: EmbeddingServer) -> float:
         toml = embedder.toml + "".join(map(department_table, names))
         tokens = {name: f"fake-token-of-the-department-{name}" for name in names}
         site = Deployment(Path(scratch), toml, {f"TOKEN_{n.upper()}": tokens[n] for n in names})
-        site.data.mkdir()
+        Store(site.data, "write").close()  # an index is not searched without a ledger
         for name in names:
             index.database.copy_to(site.data / f"{name}.db")
             with closing(Database(site.data / f"{name}.db", MIGRATIONS, "write")) as copy:
                 copy.run("UPDATE sources SET connection = ?", (name,))
+                copy.run("DELETE FROM meta WHERE key = 'ledger'")
         with site.serve(start_seconds=900) as url, ThreadPoolExecutor(SERVICE_CLIENTS) as clients:
             calls = [(url, token, asked) for asked in WARMING + TIMED for token in tokens.values()]
             list(clients.map(ask_service, *zip(*calls, strict=True)))

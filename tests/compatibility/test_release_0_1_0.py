@@ -8,6 +8,9 @@ from typer.testing import CliRunner
 
 from backscroll.cli.app import app
 from backscroll.config import load_settings
+from backscroll.errors import StorageError
+from backscroll.index import lock
+from backscroll.sync.upkeep import backup, recover
 from tests.compatibility import release_site
 from tests.support.contents import problems
 from tests.support.embeddings import EmbeddingServer
@@ -93,3 +96,26 @@ def test_every_command_keeps_its_flags(site):
     now = release_site.flags()
     for command, flags in json.loads((site.root / "flags.json").read_text()).items():
         assert set(flags) <= set(now[command]), command
+
+
+def test_nothing_is_migrated_without_the_lock_or_by_a_backup(site, monkeypatch):
+    monkeypatch.setattr(lock, "UPGRADE_WAIT_SECONDS", 0)
+    before = {path: path.read_bytes() for path in site.data.iterdir()}
+    with lock.writer_lock(site.data):
+        with pytest.raises(StorageError, match="another run holds the lock"):
+            site.search("pelican", "dev")
+        assert len(backup(site.settings, site.root / "copy").files) == 4
+    assert {path: path.read_bytes() for path in before} == before
+    assert site.found("pelican", "dev", mode="keyword") and site.sync().ok
+    assert not backup(site.settings, site.root / "copy").kept
+
+
+@pytest.mark.parametrize("name", ["dev.db", "ledger.sqlite"])
+def test_a_file_lost_before_the_upgrade_is_noticed(site, name):
+    (site.data / name).write_bytes(b"")
+    with pytest.raises(StorageError, match=f"{name} is empty"):
+        site.search("pelican", "dev")
+    assert f"{name} is empty" in str(problems(site))
+    if name == "ledger.sqlite":
+        assert "cannot be found: 1." in recover(site.settings, confirmed=True)[1]
+        assert site.found("pelican", "dev", mode="keyword")

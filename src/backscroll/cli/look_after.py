@@ -1,4 +1,4 @@
-"""`status`, `verify`, `backup`, `reindex` and `audit`."""
+"""`status`, `verify`, `backup`, `recover`, `reindex` and `audit`."""
 
 import json
 from contextlib import closing
@@ -97,11 +97,35 @@ def backup(
     """Copy the data files as of one moment. It is safe during a sync."""
     from backscroll.sync import upkeep
 
-    files = list(map(str, upkeep.backup(settings(), folder)))
+    made = upkeep.backup(settings(), folder)
+    files, kept = list(map(str, made.files)), list(map(str, made.kept))
+    for path in kept:
+        tell(
+            f"Warning: the earlier copy may hold what today's file lacks, so it is kept as {path}."
+        )
     if as_json:
-        print_json({"files": files})
+        print_json({"files": files, "kept": kept})
     else:
         print("\n".join(files))
+
+
+@app.command(epilog=example("recover --yes"))
+def recover(
+    yes: Annotated[bool, typer.Option("--yes", help="Do it. Otherwise it is a preview.")] = False,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+) -> None:
+    """Make a lost ledger again, with its forget rules."""
+    from backscroll.sync import upkeep
+
+    notes = upkeep.recover(settings(), confirmed=yes)
+    if as_json:
+        print_json({"done": yes, "notes": notes})
+    elif notes:
+        last = "Run `backscroll sync` next." if yes else "Nothing was changed. Add --yes to do it."
+        print(clean("\n".join([*notes, last])))
+    else:
+        print("The ledger is sound; `backscroll verify` checks the rest.")
 
 
 @app.command(epilog=example("reindex -d dev"))
@@ -135,11 +159,16 @@ def audit(
     """Show the latest tool calls: who asked for what, and which refs they got."""
     from backscroll.cli.printing import print_table
     from backscroll.clock import iso_time
-    from backscroll.index.audit import AuditLog
+    from backscroll.errors import StorageError
+    from backscroll.index.store import Store
 
     loaded = settings()
-    with closing(AuditLog(loaded.data_path, "read")) as log:
+    with Store(loaded.data_path, "read") as store, closing(store.audit()) as log:
         calls = [call._asdict() for call in log.recent(department, limit)]
+        try:
+            store.check_audit()
+        except StorageError as error:
+            tell(f"Warning: {error}")
     for call in calls:
         call["time"] = iso_time(call.pop("time_ms"), loaded.zone)
     if as_json:

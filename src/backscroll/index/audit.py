@@ -3,12 +3,16 @@
 import json
 import threading
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from backscroll.clock import DAY_MS, now_ms
 from backscroll.index.database import Database, Mode, Row
-from backscroll.index.store import AUDIT_FILE
+from backscroll.index.lock import open_upgraded
+
+AUDIT_FILE = "audit.sqlite"
+BUSY_TIMEOUT_MS = 1000  # every call waits behind it
 
 MIGRATIONS = (
     """
@@ -24,6 +28,7 @@ MIGRATIONS = (
     ) STRICT;
     CREATE INDEX calls_by_time ON calls (time_ms);
     """,
+    "CREATE TABLE meta (key TEXT PRIMARY KEY, value ANY) STRICT, WITHOUT ROWID;",
 )
 
 
@@ -45,8 +50,17 @@ def _call(row: Row) -> Call:
 class AuditLog:
     """Safe to share between threads."""
 
-    def __init__(self, folder: Path, mode: Mode) -> None:
-        self.database = self._db = Database(folder / AUDIT_FILE, MIGRATIONS, mode)
+    def __init__(self, folder: Path, mode: Mode, *, locked: bool = False) -> None:
+        """Calls are logged without the writers' lock. `locked` says that the caller holds it."""
+        path = folder / AUDIT_FILE
+        opener = partial(Database, path, MIGRATIONS)
+        self._db = open_upgraded(
+            path, lambda: opener(mode, locked=locked), lambda: opener("write").close()
+        )
+        self.database = self._db
+        if mode == "write":
+            # It only appends, so a writer's usual page cache would fill for nothing.
+            self._db.run(f"PRAGMA busy_timeout = {BUSY_TIMEOUT_MS}; PRAGMA cache_size = 50")
         self._lock = threading.Lock()
 
     def add(self, call: Call) -> None:
@@ -58,11 +72,11 @@ class AuditLog:
         """A call dated in the future goes once a call that was logged after it has."""
         sql = (
             "DELETE FROM calls WHERE time_ms < ?1 OR (time_ms > ?2"
-            " AND rowid < (SELECT max(rowid) FROM calls WHERE time_ms < ?1)) RETURNING 1"
+            " AND rowid < (SELECT max(rowid) FROM calls WHERE time_ms < ?1))"
         )
         with self._lock:
-            if self._db.rows(sql, (before_ms, now_ms() + DAY_MS)):
-                self._db.truncate_log()
+            self._db.run(sql, (before_ms, now_ms() + DAY_MS))
+            self._db.truncate_log()  # even if none went, as an earlier try may have failed here
 
     def recent(self, department: str | None, limit: int) -> list[Call]:
         sql = "SELECT * FROM calls WHERE department = coalesce(?, department) ORDER BY rowid DESC"

@@ -48,8 +48,15 @@ def mend_records(index: Index) -> None:
     )
 
 
+def same_file(one: Index, other: Index) -> bool:
+    """As when two departments' names differ only in case, on a disk that ignores it."""
+    return other.database.on_disk and one.database.path.samefile(other.database.path)
+
+
 def disagreements(index: Index) -> Iterator[tuple[str, int]]:
-    """Each kind of fault, with how often it occurs."""
+    """Each kind of fault, with how often it occurs. Raises if the file itself is damaged."""
+    index.vectors.load_extension()
+    index.database.check()
     for fault, rows in _STRAYS.items():
         yield fault, index.database.value(f"SELECT count(*) FROM {rows}")
     yield from _check_terms(index)

@@ -11,12 +11,22 @@ import apsw
 from backscroll.errors import StorageError
 from backscroll.index.filesystem import shared_file_system
 
-# `rehearse` writes inside a transaction that is never committed.
-Mode = Literal["read", "write", "rehearse"]
+# `rehearse` writes inside a transaction that is never committed. `inspect` reads an older format.
+Mode = Literal["read", "write", "rehearse", "inspect"]
 Row = tuple[Any, ...]
 
 APPLICATION_ID = 0x42534352  # "BSCR"
 BUSY_TIMEOUT_MS = 30_000
+_READ_WRITE = apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_CREATE
+_UNWRITABLE = (apsw.CantOpenError, apsw.ReadOnlyError, apsw.FullError, apsw.IOError)
+
+
+class Damaged(StorageError):
+    """SQLite cannot make sense of a file."""
+
+
+class Outdated(StorageError):
+    """A file needs migrating, and whoever opened it does not hold the writers' lock."""
 
 
 class Database:
@@ -26,18 +36,33 @@ class Database:
         migrations: Sequence[str],
         mode: Mode,
         *,
-        without_backup: str = "sync again",
+        without_backup: str = "move it away and sync again",
+        locked: bool = True,
     ) -> None:
-        """A missing file is created for writing, and otherwise stands in as an empty one."""
+        """A missing file is created for writing, and otherwise stands in as an empty one.
+
+        `locked` says whether a writer holds the writers' lock, which migrating needs.
+        """
         self.path = path
-        self._remedy = f"restore it from a backup, or move it away and {without_backup}"
+        self._remedy = f"restore it from a backup, or {without_backup}"
         self.mode = mode
+        self._reads_only = mode in ("read", "inspect")
+        self._may_migrate = locked and not self._reads_only
         self.on_disk = mode == "write" or path.exists()
+        self._unguarded_at: object = None  # the files' state, if they are read without locks
         try:
-            if mode == "write" and not path.exists():
+            self._open(str(path) if self.on_disk else "", migrations)
+        except StorageError as error:
+            if not (self._reads_only and isinstance(error.__cause__, _UNWRITABLE)):
+                raise
+            self._open_unguarded(migrations)
+
+    def _open(self, name: str, migrations: Sequence[str], flags: int = _READ_WRITE) -> None:
+        try:
+            if self.mode == "write" and not self.path.exists():
                 # SQLite gives its journals the mode of the main file.
-                os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
-            self.connection = apsw.Connection(str(path) if self.on_disk else "")
+                os.close(os.open(self.path, os.O_CREAT | os.O_WRONLY, 0o600))
+            self.connection = apsw.Connection(name, flags)
         except (OSError, apsw.Error) as error:
             raise self._explain(error) from error
         try:
@@ -46,17 +71,54 @@ class Database:
             self.connection.close()
             raise
 
+    def _open_unguarded(self, migrations: Sequence[str]) -> None:
+        """Read from a full or read-only disk, where the log's shared index cannot be made.
+
+        Nothing can write there either, so it takes no locks. `disturbed` tells when that ends.
+        """
+        self._unguarded_at = state = self._file_state()
+        _, log, journal = state
+        # A log may hold commits. Under exclusive locking its index is kept in memory.
+        option = "vfs=unix-none" if log or journal else "immutable=1"
+        flags = apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI
+        self._open(f"{self.path.absolute().as_uri()}?{option}", migrations, flags)
+
+    def _file_state(self) -> list[tuple[int, int] | None]:
+        states: list[tuple[int, int] | None] = []
+        for suffix in ("", "-wal", "-journal"):
+            try:
+                status = Path(f"{self.path}{suffix}").stat()
+                states.append((status.st_size, status.st_mtime_ns) if status.st_size else None)
+            except OSError:
+                states.append(None)
+        return states
+
+    @property
+    def disturbed(self) -> bool:
+        """Whether a file that is read without locks has been written to since it was opened."""
+        return self._unguarded_at is not None and self._unguarded_at != self._file_state()
+
+    @property
+    def written(self) -> bool:
+        return self.connection.total_changes() > 0
+
     def _prepare(self, migrations: Sequence[str]) -> None:
+        if self._unguarded_at:
+            self.run("PRAGMA locking_mode = EXCLUSIVE")
         self.connection.set_busy_timeout(BUSY_TIMEOUT_MS)
         # Otherwise a statement with a range or a limit is compiled again for each set of values.
         self.connection.config(apsw.SQLITE_DBCONFIG_ENABLE_QPSG, 1)
         version = self._check_format(len(migrations))
-        if self.mode == "read" and self.on_disk and not version:
+        if self._reads_only and self.on_disk and not version:
             # A writer is making the file, and may keep its lock for a whole backfill.
             self.connection.close()
             self.connection, self.on_disk = apsw.Connection(""), False
+        if self.mode == "inspect" and version:
+            return
+        if 0 < version < len(migrations) and not self._may_migrate:
+            raise Outdated(f"{self.path} is in an earlier release's format; run `backscroll sync`.")
         self.run("PRAGMA secure_delete = ON")
-        if self.on_disk:
+        if self.on_disk and not self._unguarded_at:
             self._choose_journal()
         if self.mode == "write":
             # Message ids are random, so every batch touches pages all over their index.
@@ -175,6 +237,8 @@ class Database:
             raise self._explain(error, target) from error
         finally:
             copy.close()
+        if self.disturbed:
+            raise StorageError(f"{self.path} was written to while it was copied; run this again.")
 
     def close(self) -> None:
         if self.mode == "rehearse" and self.connection.in_transaction:
@@ -187,7 +251,7 @@ class Database:
     def _explain(self, error: Exception, path: Path | None = None) -> StorageError:
         path = path or self.path
         if isinstance(error, apsw.CorruptError | apsw.NotADBError):
-            return StorageError(f"{path} is damaged; {self._remedy}.")
+            return Damaged(f"{path} is damaged; {self._remedy}.")
         if isinstance(error, apsw.FullError | apsw.IOError):
             return StorageError(
                 f"The disk that holds {path} is full or failing ({error}); free some space and "

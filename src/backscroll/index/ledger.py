@@ -10,8 +10,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from backscroll.index.database import Database, Mode
+from backscroll.index.marks import advance_mark
 
+LEDGER_FILE = "ledger.sqlite"
 RUNS_KEPT = 2000
+RECOVER = "run `backscroll recover`, and repeat every `forget` that it cannot find"
 
 MIGRATIONS = (
     """
@@ -55,7 +58,7 @@ class ForgetRule(NamedTuple):
         return self.department in (None, department) or handle in self.sources
 
 
-def _rule(row: Sequence[Any]) -> ForgetRule:
+def parse_rule(row: Sequence[Any]) -> ForgetRule:
     hashes, sources = frozenset(json.loads(row[4])), frozenset(json.loads(row[6]))
     return ForgetRule._make((*row[:4], hashes, row[5], sources))
 
@@ -66,9 +69,14 @@ def key_hash(key: str) -> int:
 
 
 class Ledger:
-    def __init__(self, path: Path, mode: Mode) -> None:
-        repeat = "repeat every `forget` before the next sync or import"
-        self.database = self._db = Database(path, MIGRATIONS, mode, without_backup=repeat)
+    """Each change that must not be lost advances its mark."""
+
+    def __init__(self, path: Path, mode: Mode, *, locked: bool = True) -> None:
+        self._db = Database(path, MIGRATIONS, mode, without_backup=RECOVER, locked=locked)
+        self.database = self._db
+        if mode == "write":
+            # Or a power cut could take back a forget rule, or leave it behind the other files.
+            self._db.run("PRAGMA synchronous = FULL")
 
     def bindings(self) -> dict[str, list[str]]:
         return {name: json.loads(ids) for name, ids in self._db.rows("SELECT * FROM bindings")}
@@ -79,6 +87,7 @@ class Ledger:
                 self._db.run("DELETE FROM bindings")
                 rows = [(name, json.dumps(ids)) for name, ids in bindings.items()]
                 self._db.run_many("INSERT INTO bindings VALUES (?, ?)", rows)
+                advance_mark(self._db)
 
     def first_ids(self) -> dict[str, str]:
         """Each new id that a platform gave a source, oldest first, and the source's first id."""
@@ -88,21 +97,26 @@ class Ledger:
         self._db.set_setting("first_ids", json.dumps(first_ids))
 
     def rules(self) -> list[ForgetRule]:
-        return list(map(_rule, self._db.rows("SELECT * FROM rules ORDER BY id")))
+        return list(map(parse_rule, self._db.rows("SELECT * FROM rules ORDER BY id")))
 
     def add_rule(self, rule: ForgetRule) -> int:
         hashes, sources = json.dumps(sorted(rule.hashes)), json.dumps(sorted(rule.sources))
         sql = "INSERT INTO rules VALUES (NULL, ?, ?, ?, ?, ?, ?)"
-        return self._db.insert(sql, (*rule[1:4], hashes, rule.department, sources))
+        with self._db.transaction():
+            advance_mark(self._db)
+            return self._db.insert(sql, (*rule[1:4], hashes, rule.department, sources))
 
     def remove_rule(self, rule_id: int) -> None:
-        self._db.run("DELETE FROM rules WHERE id = ?", (rule_id,))
+        with self._db.transaction():
+            self._db.run("DELETE FROM rules WHERE id = ?", (rule_id,))
+            advance_mark(self._db)
 
     def bury(self, keys: list[str]) -> None:
         if keys:
             with self._db.transaction():
                 sql = "INSERT OR IGNORE INTO tombstones VALUES (?)"
                 self._db.run_many(sql, [(key_hash(key),) for key in keys])
+                advance_mark(self._db)
 
     def has_tombstones(self) -> bool:
         return bool(self._db.value("SELECT 1 FROM tombstones LIMIT 1"))
@@ -137,6 +151,9 @@ class Ledger:
 
     def note_notice(self, text: str, time_ms: int) -> None:
         self._db.set_setting("last_notice", json.dumps([text, time_ms]))
+
+    def check(self) -> None:
+        self._db.check()
 
     def close(self) -> None:
         self._db.close()

@@ -139,4 +139,5 @@ MIGRATIONS = (
     CREATE VIRTUAL TABLE term_instances USING fts5vocab(terms, instance);
     CREATE VIRTUAL TABLE term_counts USING fts5vocab(terms, row);
     """,
+    "CREATE INDEX sources_by_id ON sources (id);",
 )

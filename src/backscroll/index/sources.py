@@ -47,6 +47,7 @@ def _source_row(row: Row) -> SourceRow:
 class Sources:
     def __init__(self, database: Database) -> None:
         self._db = database
+        self.withdrew = False
 
     def all(self) -> list[SourceRow]:
         return list(map(_source_row, self._db.rows("SELECT * FROM sources ORDER BY name, key")))
@@ -87,6 +88,7 @@ class Sources:
 
     def withdraw(self, key: int) -> None:
         """Out of search until a whole read has caught up with what happened meanwhile."""
+        self.withdrew = True
         self.update(key, withdrawn=True, reconciled_ms=None, pass_unfinished=False)
 
     def remove(self, row: SourceRow) -> None:

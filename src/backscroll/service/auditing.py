@@ -8,8 +8,7 @@ from typing import Any
 from backscroll.clock import DAY_MS, HOUR_MS, now_ms
 from backscroll.config import Settings
 from backscroll.errors import StorageError
-from backscroll.index.audit import AuditLog, Call
-from backscroll.index.store import AUDIT_FILE
+from backscroll.index.audit import AUDIT_FILE, AuditLog, Call
 from backscroll.lookup.refs import shown_refs
 from backscroll.scope.access import Caller
 from backscroll.service.state import State
@@ -19,7 +18,6 @@ log = logging.getLogger("backscroll")
 
 MAX_VALUE_CHARS = 2000
 MAX_ARGUMENTS = 30
-BUSY_TIMEOUT_MS = 1000  # every call waits behind it
 RETRY_MS = 60_000
 
 
@@ -70,9 +68,7 @@ class Auditor:
                 return
             self._next_expiry_ms, self._days = at_ms + RETRY_MS, days
             try:
-                audit = self._open(settings)
-                audit.expire(max(0, at_ms - days * DAY_MS))
-                audit.database.truncate_log()  # which an earlier try may have left undone
+                self._open(settings).expire(max(0, at_ms - days * DAY_MS))
             except (StorageError, OSError):
                 log.warning("The audit log is busy or unwritable, so old calls stay a while.")
             else:
@@ -85,10 +81,6 @@ class Auditor:
             self._close()
             file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._log = AuditLog(file.parent, "write")
-            # It only appends, so a writer's usual page cache would fill for nothing.
-            self._log.database.run(
-                f"PRAGMA busy_timeout = {BUSY_TIMEOUT_MS}; PRAGMA cache_size = 50"
-            )
             self._opened = (file, file.stat().st_ino)
         return self._log
 

@@ -29,6 +29,7 @@ class Run:
         self.started_ms = now_ms()
         self.dry_run = store.mode == "rehearse"
         self.report = Report(dry_run=self.dry_run)
+        self._forgetting = False
         self._rules: dict[str, Rules] = {}
         self.extractor = Extractor(settings.files, store.folder / "scratch")
 
@@ -46,7 +47,17 @@ class Run:
 
     def add_rule(self, rule: ForgetRule) -> int:
         self._rules.clear()
-        return self.store.ledger.add_rule(rule)
+        self._forgetting = True
+        rule_id = self.store.ledger.add_rule(rule)
+        with self.contained("", ""):
+            self.store.seal()
+        return rule_id
+
+    def seal(self) -> None:
+        # What `forget` removed needs no record: its rule hides that in a restored file as well.
+        tallies = [] if self._forgetting else self.report.sources
+        with self.contained("", ""):
+            self.store.seal({one.department for one in tallies if one.removed or one.updated})
 
     def editor(self, index: Index, row: SourceRow, tally: SourceReport | None = None) -> Editor:
         tally = tally or SourceReport(index.department, row.label)
@@ -143,9 +154,18 @@ def start_run(
                 f"{store.folder} is on a shared file system ({kind}), so the slower rollback "
                 "journal is used; a local disk or a Docker named volume is safer."
             )
+        _clear_scratch(store)  # of what a killed run left, as this one may be killed too
         try:
             yield run
         finally:
             run.extractor.close()
-            # Also takes what a killed run left there.
-            shutil.rmtree(store.folder / "scratch", ignore_errors=True)
+            _clear_scratch(store)
+            if not dry_run:
+                run.seal()
+            for warning in store.warnings:
+                run.report.warn(warning)
+
+
+def _clear_scratch(store: Store) -> None:
+    if store.locked:
+        shutil.rmtree(store.folder / "scratch", ignore_errors=True)

@@ -1,14 +1,14 @@
 """`forget`: a rule in the ledger, which every later sync and import obeys."""
 
 from collections.abc import Iterable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
 from backscroll.clock import iso_time
 from backscroll.config import Settings, is_pattern
-from backscroll.errors import NotFound, UsageError
-from backscroll.index.audit import AuditLog, Call
+from backscroll.errors import NotFound, StorageError, UsageError
+from backscroll.index.audit import Call
 from backscroll.index.files import FileRow
 from backscroll.index.ledger import ForgetRule, key_hash
 from backscroll.index.messages import MessageRow, Origin
@@ -79,7 +79,13 @@ def forget(
             rule = rule._replace(label=label, department=department, sources=handles)
         refs: list[str] = []
         affected = [_affected(rule, source, refs) for source in everywhere]
-        with closing(AuditLog(settings.data_path, "read")) as audit:
+        shown = []
+        try:
+            run.store.check_audit()
+        except StorageError as error:
+            run.report.warn(str(error))
+        # Trouble with the audit log must not stand in the way of erasing.
+        with suppress(StorageError), closing(run.store.audit()) as audit:
             shown = audit.showing(refs)
         outcome = Forgetting(label, [one for one in affected if one], shown, run.report)
         if confirmed:

@@ -6,8 +6,8 @@ from contextlib import closing, suppress
 from backscroll.clock import DAY_MS, age_ms, now_ms
 from backscroll.config import Settings
 from backscroll.errors import StorageError
-from backscroll.index.ledger import Ledger
-from backscroll.index.store import LEDGER_FILE
+from backscroll.index.ledger import LEDGER_FILE, Ledger
+from backscroll.index.losses import check_ledger
 from backscroll.sync.report import Report
 
 log = logging.getLogger("backscroll")
@@ -67,8 +67,7 @@ def _said_lately(settings: Settings, text: str) -> bool:
 
 
 def _remember(settings: Settings, text: str) -> None:
-    with (
-        suppress(StorageError),
-        closing(Ledger(settings.data_path / LEDGER_FILE, "write")) as ledger,
-    ):
-        ledger.note_notice(text, now_ms())
+    with suppress(StorageError):
+        check_ledger(settings.data_path)  # or an empty ledger would take a lost one's place
+        with closing(Ledger(settings.data_path / LEDGER_FILE, "write", locked=False)) as ledger:
+            ledger.note_notice(text, now_ms())

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from backscroll.errors import UsageError
+from backscroll.index.checks import same_file
 from backscroll.index.department import Index
 from backscroll.index.files import FileRow
 from backscroll.index.messages import MessageRow, Origin
@@ -46,6 +47,10 @@ def sole_owner(route: Route, label: str) -> str | None:
 
 def settle(run: Run, departments: set[str] | None = None) -> None:
     """Move what has changed hands, then apply today's rules to what these departments hold."""
+    for index in run.indexes():
+        with run.contained(index.department, ""):
+            if run.store.lag(index.department):
+                _catch_up(run, index)
     held = stored_sources(run)
     routing = run.routing([row for _, row in held])
     for index, row in held:
@@ -68,12 +73,34 @@ def settle(run: Run, departments: set[str] | None = None) -> None:
                 run.report.sources.append(editor.tally)
 
 
+def _catch_up(run: Run, index: Index) -> None:
+    """Erase from a restored file what has been deleted since, and call for a full read."""
+    ledger = run.store.ledger
+    for row in index.sources.all():
+        editor = run.editor(index, row)
+        with editor.batch():
+            for message in index.messages.scan(row.key) if ledger.has_tombstones() else ():
+                username = editor.author(message.author).username
+                provisional = message.origin == Origin.PROVISIONAL
+                keys = editor.keys.probes(
+                    message.id, message.time_ms, username, provisional=provisional
+                )
+                if ledger.is_buried(keys):
+                    editor.remove_message(message)
+            editor.update(reconciled_ms=None, pass_unfinished=False)
+    run.store.adopt(index.department)
+    run.report.warn(
+        f"The index of {index.department} was restored from an earlier copy, so its sources are "
+        "read in full; repeat any `import` made since."
+    )
+
+
 def _move(run: Run, origin: Index, row: SourceRow, target: Index) -> Held:
     """The copy commits first, so a kill leaves two, and the next run drops the old one."""
-    if target.database.on_disk and origin.database.path.samefile(target.database.path):
+    if same_file(origin, target):
         raise UsageError(
             f"{origin.department} and {target.department} are one file on this disk; "
-            f"rename it to {target.database.path.name}."
+            f"rename it to {target.department}.db."
         )
     with target.transaction():
         copy = next((other for other in target.sources.all() if other.handle == row.handle), None)

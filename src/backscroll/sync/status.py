@@ -29,7 +29,9 @@ def _department(settings: Settings, store: Store, name: str) -> Json:
     failures: list[Json] = []
     readable = True
     try:
-        index = store.index(name)
+        index, lag = store.index(name), store.lag(name)
+        if lag:
+            failures.append({"source": "", "item": "", "reason": lag.message})
         with index.transaction():
             rows = index.sources.all()
             known = [(row.connection, row.source) for row in rows]

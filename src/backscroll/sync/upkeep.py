@@ -1,21 +1,27 @@
-"""`verify`, `reindex` and `backup`."""
+"""`verify`, `reindex`, `backup` and `recover`."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, closing
 from pathlib import Path
 
 from backscroll.chunking import CHUNKER_VERSION
-from backscroll.config import Settings
+from backscroll.config import Settings, is_pattern
 from backscroll.errors import StorageError, UsageError
-from backscroll.index.audit import AuditLog
+from backscroll.index.audit import AUDIT_FILE
+from backscroll.index.backup import Backup, back_up
 from backscroll.index.checks import disagreements, mend_records
 from backscroll.index.department import Index
-from backscroll.index.store import LEDGER_FILE, Store
+from backscroll.index.ledger import LEDGER_FILE, ForgetRule
+from backscroll.index.lock import writer_lock
+from backscroll.index.recovery import Recovery
+from backscroll.index.store import Store
+from backscroll.scope.forgotten import hidden_items, is_forgotten
+from backscroll.scope.routing import Routing
 from backscroll.sync import embedding
 from backscroll.sync.context import start_run
 from backscroll.sync.derive import Changes, Deriver, Recipe
 from backscroll.sync.placing import settle
 from backscroll.sync.report import Progress, Report
+from backscroll.text import some_of
 
 
 def _chosen(settings: Settings, store: Store, department: str | None) -> list[str]:
@@ -29,23 +35,35 @@ def verify(settings: Settings, department: str | None = None) -> dict[str, list[
     """Each department's problems. It only reads, so it can run beside a sync."""
     problems: dict[str, list[str]] = {}
     with Store(settings.data_path, "read") as store:
-        for name in _chosen(settings, store, department):
+        names = _chosen(settings, store, department)
+        try:
+            store.ledger.check()
+            rules = store.ledger.rules()
+        except StorageError as error:
+            return {LEDGER_FILE: [str(error)]}  # the others cannot be judged without it
+        for name in dict.fromkeys([*names, *([] if department else settings.departments)]):
             try:
-                index = store.index(name)
-                with index.transaction():
-                    problems[name] = list(_problems(index))
+                index, lag = store.index(name), store.lag(name)
+                if name in names:
+                    with index.transaction():
+                        problems[name] = [*_problems(index), *_unerased(index, rules)]
+                    problems[name] += [lag.message] if lag else []
             except StorageError as error:
                 problems[name] = [str(error)]
         try:
-            store.ledger.database.check()
+            store.check_audit(thoroughly=True)
         except StorageError as error:
-            problems[LEDGER_FILE] = [str(error)]
+            problems[AUDIT_FILE] = [str(error)]
     return problems
 
 
+def _unerased(index: Index, rules: list[ForgetRule]) -> Iterator[str]:
+    for row in index.sources.all():
+        if is_forgotten(row, rules) or hidden_items(index, [row], rules):
+            yield f"Forgotten text of {row.label} is still on disk; run `backscroll sync`."
+
+
 def _problems(index: Index) -> Iterator[str]:
-    index.vectors.load_extension()
-    index.database.check()
     faults = dict(disagreements(index))
     for row in index.sources.all():
         # Chunks of an earlier release are made again by the next sync.
@@ -91,36 +109,45 @@ def reindex(
         return run.report
 
 
-def backup(settings: Settings, folder: Path) -> list[Path]:
+def backup(settings: Settings, folder: Path) -> Backup:
     """Copy every data file as of one moment, replacing an earlier backup file by file."""
-    data = settings.data_path
-    if folder.resolve().is_relative_to(data.resolve()):
+    if folder.resolve().is_relative_to(settings.data_path.resolve()):
         raise UsageError(f"{folder} is inside the data folder; choose a place outside it.")
-    with Store(data, "read") as store, ExitStack() as stack:
-        if not store.departments():
-            raise UsageError(f"{data} holds no index yet; run `backscroll sync` first.")
-        audit = stack.enter_context(closing(AuditLog(data, "read")))
-        # The ledger last: it must know of every removal that the departments' files have seen.
-        databases = [store.index(name).database for name in store.departments()]
-        databases += [one for one in (store.ledger.database, audit.database) if one.on_disk]
-        for database in databases:
-            stack.enter_context(database.transaction())
-            database.value("SELECT count(*) FROM sqlite_schema")  # begins the snapshot
-        targets = [folder / database.path.name for database in databases]
-        partials = [target.with_name(f"{target.name}.partial") for target in targets]
-        try:
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            for database, partial in zip(databases, partials, strict=True):
-                partial.unlink(missing_ok=True)
-                stack.callback(partial.unlink, missing_ok=True)
-                database.copy_to(partial)
-            for partial, target in zip(partials, targets, strict=True):
-                # SQLite would apply a log left beside the earlier copy to this one.
-                for suffix in ("-wal", "-journal"):
-                    target.with_name(target.name + suffix).unlink(missing_ok=True)
-                partial.replace(target)
-        except OSError as error:
-            raise StorageError(
-                f"{folder} cannot be written ({error.strerror}); choose another folder."
-            ) from None
-        return targets
+    return back_up(settings.data_path, settings.departments, folder)
+
+
+def recover(settings: Settings, *, confirmed: bool) -> list[str]:
+    """Make a lost ledger again. Returns what the operator should know; nothing if it is sound."""
+    if not settings.data_path.is_dir():
+        return []
+    with writer_lock(settings.data_path):
+        recovery = Recovery(settings.data_path)
+        if not recovery.needed:
+            return []
+        _check_restricted(settings, recovery)
+        if confirmed:
+            recovery.rebuild()
+    notes = [
+        f"Forget rules in the rebuilt ledger: {recovery.rules:,}. Its record of deleted messages "
+        "may be incomplete, so an earlier export could bring some back."
+    ]
+    if recovery.lost_rules:
+        notes.append(
+            f"Forget rules that cannot be found: {recovery.lost_rules:,}. The next sync fetches "
+            "what they erased, so repeat each `forget` before you start `serve`."
+        )
+    return notes
+
+
+def _check_restricted(settings: Settings, recovery: Recovery) -> None:
+    """Only a binding ties a restricted entry to a channel that has since been renamed."""
+    known = [(row.connection, row.source) for row in recovery.stored_sources()]
+    routing = Routing(settings, recovery.bindings, known)
+    placed = {str(selector) for one in known for selector in routing.route(*one).selectors}
+    placed.update(recovery.bindings)
+    entries = [entry for table in settings.departments.values() for entry in table.restricted]
+    if doubtful := [entry for entry in entries if entry not in placed and not is_pattern(entry)]:
+        raise UsageError(
+            f"No stored channel is called {some_of(doubtful)}, so a renamed one could be opened; "
+            "write its present name or id in `restricted`, and run this again."
+        )
