@@ -1,10 +1,13 @@
 """Removals that are checked first, resource keys, limited-access folders and slow answers."""
 
+import random
+
 import pytest
 
 from tests.support.drive import DriveServer, error
 from tests.support.drive_site import DriveSite
-from tests.support.drive_state import DOC
+from tests.support.drive_state import DOC, FOLDER
+from tests.support.drive_world import DriveWorld
 
 
 @pytest.fixture
@@ -129,3 +132,22 @@ def test_a_trickling_answer_is_given_up(team, drive, sound):
     drive.inject([None] * sound + ["trickle-headers"])
     assert "did not answer" in team.run().failures[0].reason
     assert (drive.requests[sound].query.get("alt") == "media") == (sound == 5)
+
+
+def test_any_history_of_limits_keys_and_false_removals_ends_at_the_truth(
+    deploy, tmp_path, history_seed
+):
+    rng, world = random.Random(history_seed), DriveWorld(tmp_path)
+    with world.server as drive:
+        site = deploy(f'{world.connection}[departments.dev]\nsources = ["{world.source}"]')
+        for night in range(5):
+            for step in range(12):
+                world.shuffle(rng) if step % 3 else world.add(f"memo{night}x{step}")
+            folders = [entry for entry in drive.below(world.root) if entry.mime_type == FOLDER]
+            for folder in rng.sample(folders, len(folders) // 2):
+                drive.change(folder.id, limited=rng.random() < 0.4, resource_key="0-key")
+            stored = site.files("dev") if night else {}
+            drive.falsely_removed = {item for item in stored if rng.random() < 0.3}
+            assert site.sync(full=rng.random() < 0.3).ok
+            truth = {item: text for item, text in world.truth().items() if drive.visible(item)}
+            assert {item: text for item, text in site.files("dev").items() if text} == truth
