@@ -11,6 +11,7 @@ from tests.support.drive_site import DriveSite
 from tests.support.mattermost import MattermostServer
 from tests.support.mattermost_site import configuration
 from tests.support.mutations import BAD_VALUES, mutants, places, spoilt
+from tests.support.slack import TOKEN, SlackServer
 from tests.support.slack_exports import USERS, said, slack_files, write_zip
 
 START = 1_700_000_000
@@ -93,6 +94,24 @@ def test_an_unusual_space_in_a_files_link_is_no_damage(deploy, tmp_path):
     site = deploy('[departments.dev]\nsources = ["slack:*"]\n')
     assert site.import_(write_zip(tmp_path / "x.zip", slack_files({"a": [message]}))).ok
     assert list(site.files("dev")) == ["F1"]
+
+
+def test_a_slack_sync(deploy):
+    with SlackServer() as server:
+        server.add_channel("dev")
+        channel = server.channels["dev"]
+        sample = slack_message(0)
+        del sample["ts"], sample["thread_ts"]
+        sample["files"][0]["name"] = "a.key"  # excluded, so that none is downloaded
+        for path in filter(None, places(sample)):
+            for bad in BAD_VALUES:
+                ts = server.post("dev", "")
+                channel.messages[ts] = spoilt(sample, path, bad) | {"ts": ts}
+        sound = server.post("dev", "sound", days_ago=30)
+        toml = f'{server.connection()}[departments.dev]\nsources = ["slack:dev"]\n'
+        site = deploy(toml, {"SLACK_TOKEN": TOKEN})
+        assert_survived(site, site.sync())
+        assert sound in site.messages("dev")
 
 
 def bulk_post(number, text="hello @mina", **fields):

@@ -11,6 +11,7 @@ from backscroll.connectors.protocol import Inventory
 from backscroll.connectors.slack.api import Api, Refused, missing_scope
 from backscroll.connectors.slack.render import Json, Renderer, user_author
 from backscroll.connectors.slack.scan import Scan
+from backscroll.connectors.validation import is_id
 from backscroll.errors import AccessLost, BackscrollError, SourceArchived, UsageError
 from backscroll.records import Author, Checkpoint, Record, Source
 from backscroll.text import fold
@@ -225,6 +226,8 @@ class SlackConnector:
 
     def _user(self, user_id: str) -> Author | None:
         if user_id not in self._users:  # someone from another workspace, or new since the listing
+            if not is_id(user_id):  # such as no request could carry
+                return None
             try:
                 user = self._api.call("users.info", user=user_id)["user"]
                 self._users[user_id] = self._author(user)

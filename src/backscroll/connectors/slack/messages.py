@@ -8,7 +8,7 @@ from backscroll.connectors.protocol import Inventory
 from backscroll.connectors.slack import render
 from backscroll.connectors.slack.api import Api, Refused
 from backscroll.connectors.slack.render import Json, Renderer
-from backscroll.connectors.validation import MALFORMED
+from backscroll.connectors.validation import MALFORMED, check
 from backscroll.errors import AccessLost, BackscrollError, Unreadable
 from backscroll.records import Failure, File, Message, Record, Removal
 from backscroll.retrying import Transient
@@ -31,6 +31,7 @@ class Converter:
         elif not render.is_system(raw):
             try:
                 message = self._message(raw)
+                check(message)
             except MALFORMED:
                 yield Failure(raw["ts"], "Slack sent this message in a form that is not understood")
             else:

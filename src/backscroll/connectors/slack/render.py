@@ -48,7 +48,7 @@ def root_of(raw: Json) -> str | None:
 
 
 def is_system(raw: Json) -> bool:
-    return raw.get("subtype") in _SYSTEM_SUBTYPES
+    return str(raw.get("subtype")) in _SYSTEM_SUBTYPES
 
 
 def is_tombstone(raw: Json) -> bool:
