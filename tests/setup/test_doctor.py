@@ -20,6 +20,7 @@ DEPARTMENTS = """
 [departments.dev]
 token_env = "DEV_TOKEN"
 sources = ["mattermost:acme/dev"]
+share_private = ["mattermost:acme/dev"]
 [departments.sales]
 token_env = "SALES_TOKEN"
 sources = ["mattermost:acme/sales"]
@@ -214,3 +215,10 @@ def test_a_token_from_the_environment_is_not_rotated_in_vain(make, monkeypatch):
     monkeypatch.setenv("DEV_TOKEN", "from-the-environment")
     result = make().cli("rotate-token", "-d", "dev")
     assert result.returncode == 2 and "wins over .env" in result.stderr
+
+
+def test_a_private_channel_that_a_whole_department_can_search_is_warned_of(make):
+    site = make(departments='[departments.dev]\nsources = ["mattermost:acme/dev"]\n')
+    assert "share_private" in found(site, "warning")["mattermost:acme/dev"]
+    site = make(departments='[departments.dev]\nrestricted = ["mattermost:acme/dev"]\n')
+    assert "mattermost:acme/dev" not in found(site, "warning")

@@ -28,7 +28,10 @@ def contents(site):
 
 
 def layout(site):
-    return {name: (one.sources, one.reads) for name, one in site.settings.departments.items()}
+    return {
+        name: (one.restricted + one.sources, one.reads)
+        for name, one in site.settings.departments.items()
+    }
 
 
 @pytest.fixture
@@ -50,13 +53,15 @@ def test_flags_write_a_configuration_that_syncs(empty, chat, monkeypatch):
     result = empty.cli("init", "-d", "dev", *flags)
     monkeypatch.delenv("MATTERMOST_TOKEN")
 
-    assert (result.returncode, result.stderr) == (0, "")
+    assert result.returncode == 0 and "`restricted`" in result.stderr
+    assert empty.settings.departments["dev"].restricted == ["mattermost:acme/dev"]
     token = empty.settings.secret("BACKSCROLL_DEV_TOKEN")
     assert len(token) >= 32 and empty.settings.timezone == "Asia/Seoul"
     shown = result.stdout + empty.config.read_text("utf-8")
     assert token not in shown and chat.token not in shown
     assert stat.S_IMODE((empty.root / ".env").stat().st_mode) == 0o600
-    assert empty.sync().ok and empty.found("배포", "dev") == [post]
+    assert empty.sync().ok and not empty.found("배포", "dev")
+    assert empty.found("배포", "dev", channel=chat.channel("acme/dev").id) == [post]
 
 
 def test_the_recommended_list_excludes_personnel_files_and_little_else(dev):

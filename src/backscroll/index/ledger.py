@@ -94,7 +94,10 @@ class Ledger:
         return dict(json.loads(self._db.setting("first_ids") or "{}"))
 
     def save_first_ids(self, first_ids: dict[str, str]) -> None:
-        self._db.set_setting("first_ids", json.dumps(first_ids))
+        if first_ids != self.first_ids():
+            with self._db.transaction():
+                self._db.set_setting("first_ids", json.dumps(first_ids))
+                advance_mark(self._db)
 
     def rules(self) -> list[ForgetRule]:
         return list(map(parse_rule, self._db.rows("SELECT * FROM rules ORDER BY id")))

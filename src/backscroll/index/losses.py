@@ -104,12 +104,13 @@ class Spare(NamedTuple):
     mark: Mark
     rules: list[ForgetRule]
     bindings: dict[str, list[str]]
+    first_ids: dict[str, str]
 
 
 def read_spare(folder: Path) -> Spare | None:
     with suppress(OSError, ValueError, TypeError, IndexError):
-        mark, rules, bindings = json.loads((folder / SPARE_FILE).read_bytes())
-        return Spare(Mark(*mark), list(map(parse_rule, rules)), dict(bindings))
+        mark, rules, bindings, first_ids = json.loads((folder / SPARE_FILE).read_bytes())
+        return Spare(Mark(*mark), list(map(parse_rule, rules)), dict(bindings), dict(first_ids))
     return None
 
 
@@ -123,7 +124,8 @@ def save_spare(source: Ledger) -> Mark:
         try:
             partial.touch(mode=0o600)
             with partial.open("w") as file:
-                json.dump([mark, database.rows("SELECT * FROM rules"), source.bindings()], file)
+                rules = database.rows("SELECT * FROM rules")
+                json.dump([mark, rules, source.bindings(), source.first_ids()], file)
                 file.flush()
                 os.fsync(file.fileno())
             partial.replace(folder / SPARE_FILE)

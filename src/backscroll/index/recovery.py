@@ -38,6 +38,7 @@ class Recovery:
             self._damaged = True
         spare = read_spare(folder)
         self.bindings |= spare.bindings if spare else {}
+        self._first_ids = spare.first_ids if spare else {}
         # A rule is known by when it was made, since a restored ledger gives its number out again.
         made = {rule.created_ms for rule in kept}
         self._found = [r for r in (spare.rules if spare else ()) if r.created_ms not in made]
@@ -73,6 +74,7 @@ class Recovery:
                 for rule in self._found:
                     ledger.add_rule(rule)
                 ledger.save_bindings(self.bindings)
+                ledger.save_first_ids(ledger.first_ids() | self._first_ids)
                 advance_mark(database, rebuilt=True)
             mark = json.dumps(save_spare(ledger))
         for file in department_files(self._folder):

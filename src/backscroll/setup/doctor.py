@@ -44,6 +44,7 @@ def examine(file: Path, home: Path | None) -> Iterator[Finding]:
         yield from guarded(f"ERP {name}", _erp(settings, name))
     yield from guarded("OCR", _ocr(settings))
     yield from guarded("data folder", _data_folder(settings.data_path))
+    yield from guarded("data files", _ledger_and_audit_log(settings))
     for name in settings.departments:
         yield from guarded(f"sync {name}", _last_sync(settings, name))
     if home is not None:
@@ -132,6 +133,12 @@ def _data_folder(folder: Path) -> Iterator[Finding]:
         yield Finding("warning", subject, f"{room}, little for a reindex or a backup; free more.")
     else:
         yield Finding("ok", subject, room)
+
+
+def _ledger_and_audit_log(settings: Settings) -> Iterator[Finding]:
+    with Store(settings.data_path, "read") as store:
+        store.check_audit()
+    yield Finding("ok", "data files", "neither the ledger nor the audit log is lost")
 
 
 def _last_sync(settings: Settings, name: str) -> Iterator[Finding]:

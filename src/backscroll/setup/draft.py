@@ -17,7 +17,7 @@ from backscroll.scope.routing import Route, Routing
 from backscroll.setup import template
 from backscroll.setup.saving import TextFile, new_token
 from backscroll.setup.servers import Server, check_secret
-from backscroll.text import clean, fold
+from backscroll.text import clean, fold, some_of
 
 KEY_VARIABLE = "OPENAI_API_KEY"
 _BOTS_START = re.compile(r"""^[ \t]*["']?bots["']?[ \t]*=[ \t]*\[""", re.MULTILINE)
@@ -42,6 +42,7 @@ class Draft:
         self._unchanged = self._config.text
         self._connections: dict[tuple[str, str, str], str] = {}
         self._connection_names = set(self.settings.connections if self.settings else ())
+        self._private: set[str] = set()  # entries that stand for private channels
         self.added: dict[str, list[str]] = {}  # each new department's sources
         self.notes: list[str] = []
 
@@ -112,6 +113,7 @@ class Draft:
             self._config.append(template.table(("connections", name), values, comment))
             self._connections[identity] = name
             self._connection_names.add(name)
+        self._private.update(f"{name}:{one.name}" for one in server.channels if not one.public)
         return {
             f"{name}:{path}": "" if title == path.rpartition("/")[2] else title
             for path, title in titles.items()
@@ -146,7 +148,14 @@ class Draft:
             variable = self._keep(variable_name("BACKSCROLL", name), new_token())
             comment = "Whoever has this token can search these sources, and those in `reads`."
         values = {"token_env": variable, "reads": list(reads) if token else None}
-        self._config.append(template.table(("departments", name), values, comment, titles=titles))
+        private = [entry for entry in titles if entry in self._private]
+        self._config.append(
+            template.table(("departments", name), values, comment, titles=titles, private=private)
+        )
+        if private:
+            self.notes.append(
+                f"Private, so under `restricted` and searched only from inside: {some_of(private)}."
+            )
         self.settings = self._load()
         self.added[name] = list(titles)
 

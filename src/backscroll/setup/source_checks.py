@@ -12,6 +12,7 @@ from backscroll.scope.routing import Known, Routing
 from backscroll.setup.findings import Finding, guarded
 from backscroll.setup.servers import IMPATIENT
 from backscroll.sync.moved_ids import MovedIds
+from backscroll.sync.status import went_private
 from backscroll.text import some_of
 
 
@@ -30,11 +31,19 @@ def check_sources(settings: Settings) -> Iterator[Finding]:
         findings = _connection(settings, name, bindings, moved, known)
         yield from guarded(f"connection {name}", findings)
     routing = Routing(settings, bindings, known)
-    claims = {source.name: routing.route(name, source).departments for name, source in known}
-    for name, departments in claims.items():
-        if len(departments) > 1:
-            problem = f"It belongs to {' and '.join(departments)}; keep it in one and use `reads`."
-            yield Finding("failed", name, problem)
+    for connection, source in dict.fromkeys(known):
+        route, label = routing.route(connection, source), f"{connection}:{source.name}"
+        if len(route.departments) > 1:
+            owners = " and ".join(route.departments)
+            problem = f"It belongs to {owners}; keep it in one and use `reads`."
+            yield Finding("failed", source.name, problem)
+        elif route.department and source.platform in ("mattermost", "slack") and not source.public:
+            if route.went_private:
+                yield Finding("warning", label, went_private(route.department))
+            elif not (route.restricted or routing.shares(route.departments, connection, source)):
+                advice = "put it under `restricted`, or name it in `share_private` if that is meant"
+                problem = f"It is private, yet all of {route.department} can search it; {advice}."
+                yield Finding("warning", label, problem)
 
 
 def _connection(

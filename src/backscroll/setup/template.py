@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 # Whole words where a shorter one would take ordinary files too: `인사` is also a greeting.
 RECOMMENDED_EXCLUDE = (
@@ -36,6 +36,10 @@ _NO_EMBEDDING = """
 # model = "text-embedding-3-small"
 # api_key_env = "OPENAI_API_KEY"
 """
+_RESTRICTED = (
+    "# Private channels, searched only for questions asked inside them. To open one to the whole",
+    "# department, move it to `sources` and name it in `share_private` too.",
+)
 _COMMENTS = {
     "site_url": "for links, as `url` is an internal address",
     "reads": "other departments whose sources this one may search too",
@@ -59,16 +63,26 @@ def table(
     comment: str,
     *,
     titles: Mapping[str, str] | None = None,
+    private: Collection[str] = (),
 ) -> str:
-    """`titles` are the table's `sources`, each with the name that people know it by."""
+    """`titles` are the table's `sources`, each with the name that people know it by.
+
+    Those in `private` go under `restricted`.
+    """
     keys = (key if re.fullmatch(r"[\w-]+", key, re.ASCII) else literal(key) for key in path)
     lines = ["", _comment(comment), f"[{'.'.join(keys)}]"]
     for key, value in values.items():
         if value is not None:
             lines.append(f"{key} = {literal(value)}  {_comment(_COMMENTS.get(key, ''))}")
     if titles is not None:
-        entries = (f"    {literal(entry)},  {_comment(title)}" for entry, title in titles.items())
-        lines += ["sources = [", *entries, "]"] if titles else ["sources = []"]
+        entries = {
+            entry: f"    {literal(entry)},  {_comment(title)}" for entry, title in titles.items()
+        }
+        shared = [line for entry, line in entries.items() if entry not in private]
+        closed = [line for entry, line in entries.items() if entry in private]
+        lines += ["sources = [", *shared, "]"] if shared else ["sources = []"]
+        if closed:
+            lines += [*_RESTRICTED, "restricted = [", *closed, "]"]
     return "".join(f"{line.rstrip()}\n" for line in lines)
 
 
