@@ -1,11 +1,14 @@
 """A large department, backfilled from the test Mattermost and kept for the next run."""
 
-import hashlib
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-import backscroll
+from backscroll.index.chunks import chunk_text
+from backscroll.index.database import Database
 from backscroll.index.store import Store
+from backscroll.index.terms import analyse
 from benchmarks.chat import endless_channels
 from benchmarks.measuring import CACHE, note, run_backscroll
 from tests.support.embeddings import EmbeddingServer
@@ -13,26 +16,82 @@ from tests.support.mattermost import MattermostServer
 
 DEPARTMENT = "chat"
 MESSAGES_PER_CHUNK = 7  # a first guess, for cutting the last channel short
-PACKAGE = Path(backscroll.__file__).parent
-# A change to any of these makes another corpus.
-RECIPE = (
-    *sorted(PACKAGE.glob("chunking/*.py")),
-    *(PACKAGE / "index" / f"{name}.py" for name in ("schema", "terms", "chunks", "vectors")),
-    *(Path(__file__).with_name(f"{name}.py") for name in ("chat", "corpus", "word_model")),
-)
+MOST_BACKFILLED = 100_000  # chunks; a larger department is made of copies of that one
+
+
+@contextmanager
+def building(path: Path) -> Iterator[Path]:
+    """Yield a scratch folder, which takes the name only once it is complete."""
+    note(f"Building {path.name}")
+    scratch = path.with_name(f"{path.name}-unfinished")
+    shutil.rmtree(scratch, ignore_errors=True)
+    scratch.mkdir(parents=True)
+    yield scratch
+    scratch.rename(path)
 
 
 def corpus(chunks: int, embedder: EmbeddingServer) -> Path:
-    """A folder whose `data` holds about this many chunks. Peers keep their indexes beside it."""
-    recipe = hashlib.sha256(b"".join(path.read_bytes() for path in RECIPE)).hexdigest()[:12]
-    folder = CACHE / f"corpus-{chunks}-{recipe}"
-    if not (folder / "complete").exists():
-        for outdated in CACHE.glob(f"corpus-{chunks}-*"):
-            shutil.rmtree(outdated)
-        folder.mkdir(parents=True)
-        _backfill(folder, chunks, embedder)
-        (folder / "complete").touch()
+    """Return a folder whose `data` holds about this many chunks. Peers keep theirs beside it."""
+    folder = CACHE / f"search-{chunks}"
+    if not folder.exists():
+        with building(folder) as scratch:
+            if chunks <= MOST_BACKFILLED:
+                _backfill(scratch, chunks, embedder)
+            else:
+                shutil.copytree(corpus(MOST_BACKFILLED, embedder) / "data", scratch / "data")
+                _multiply(scratch, round(chunks / MOST_BACKFILLED))
+    with Store(folder / "data", "write") as store:  # which upgrades its format
+        store.index(DEPARTMENT)
     return folder
+
+
+def _multiply(folder: Path, times: int) -> None:
+    """Copy every channel under new names, with messages, chunks, terms and vectors of its own."""
+    with Store(folder / "data", "write") as store:
+        index = store.index(DEPARTMENT)
+        db = index.database
+        index.vectors.load_extension()
+        db.run("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -500000")
+        terms = [(i, analyse(chunk_text(one.context, one.body))) for i, one in index.chunks.scan()]
+        tables = ("sources", "authors", "messages", "chunks", "embeddings")
+        last = {table: db.value(f"SELECT max(rowid) FROM {table}") for table in tables}
+        db.run("CREATE TEMP TABLE first AS SELECT rowid AS id, vector FROM vectors")
+        for copy in range(1, times):
+            note(f"Copy {copy} of {times - 1}")
+            source, author, message, chunk, vector = (last[table] * copy for table in tables)
+            in_source = {"source": f"source + {source}"}
+            hashed = {"hash": f"hash - sign(hash) * {copy}"}
+            renamed = {name: f"{name} || '-{copy}'" for name in ("id", "name")}
+            renamed["handle"] = f"printf('%02x', {copy}) || substr(handle, 3)"
+            authors = (
+                f"(SELECT ',' || group_concat(value + {author}) || ','"
+                " FROM json_each('[' || trim(authors, ',') || ']'))"
+            )
+            changes = {
+                "sources": renamed | {"key": f"key + {source}"},
+                "authors": in_source | {"key": f"key + {author}"},
+                "messages": in_source | {"key": f"key + {message}", "author": f"author + {author}"},
+                "embeddings": hashed | {"id": f"id + {vector}"},
+                "chunks": in_source
+                | hashed
+                | {"id": f"id + {chunk}", "vector": f"vector + {vector}", "authors": authors},
+                "chunk_texts": {"chunk": f"chunk + {chunk}"},
+            }
+            with index.transaction():
+                for table, changed in changes.items():
+                    _copy_rows(db, table, last.get(table, last["chunks"]), changed)
+                sql = "INSERT INTO terms (rowid, list) VALUES (?, ?)"
+                db.run_many(sql, ((i + chunk, listed) for i, listed in terms))
+                db.run(
+                    "INSERT INTO vectors (rowid, vector)"
+                    f" SELECT id + {vector}, vec_int8(vector) FROM first"
+                )
+
+
+def _copy_rows(db: Database, table: str, last_row: int, changed: dict[str, str]) -> None:
+    names = db.column("SELECT name FROM pragma_table_info(?)", (table,))
+    columns = ", ".join(changed.get(name, name) for name in names)
+    db.run(f"INSERT INTO {table} SELECT {columns} FROM {table} WHERE rowid <= {last_row}")
 
 
 def _backfill(folder: Path, wanted: int, embedder: EmbeddingServer) -> None:

@@ -25,14 +25,14 @@ import numpy as np
 import requests
 
 from backscroll.clock import iso_time
+from backscroll.index.candidates import KeywordQuery, QueryVector
 from backscroll.index.database import Database
 from backscroll.index.department import Index
 from backscroll.index.schema import MIGRATIONS
 from backscroll.index.store import Store
 from backscroll.retrieval.arguments import SearchArguments
-from backscroll.retrieval.field import Field
 from backscroll.retrieval.filters import apply_filters
-from backscroll.retrieval.nearest import QueryVector, find_nearest
+from backscroll.retrieval.query import K1, B
 from backscroll.retrieval.searcher import Searcher
 from backscroll.scope.access import Caller
 from benchmarks.chat import questions
@@ -98,16 +98,19 @@ def take_turns(systems: list[System], asked: list[str], model: WordModel) -> lis
     return times
 
 
-def our_recall(searcher: Searcher, vectors, cosines, **filters) -> float:
+def our_recall(searcher: Searcher, vectors, cosines, **arguments) -> float:
     """Of the vector leg, as `search` calls it."""
     shares = []
     with searcher.view(CALLER) as view:
-        field = Field(view, apply_filters(view, SearchArguments(**filters)))
+        filters, index = apply_filters(view, SearchArguments(**arguments)), view.scoped_index()
+        sql = "SELECT id, start_ms, end_ms FROM chunks ORDER BY id"
+        ids, starts, ends = np.array(view.sources[0].index.database.rows(sql)).T
+        allowed = (ends >= filters.start_ms) & (starts < filters.end_ms)
         for vector, exact in zip(vectors, cosines, strict=True):
             query = QueryVector(view.settings.embedding.space, vector)
-            nearest = find_nearest(field, query, np.empty(0, np.intp))
-            found = nearest.rows[np.argsort(-nearest.cosines)]
-            shares.append(recall(np.where(field.allowed, exact, -1), found))
+            nearest = index.match(KeywordQuery(K1, B), query, filters).nearest()
+            found = np.searchsorted(ids, [one.key.id for one in nearest])
+            shares.append(recall(np.where(allowed, exact, -1), found))
     return mean(shares)
 
 

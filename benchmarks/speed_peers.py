@@ -1,9 +1,8 @@
 """What `benchmarks.search_speed` compares with. Each holds the department's chunks, in order."""
 
 import re
-import shutil
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from itertools import islice
 from pathlib import Path
 
@@ -13,22 +12,11 @@ import sqlite_vec
 
 from backscroll.index.chunks import chunk_text
 from backscroll.index.department import Index
-from benchmarks.measuring import note
+from benchmarks.corpus import building
 from benchmarks.word_model import DIMENSIONS, WordModel
 
 HITS = 10
 PAGE_ROWS = 4096
-
-
-@contextmanager
-def _building(path: Path) -> Iterator[Path]:
-    """Only what was built to its end gets its name."""
-    note(f"Building {path.name}")
-    scratch = path.with_name("unfinished")
-    shutil.rmtree(scratch, ignore_errors=True)
-    scratch.mkdir()
-    yield scratch
-    scratch.rename(path)
 
 
 def _pages(index: Index) -> Iterator[tuple[range, list[str]]]:
@@ -44,7 +32,7 @@ class Exact:
 
     def __init__(self, folder: Path, index: Index, model: WordModel) -> None:
         if not folder.exists():
-            with _building(folder) as scratch, (scratch / "vectors").open("wb") as file:
+            with building(folder) as scratch, (scratch / "vectors").open("wb") as file:
                 for _, texts in _pages(index):
                     file.write(model(texts).astype(np.float32).tobytes())
         self.vectors = np.memmap(folder / "vectors", np.float32, "r").reshape(-1, DIMENSIONS)
@@ -64,7 +52,7 @@ class PlainSqlite:
 
     def __init__(self, folder: Path, index: Index, exact: Exact) -> None:
         if not folder.exists():
-            with _building(folder) as scratch, closing(self._connect(scratch)) as db, db:
+            with building(folder) as scratch, closing(self._connect(scratch)) as db, db:
                 db.execute(
                     "PRAGMA cache_size = -64000;"  # only while it is built
                     "CREATE VIRTUAL TABLE texts USING fts5(text, tokenize = 'porter unicode61');"
@@ -110,7 +98,7 @@ class Lance:
         import lancedb
 
         if not folder.exists():
-            with _building(folder) as scratch:
+            with building(folder) as scratch:
                 self._build(lancedb.connect(scratch), index, exact)
         self.folder = folder
         self._table = lancedb.connect(folder).open_table("chunks")

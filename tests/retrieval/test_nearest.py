@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from backscroll.clock import DAY_MS, iso_time
+from backscroll.index.candidates import Filters, KeywordQuery, QueryVector
+from backscroll.index.matches import top
 from backscroll.retrieval.arguments import SearchArguments
-from backscroll.retrieval.field import Field, best
 from backscroll.retrieval.filters import apply_filters
-from backscroll.retrieval.nearest import QueryVector, find_nearest
 from backscroll.retrieval.searcher import Searcher
 from backscroll.scope.access import Caller
 from tests.support.deployment import Deployment
@@ -46,13 +46,12 @@ def world(tmp_path_factory):
             yield chat, site, searcher
 
 
-def nearest_days(searcher, query, also=(), **filters):
+def nearest_days(searcher, query, **filters):
     with searcher.view(Caller("dev")) as view:
-        field = Field(view, apply_filters(view, SearchArguments(**filters)))
-        days = np.concatenate([shelf.catalog.starts_ms for shelf in field.shelves]) // DAY_MS
+        narrowed = apply_filters(view, SearchArguments(**filters))
         vector = QueryVector(view.settings.embedding.space, query)
-        found = find_nearest(field, vector, np.flatnonzero(np.isin(days, also)))
-        return days[found.rows[np.argsort(-found.cosines)]].tolist()
+        matches = view.scoped_index().match(KeywordQuery(1.2, 0.75), vector, narrowed)
+        return [one.time_ms // DAY_MS for one in matches.nearest()]
 
 
 @pytest.mark.parametrize("first, end", [(0, POSTS), (500, 2500), (990, 1020)])
@@ -67,12 +66,18 @@ def test_the_true_ten_nearest_within_a_period_are_found(world, first, end):
     assert kept / len(QUERIES) / 10 >= 0.97
 
 
-def test_a_keyword_candidate_is_scored_however_far_it_is_unless_filtered_out(world):
+def test_a_keyword_match_has_its_cosine_however_far_it_is(world):
     _, _, searcher = world
-    farthest = int(np.argmin(VECTORS[:1000] @ QUERIES[0]))
-    assert farthest not in nearest_days(searcher, QUERIES[0])
-    assert nearest_days(searcher, QUERIES[0], [farthest])[-1] == farthest
-    assert farthest not in nearest_days(searcher, QUERIES[0], [farthest], source="dev")
+    cosines = VECTORS[:POSTS] @ QUERIES[0]
+    farthest = 100 + int(np.argmin(cosines[100:1000]))
+    term = str(farthest)
+    keywords = KeywordQuery(1.2, 0.75, {term: 1.0}, [((term,), 1.0)])
+    with searcher.view(Caller("dev")) as view:
+        vector = QueryVector(view.settings.embedding.space, QUERIES[0])
+        matches = view.scoped_index().match(keywords, vector, Filters())
+        (found,) = matches.best(10)
+        assert found.cosine == pytest.approx(cosines[farthest], abs=0.005)
+        assert found.key not in [one.key for one in matches.nearest()]
 
 
 @pytest.mark.parametrize("count", [1, 7, 64, 5000])
@@ -80,8 +85,9 @@ def test_a_keyword_candidate_is_scored_however_far_it_is_unless_filtered_out(wor
 def test_the_best_rows_are_those_that_a_full_sort_gives(count, share_above_zero):
     chance = np.random.default_rng(count)
     scores = chance.integers(1, 300, 3001) * (chance.random(3001) < share_above_zero)
-    expected = [row for row in np.argsort(-scores, kind="stable")[:count] if scores[row]]
-    assert best(scores.astype(np.float32), count).tolist() == expected
+    times = chance.permutation(3001)
+    expected = [row for row in np.lexsort((-times, -scores))[:count] if scores[row]]
+    assert top(scores.astype(np.float32), count, times).tolist() == expected
 
 
 def test_an_open_searcher_sees_a_post_come_and_go(world):

@@ -5,7 +5,6 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from backscroll.retrieval import keyword
 from tests.support.company import Company, at
 from tests.support.embeddings import EmbeddingServer, hashed_ngrams
 
@@ -210,14 +209,3 @@ def test_meaning_beats_a_stray_word_and_only_the_unsupported_are_weak(company, e
 
     apart(company, *(f"잘못 나간 택배 {word}" for word in FILLER * 2), start="2026-05-01")
     assert company.sync().found("잘못 나간 배포를 되돌리는 방법", "dev").index(answer) <= 2
-
-
-def test_a_large_index_skips_common_terms_unless_it_needs_them(company, monkeypatch):
-    monkeypatch.setattr(keyword, "COMMON_CHUNKS", 4)
-    monkeypatch.setattr(keyword, "ENOUGH_MATCHES", 2)
-    posts = apart(company, "server kiwi", "server kiwi", "server mango", *["server"] * 9)
-    site = company.sync()
-    assert set(site.found("the server kiwi", "dev")) == set(posts[:2])
-    assert set(site.found("server mango", "dev", limit=20)) == set(posts)
-    assert set(site.found("server kiwi", "dev", after="2026-03-03")) == set(posts[2:])
-    assert site.found("the", "dev") == []

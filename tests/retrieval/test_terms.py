@@ -4,12 +4,12 @@ import unicodedata
 import pytest
 
 from backscroll.index.terms import MAX_TERM_CHARS, analyse
+from backscroll.retrieval.language import close_terms
 from backscroll.retrieval.query import query_terms
-from backscroll.retrieval.spelling import close_terms
 
 
 def telling(query, glossary=()):
-    return {text for text, term in query_terms(query, glossary).items() if term.telling}
+    return {text for text, term in query_terms(query, glossary).items() if term.significant}
 
 
 def finds(query, text):
@@ -29,7 +29,6 @@ def finds(query, text):
         ("돈이", "돈을 냈어요"),
         (unicodedata.normalize("NFD", "견적"), "견적을"),
         ("deploying", "We deployed it"),
-        ("when did we buy", "bought today"),
         ("cafe", "Café"),
         ("ＡＰＩ", "api"),
         ("1200000", "1,200,000원"),

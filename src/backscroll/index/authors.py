@@ -10,13 +10,20 @@ def _author(author_id: str, username: str, full_name: str, nickname: str, own_bo
     return Author(author_id, username, full_name, nickname, bool(own_bot))
 
 
+_WITH_SHOWN_ITEMS = """AND (
+    EXISTS (SELECT 1 FROM messages m WHERE author = a.key AND NOT hidden_message(m.source, m.id))
+    OR EXISTS (SELECT 1 FROM files f WHERE author = a.key AND NOT hidden_file(f.key)))"""
+
+
 class Authors:
     def __init__(self, database: Database) -> None:
         self._db = database
+        self.hiding = False  # see `Index.hide`
 
     def of(self, source: int) -> dict[int, Author]:
         rows = self._db.rows(
-            "SELECT key, id, username, full_name, nickname, own_bot FROM authors WHERE source = ?",
+            "SELECT key, id, username, full_name, nickname, own_bot FROM authors a"
+            f" WHERE source = ? {_WITH_SHOWN_ITEMS if self.hiding else ''}",
             (source,),
         )
         return {key: _author(*row) for key, *row in rows}

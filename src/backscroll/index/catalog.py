@@ -1,151 +1,273 @@
-"""A compact copy in memory of what ranking needs. It holds no text, and follows every commit."""
+"""What searching keeps of one department in memory: columns, postings and sign bits, but no text.
 
-from collections import OrderedDict
-from collections.abc import Sequence
+A `Catalog` describes the file as of one commit, and its columns never change, so searches share it
+without a lock. The next one is made from it and the change log. Rows are only appended or marked
+as removed, which keeps cached postings and sign bits valid from one commit to the next.
+"""
+
+import json
+import threading
+from collections import Counter, OrderedDict
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from backscroll.index.chunks import chunk_text
 from backscroll.index.database import Database
+from backscroll.index.department import Index
 from backscroll.index.signs import Signs
-from backscroll.index.vectors import Vectors
+from backscroll.index.terms import analyse
 
-Rows = NDArray[np.intp]  # positions in the catalog's arrays
+Rows = NDArray[np.intp]  # positions in a catalog's columns
+Mask = NDArray[np.bool_]
 
-POSTINGS_CACHE_BYTES = 4 << 20
-_VECTOR_KEYS = "coalesce(vector, 0)"
+LOADED_AT_ONCE = 32_768
+POSTINGS_CACHE_BYTES = 3 << 20
+POSTINGS_CACHE_BYTES_PER_CHUNK = 30  # where that is more
+MOST_ANALYSED = 200  # new chunks whose terms are added to cached postings; more empty the cache
+MOST_REMOVED_SHARE = 0.25  # of the rows, before the columns are loaded afresh
+FREQUENT_CHUNKS = 1000  # a term in more has its count remembered, even once its postings are not
+_LOT_BITS = 20
+
+
+class Columns(NamedTuple):
+    ids: NDArray[np.uint32]  # ascending
+    sources: NDArray[np.int32]
+    kinds: NDArray[np.int8]
+    lengths: NDArray[np.uint16]  # in terms
+    starts_ms: NDArray[np.int64]
+    ends_ms: NDArray[np.int64]
+    lots: NDArray[np.int32]  # some bits of the text's hash, for drawing a sample
+    vector_keys: NDArray[np.uint32]  # 0 for a chunk with no vector
+    present: Mask  # False once removed
 
 
 class Postings(NamedTuple):
     rows: Rows
-    counts: NDArray[np.float32]
+    counts: NDArray[np.unsignedinteger[Any]]
 
 
-class _Packed(NamedTuple):
-    """Postings in the smallest integers that hold them, usually three bytes each."""
+class _PackedPostings(NamedTuple):
+    """Postings in the smallest integers that hold them, usually two or three bytes each."""
 
     gaps: NDArray[np.unsignedinteger[Any]]
     counts: NDArray[np.unsignedinteger[Any]]
+
+    @classmethod
+    def of(cls, rows: Rows, counts: NDArray[Any]) -> "_PackedPostings":
+        gaps = rows.copy()
+        gaps[1:] -= rows[:-1]
+        return cls(_narrowed(gaps), _narrowed(counts))
+
+    def unpack(self) -> Postings:
+        return Postings(np.add.accumulate(self.gaps, dtype=np.intp), self.counts)
 
     @property
     def size_bytes(self) -> int:
         return 400 + self.gaps.nbytes + self.counts.nbytes
 
 
-def _narrowed(numbers: NDArray[np.intp]) -> NDArray[np.unsignedinteger[Any]]:
+def _narrowed(numbers: NDArray[Any]) -> NDArray[np.unsignedinteger[Any]]:
     return numbers.astype(np.min_scalar_type(numbers.max(initial=0)))
 
 
-def _numbers(joined: str | None, kind: type[Any] = np.int64) -> NDArray[Any]:
+def _numbers(joined: str | None) -> NDArray[np.int64]:
     # One string for a column costs far less than one Python object for each row.
-    return np.fromstring(joined, kind, sep=",") if joined else np.empty(0, kind)
+    return np.fromstring(joined, np.int64, sep=",") if joined else np.empty(0, np.int64)
+
+
+def _load_columns(database: Database, after_id: int) -> list[Columns]:
+    """Load the chunks past an id, in pages. The last page is empty."""
+    sql = f"""
+        SELECT group_concat(id), group_concat((source << 20) | (kind << 16) | min(length, 65535)),
+               group_concat(start_ms), group_concat(end_ms - start_ms),
+               group_concat((coalesce(vector, 0) << {_LOT_BITS}) | (hash & {2**_LOT_BITS - 1}))
+        FROM chunks NOT INDEXED WHERE id > ?1 AND id <= ?1 + {LOADED_AT_ONCE}"""
+    pages = []
+    while True:
+        first = database.value("SELECT min(id) FROM chunks WHERE id > ?", (after_id,))
+        after_id = after_id if first is None else first - 1
+        ids, packed, starts, spans, vectors = map(_numbers, database.rows(sql, (after_id,))[0])
+        pages.append(
+            Columns(
+                ids.astype(np.uint32),
+                (packed >> 20).astype(np.int32),
+                (packed >> 16 & 0xF).astype(np.int8),
+                packed.astype(np.uint16),
+                starts,
+                starts + spans,
+                (vectors & 2**_LOT_BITS - 1).astype(np.int32),
+                (vectors >> _LOT_BITS).astype(np.uint32),
+                np.ones(len(ids), bool),
+            )
+        )
+        if first is None:
+            return pages
+        after_id += LOADED_AT_ONCE
+
+
+def _joined(pages: Sequence[Columns]) -> Columns:
+    return Columns._make(map(np.concatenate, zip(*pages, strict=True)))
 
 
 class Catalog:
-    def __init__(self, database: Database, vectors: Vectors) -> None:
-        self._db = database
-        self._generation: object = object()
-        self._postings: OrderedDict[str, _Packed] = OrderedDict()
-        self._postings_bytes = 0
-        self._columns: dict[str, NDArray[Any]] = {}
-        self._vector_generation: object = None
-        self._signs = Signs(vectors)
-        self._sign_rows: Rows | None = None
-        self._embedded: NDArray[np.bool_] | None = None
+    """Methods take the caller's own `Index`, whose snapshot must be of this catalog's commit."""
 
-    def refresh(self) -> None:
-        if (generation := self._db.setting("vector_generation")) != self._vector_generation:
-            self._columns.pop(_VECTOR_KEYS, None)
-            self._sign_rows = self._embedded = None
-            self._vector_generation = generation
-        generation = self._db.setting("generation")
-        if generation == self._generation:
-            return
-        packing = "(source << 32) | (kind << 24) | length"
-        sql = f"SELECT group_concat(id), group_concat({packing}) FROM chunks NOT INDEXED"
-        ids, packed = map(_numbers, self._db.rows(sql)[0])
-        self.ids = ids
-        self.sources = (packed >> 32).astype(np.int32)
-        self._source_keys = set(np.flatnonzero(np.bincount(self.sources)).tolist())
-        self.kinds = (packed >> 24 & 0xFF).astype(np.int8)
-        self.lengths = (packed & 0xFFFFFF).astype(np.float32)
-        self._postings.clear()
-        self._postings_bytes = 0
-        self._columns.clear()
-        self._sign_rows = self._embedded = None
-        self._generation = generation
+    def __init__(self, index: Index, previous: "Catalog | None" = None) -> None:
+        self.version = index.version
+        self.space, self.dimensions = index.vectors.space, index.vectors.dimensions
+        self.terms_are_current = index.chunks.terms_are_current
+        self._lock = threading.Lock()  # of the two caches below
+        self._postings: OrderedDict[Hashable, _PackedPostings] = OrderedDict()
+        self._frequent: dict[str, int] = {}
+        removed = None if previous is None else self._removed_since(index, previous)
+        self.columns: Columns
+        self.signs: Signs
+        if previous is None or removed is None:
+            self._load(index, previous)
+        else:
+            self._follow(index, previous, removed)
+        self._postings_bytes = sum(packed.size_bytes for packed in self._postings.values())
 
     def __len__(self) -> int:
-        return len(self.ids)
+        return len(self.columns.ids)
 
-    @property
-    def starts_ms(self) -> NDArray[np.int64]:
-        return self._column("start_ms")
+    def _removed_since(self, index: Index, previous: "Catalog") -> list[int] | None:
+        """Return the ids removed since `previous`, or None if it cannot be brought up to date."""
+        worn = np.count_nonzero(previous.columns.present) < len(previous) * (1 - MOST_REMOVED_SHARE)
+        if worn or previous.space != self.space or previous.dimensions != self.dimensions:
+            return None
+        return index.chunks.removed_since(previous.version[0])
 
-    @property
-    def ends_ms(self) -> NDArray[np.int64]:
-        return self._column("end_ms")
+    def _load(self, index: Index, previous: "Catalog | None") -> None:
+        self.columns = new = _joined(_load_columns(index.database, 0))
+        self.signs = Signs(len(self), self.dimensions)
+        if previous and (previous.space, previous.dimensions) == (self.space, self.dimensions):
+            old = previous.columns
+            at = np.searchsorted(old.ids, new.ids).clip(max=len(previous) - 1)
+            same = (old.vector_keys[at] == new.vector_keys) & (old.lots[at] == new.lots)
+            self.signs.copy_from(previous.signs, at[same], np.flatnonzero(same))
 
-    @property
-    def vector_keys(self) -> NDArray[np.int64]:
-        """0 for a chunk that has no vector yet."""
-        return self._column(_VECTOR_KEYS)
+    def _follow(self, index: Index, previous: "Catalog", removed: list[int]) -> None:
+        old = previous.columns
+        last_id = int(old.ids[-1]) if len(previous) else 0
+        self.columns = new = _joined([old, *_load_columns(index.database, last_id)])
+        new.present[self.rows_of(removed)] = False
+        if self.version[1] != previous.version[1]:
+            # Vector keys only rise, so whatever was embedded since has a higher one.
+            sql = "SELECT group_concat(id), group_concat(vector) FROM chunks WHERE vector > ?"
+            highest = int(old.vector_keys.max(initial=0))
+            ids, keys = map(_numbers, index.database.rows(sql, (highest,))[0])
+            new.vector_keys[np.searchsorted(new.ids, ids.astype(np.uint32))] = keys
+        self.signs = previous.signs.with_room_for(len(self))
+        with previous._lock:
+            self._frequent = {term: n - len(removed) for term, n in previous._frequent.items()}
+            if len(self) - len(previous) <= MOST_ANALYSED and self.terms_are_current:
+                self._postings = previous._postings.copy()
+        if self._postings:
+            self._add_postings(index, len(previous))
 
-    @property
-    def embedded(self) -> NDArray[np.bool_]:
-        if self._embedded is None:
-            self._embedded = self.vector_keys > 0
-        return self._embedded
+    def _add_postings(self, index: Index, first_row: int) -> None:
+        added: dict[Hashable, list[tuple[int, int]]] = {}
+        for row, chunk_id in enumerate(self.columns.ids[first_row:].tolist(), first_row):
+            chunk = index.chunks.get(chunk_id)
+            assert chunk is not None
+            authors = [int(key) for key in chunk.place.authors.split(",") if key]
+            terms = analyse(chunk_text(chunk.context, chunk.body)).split()
+            for key, count in Counter([*terms, *authors]).items():
+                if key in self._postings:
+                    added.setdefault(key, []).append((row, count))
+        for cached, pairs in added.items():
+            old, (rows, counts) = self._postings[cached], np.array(pairs, np.intp).T
+            tail = _PackedPostings.of(rows - int(old.gaps.sum()), counts)
+            self._postings[cached] = _PackedPostings._make(
+                map(np.concatenate, zip(old, tail, strict=True))
+            )
 
-    def _column(self, expression: str) -> NDArray[np.int64]:
-        if expression not in self._columns:
-            sql = f"SELECT group_concat({expression}) FROM chunks NOT INDEXED"
-            self._columns[expression] = _numbers(self._db.value(sql))
-        return self._columns[expression]
+    def rows_of(self, chunk_ids: Sequence[int]) -> Rows:
+        """Return the rows of those of these chunks that the catalog knows."""
+        wanted, ids = np.array(chunk_ids, np.uint32), self.columns.ids
+        rows = np.searchsorted(ids, wanted)
+        known = rows < len(ids)
+        found: Rows = rows[known][ids[rows[known]] == wanted[known]]
+        return found
 
-    def from_sources(self, keys: Sequence[int]) -> NDArray[np.bool_]:
-        """Which chunks are of these sources."""
-        if self._source_keys.issubset(keys):
-            return np.ones(len(self), bool)
-        return np.isin(self.sources, keys)
-
-    def written_by(self, authors: Sequence[int]) -> Rows:
-        """The chunks that hold something by one of these authors."""
-        chunk_ids = self._db.value(
-            "SELECT group_concat(id) FROM chunks WHERE EXISTS"
-            " (SELECT 1 FROM json_each(?) WHERE instr(authors, ',' || value || ','))",
-            (str(list(authors)),),
-        )
-        return np.searchsorted(self.ids, _numbers(chunk_ids))
-
-    def postings(self, term: str) -> Postings:
-        """The chunks that hold a term, and how often. The term is a value, never FTS5 syntax."""
-        if (packed := self._postings.get(term)) is not None:
-            self._postings.move_to_end(term)
-            return Postings(packed.gaps.cumsum(dtype=np.intp), packed.counts.astype(np.float32))
+    def postings(self, index: Index, term: str) -> Postings:
+        """Return the rows that hold a term, which may include removed ones."""
+        # The term is a value here, never FTS5 syntax.
         sql = "SELECT group_concat(doc) FROM term_instances WHERE term = ?"
-        instances = _numbers(self._db.value(sql, (term,)))
+        return self._cached(term, lambda: index.database.value(sql, (term,)))
+
+    def written_by(self, index: Index, author: int) -> Rows:
+        """Return the rows that hold something by this author."""
+        sql = (
+            "SELECT group_concat(id) FROM (SELECT id FROM chunks WHERE source ="
+            " (SELECT source FROM authors WHERE key = ?) AND instr(authors, ?) ORDER BY +id)"
+        )
+        return self._cached(author, lambda: index.database.value(sql, (author, f",{author},"))).rows
+
+    def least_frequency(self, term: str) -> int:
+        """Return a count of chunks that hold the term for certain, without reading anything."""
+        return self._frequent.get(term, 0)
+
+    def _cached(self, key: str | int, read_ids: Callable[[], str | None]) -> Postings:
+        with self._lock:
+            if (packed := self._postings.get(key)) is not None:
+                self._postings.move_to_end(key)
+        if packed is not None:
+            return packed.unpack()
+        instances = _numbers(read_ids())
         changes = np.ones(len(instances) + 1, bool)
         np.not_equal(instances[1:], instances[:-1], out=changes[1:-1])
         borders = np.flatnonzero(changes)
-        rows = np.searchsorted(self.ids, instances[borders[:-1]])
-        gaps, counts = rows.copy(), borders[1:] - borders[:-1]
-        gaps[1:] -= rows[:-1]
-        packed = self._postings[term] = _Packed(_narrowed(gaps), _narrowed(counts))
-        self._postings_bytes += packed.size_bytes
-        while self._postings_bytes > POSTINGS_CACHE_BYTES:
-            self._postings_bytes -= self._postings.popitem(last=False)[1].size_bytes
-        return Postings(rows, counts.astype(np.float32))
+        rows = np.searchsorted(self.columns.ids, instances[borders[:-1]].astype(np.uint32))
+        packed = _PackedPostings.of(rows, borders[1:] - borders[:-1])
+        room = max(POSTINGS_CACHE_BYTES, POSTINGS_CACHE_BYTES_PER_CHUNK * len(self))
+        with self._lock:
+            if isinstance(key, str) and len(rows) > FREQUENT_CHUNKS:
+                self._frequent[key] = len(rows)
+            if self._postings.setdefault(key, packed) is packed:
+                self._postings_bytes += packed.size_bytes
+            while self._postings_bytes > room:
+                self._postings_bytes -= self._postings.popitem(last=False)[1].size_bytes
+        return Postings(rows, packed.counts)
 
-    def estimate_cosines(self, query: NDArray[np.float32]) -> NDArray[np.float32]:
-        """Roughly how near each chunk is to a unit vector; meaningless where it has no vector."""
-        rows = self.load_signs()
-        return self._signs.cosines(query).take(rows)
+    def unloaded(self, among: Mask) -> Rows:
+        """Return those of these rows, all with vectors, whose sign bits are not in memory."""
+        return np.flatnonzero(among & ~self.signs.loaded[: len(self)])
 
-    def load_signs(self) -> Rows:
-        """Returns each chunk's place among them. The first call reads every vector."""
-        if self._sign_rows is None:
-            self._signs.catch_up(np.unique(self.vector_keys[self.embedded]))
-            self._sign_rows = np.searchsorted(self._signs.keys, self.vector_keys)
-        return self._sign_rows
+    def load_signs(self, index: Index, rows: Rows) -> None:
+        for start in range(0, len(rows), Signs.LOADED_AT_ONCE):
+            batch = rows[start : start + Signs.LOADED_AT_ONCE]
+            self.signs.put(batch, index.vectors.get_run(self.columns.vector_keys[batch]))
+
+
+def occurring(index: Index, terms: Sequence[str]) -> set[str]:
+    """Return the terms that occur anywhere in the file, without reading where."""
+    sql = (
+        "SELECT value FROM json_each(?)"
+        " WHERE EXISTS (SELECT 1 FROM term_instances WHERE term = value)"
+    )
+    return set(index.database.column(sql, (json.dumps(terms),)))
+
+
+class LiveCatalog:
+    """The latest catalog of one department, shared by all its readers."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._identity: object = None
+        self.latest: Catalog | None = None
+
+    def of(self, index: Index) -> Catalog:
+        """Return the catalog that agrees with the index's snapshot, which may move forward."""
+        with self._lock:
+            latest = self.latest if self._identity == index.identity else None
+            if latest is not None and latest.version != index.version:
+                index.renew_snapshot()  # in case another reader has seen a later commit
+            if latest is None or latest.version != index.version:
+                latest = self.latest = Catalog(index, latest)
+                self._identity = index.identity
+            return latest

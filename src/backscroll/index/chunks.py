@@ -1,6 +1,7 @@
 """Chunks and their terms."""
 
 import hashlib
+import json
 import re
 from collections.abc import Iterator, Sequence
 from enum import IntEnum
@@ -9,11 +10,15 @@ from typing import Any, NamedTuple
 from backscroll.chunking.document import without_row_note
 from backscroll.index.database import Database
 from backscroll.index.messages import END, PAGE_ROWS, START, Position
+from backscroll.index.scope import Hidden
 from backscroll.index.terms import ANALYSER_VERSION, analyse
-from backscroll.index.units import FILE
+from backscroll.index.units import BOT_ANSWER, FILE, STREAM, THREAD
 
 # Erasing one chunk's terms in place costs about as much as rewriting this many chunks' terms.
 CHUNKS_PER_ERASURE = 500
+# The change log, a ring in `meta`, tells readers which chunks each recent change removed.
+LOGGED_CHANGES = 256
+MOST_LOGGED_IDS = 200
 
 
 class Kind(IntEnum):
@@ -65,6 +70,58 @@ def _merged_to_last_level(structure: bytes) -> bool:
     return header is not None and structure.startswith(bytes(2 * (header[1][0] - 1)), header.end())
 
 
+def _log_key(generation: int) -> str:
+    return f"change:{generation % LOGGED_CHANGES}"
+
+
+class _ChunkPosition(NamedTuple):
+    id: int
+    source: int
+    unit: str
+    start_ms: int
+    end_ms: int
+    first_id: str
+    offset: int
+    locator: str | None
+
+
+def _adjoin(first: _ChunkPosition, second: _ChunkPosition, pause_ms: int) -> bool:
+    if (first.source, first.unit, first.locator) != (second.source, second.unit, second.locator):
+        return False
+    if first.unit.startswith(FILE):
+        return first.id + 1 == second.id and first.offset < second.offset
+    return first.unit != STREAM or second.start_ms - first.end_ms <= pause_ms
+
+
+_POSITIONS = f"SELECT {', '.join(_ChunkPosition._fields)} FROM chunks WHERE"
+_IN_CONVERSATION = (
+    _POSITIONS + " source = ?1 AND unit = ?2 AND start_ms {0}= ?3"
+    " AND (start_ms, first_id, offset) {0} (?3, ?4, ?5)"
+    " ORDER BY start_ms {1}, first_id {1}, offset {1} LIMIT ?6"
+)
+_AFTER, _BEFORE = _IN_CONVERSATION.format(">", "ASC"), _IN_CONVERSATION.format("<", "DESC")
+# In turn: the chunks that span a message's time in its conversation; its own thread, or its answer
+# if it is a bot's; the thread that it opens in place of a root that is not chunked; files.
+_SHOWING = f"""
+    WITH hidden AS MATERIALIZED (
+        SELECT m.source, m.id, m.time_ms, m.root_id,
+               coalesce('{THREAD}' || m.root_id, '{STREAM}') AS unit
+        FROM json_each(?1) j CROSS JOIN messages m
+        ON m.source = j.value ->> 0 AND m.id = j.value ->> 1)
+    SELECT c.id FROM hidden h CROSS JOIN chunks c
+    ON c.source = h.source AND c.unit = h.unit AND c.end_ms >= h.time_ms
+    AND c.start_ms <= h.time_ms AND c.start_ms >= coalesce((
+        SELECT max(start_ms) FROM chunks
+        WHERE source = h.source AND unit = h.unit AND start_ms < h.time_ms), h.time_ms)
+    UNION SELECT c.id FROM hidden h CROSS JOIN chunks c
+    ON c.source = h.source AND c.unit IN ('{THREAD}' || h.id, '{BOT_ANSWER}' || h.id)
+    UNION SELECT c.id FROM hidden h CROSS JOIN chunks c ON c.source = h.source AND c.unit = h.unit
+    WHERE h.root_id IS NOT NULL AND h.id = (
+        SELECT first_id FROM chunks WHERE source = h.source AND unit = h.unit
+        ORDER BY start_ms, first_id LIMIT 1)
+    UNION SELECT c.id FROM json_each(?2) j CROSS JOIN files f ON f.key = j.value
+    CROSS JOIN chunks c ON c.source = f.source AND c.unit = '{FILE}' || f.key
+"""
 _PLACE = ", ".join(Place._fields)
 _CHUNKS = f"SELECT id, context, body, {_PLACE} FROM chunks CROSS JOIN chunk_texts ON chunk = id"
 
@@ -74,8 +131,58 @@ class Chunks:
         self._db = database
         self._erasures_left: int | None = None
 
-    def get(self, chunk_id: int) -> Chunk:
-        return self._chunks("id = ?", chunk_id)[0][1]
+    def get(self, chunk_id: int) -> Chunk | None:
+        found = self._chunks("id = ?", chunk_id)
+        return found[0][1] if found else None
+
+    def neighbours(self, chunk_id: int, count: int, pause_ms: int) -> tuple[list[int], list[int]]:
+        """Return the ids before a chunk and after it, nearest first, while they adjoin."""
+        sides: tuple[list[int], list[int]] = ([], [])
+        for own in self._positions(f"{_POSITIONS} id = ?", chunk_id):
+            for side, back in zip(sides, (True, False), strict=True):
+                last = own
+                for other in self._beside(own, count, back):
+                    if not _adjoin(*((other, last) if back else (last, other)), pause_ms):
+                        break
+                    side.append(other.id)
+                    last = other
+        return sides
+
+    def _beside(self, own: _ChunkPosition, count: int, back: bool) -> list[_ChunkPosition]:
+        if own.unit.startswith(FILE):
+            # A file's chunks are stored in order, and finding them by offset would read them all.
+            where = "id < ? ORDER BY id DESC" if back else "id > ? ORDER BY id"
+            return self._positions(f"{_POSITIONS} {where} LIMIT ?", own.id, count)
+        values = (own.source, own.unit, own.start_ms, own.first_id, own.offset, count)
+        return self._positions(_BEFORE if back else _AFTER, *values)
+
+    def _positions(self, sql: str, *values: Any) -> list[_ChunkPosition]:
+        return list(map(_ChunkPosition._make, self._db.rows(sql, values)))
+
+    def showing(self, hidden: Hidden) -> list[int]:
+        """Return the chunks that hold a hidden item, or quote one as their thread's topic."""
+        values = (json.dumps(list(hidden.messages)), json.dumps(list(hidden.files)))
+        return self._db.column(_SHOWING, values)
+
+    def removed_since(self, generation: int) -> list[int] | None:
+        """Return the ids removed after a generation, or None if the change log cannot say."""
+        now = self._db.setting("generation") or 0
+        if not 0 <= now - generation <= LOGGED_CHANGES:
+            return None
+        removed = []
+        for wanted in range(generation + 1, now + 1):
+            logged, *ids = json.loads(self._db.setting(_log_key(wanted)) or "[0]")
+            if logged != wanted:
+                return None
+            removed += ids
+        return removed
+
+    def _log_change(self, removed: Sequence[int]) -> None:
+        """A generation that is not logged makes readers load every chunk again."""
+        generation = (self._db.setting("generation") or 0) + 1
+        self._db.set_setting("generation", generation)
+        if len(removed) <= MOST_LOGGED_IDS:
+            self._db.set_setting(_log_key(generation), json.dumps([generation, *removed]))
 
     def scan(self) -> Iterator[tuple[int, Chunk]]:
         last = 0
@@ -136,7 +243,7 @@ class Chunks:
             [(first + i, chunk.context, chunk.body) for i, chunk in enumerate(chunks)],
         )
         self._db.run_many("INSERT INTO terms (rowid, list) VALUES (?, ?)", enumerate(terms, first))
-        self._db.add_to_setting("generation", 1)
+        self._log_change([])
 
     def remove(self, chunk_ids: Sequence[int]) -> set[int]:
         """Remove chunks and their terms. Returns their vectors, which others may still use."""
@@ -151,7 +258,7 @@ class Chunks:
             self._db.run(sql, (chunk_id, terms))
             sql = "DELETE FROM chunks WHERE id = ? RETURNING vector"
             vectors.add(self._db.value(sql, (chunk_id,)))
-        self._db.add_to_setting("generation", 1)
+        self._log_change(chunk_ids)
         self._db.add_to_setting("churn", len(chunk_ids))
         return vectors - {None}
 

@@ -1,7 +1,8 @@
 """One department's file."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from backscroll.index.authors import Authors
 from backscroll.index.chunks import Chunks
@@ -9,12 +10,10 @@ from backscroll.index.database import Database, Mode
 from backscroll.index.files import Files
 from backscroll.index.messages import Messages
 from backscroll.index.schema import MIGRATIONS
+from backscroll.index.scope import Hidden
 from backscroll.index.sources import SourceRow, Sources
 from backscroll.index.terms import ANALYSER_VERSION
 from backscroll.index.vectors import Vectors
-
-if TYPE_CHECKING:
-    from backscroll.index.catalog import Catalog
 
 # The file is rewritten once this share of its chunks has been replaced or removed.
 COMPACT_AT_CHURN = 0.25
@@ -23,7 +22,12 @@ COMPACT_AT_CHURN = 0.25
 class Index:
     def __init__(self, path: Path, mode: Mode) -> None:
         self.department = path.stem
+        # Tells this file from one that takes its place, as when a backup is restored.
+        inode = None
+        with suppress(OSError):
+            inode = path.stat().st_ino
         self.database = Database(path, MIGRATIONS, mode)
+        self.identity = inode if self.database.on_disk else None
         self.transaction = self.database.transaction
         self.sources = Sources(self.database)
         self.authors = Authors(self.database)
@@ -31,7 +35,7 @@ class Index:
         self.files = Files(self.database)
         self.chunks = Chunks(self.database)
         self.vectors = Vectors(self.database)
-        self._catalog: Catalog | None = None
+        self._version: tuple[int, int] | None = None
         # Before any write, since erasing with another analyser would leave terms behind.
         if mode != "read" and self.database.setting("analyser") != ANALYSER_VERSION:
             try:
@@ -41,14 +45,33 @@ class Index:
                 self.close()
                 raise
 
-    def catalog(self) -> "Catalog":
-        """Call it inside a transaction: it then agrees with whatever else that one reads."""
-        from backscroll.index.catalog import Catalog
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """Read the file as of one moment, whatever a writer commits."""
+        self._version = None
+        with self.transaction():
+            yield
 
-        if self._catalog is None:
-            self._catalog = Catalog(self.database, self.vectors)
-        self._catalog.refresh()
-        return self._catalog
+    def renew_snapshot(self) -> None:
+        """Move the open snapshot on to the latest commit."""
+        self._version = None
+        self.database.run("COMMIT; BEGIN")
+
+    @property
+    def version(self) -> tuple[int, int]:
+        """The snapshot's counts of changes to chunks, and to vectors."""
+        if self._version is None:
+            setting = self.database.setting
+            self._version = (setting("generation") or 0, setting("vector_generation") or 0)
+        return self._version
+
+    def hide(self, hidden: Hidden) -> None:
+        """Leave these items out of the posts, files and authors read, until the next call."""
+        if hidden:
+            define = self.database.connection.create_scalar_function
+            define("hidden_message", lambda *message: message in hidden.messages, 2)
+            define("hidden_file", lambda *file: file[0] in hidden.files, 1)
+        self.messages.hiding = self.files.hiding = self.authors.hiding = bool(hidden)
 
     def item_count(self, source: int) -> int:
         return self.messages.count(source) + self.files.count(source)

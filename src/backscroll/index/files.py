@@ -43,6 +43,7 @@ class FileRow(NamedTuple):
 class Files:
     def __init__(self, database: Database) -> None:
         self._db = database
+        self.hiding = False  # see `Index.hide`
 
     def get(self, key: int) -> FileRow | None:
         return next(iter(self._where("key = ?", key)), None)
@@ -133,5 +134,6 @@ class Files:
         )
 
     def _where(self, where: str, *values: Any) -> list[FileRow]:
-        rows = self._db.rows(f"SELECT * FROM files WHERE {where}", values)
+        shown = "NOT hidden_file(key) AND " if self.hiding else ""
+        rows = self._db.rows(f"SELECT * FROM files WHERE {shown}{where}", values)
         return list(map(FileRow._make, rows))

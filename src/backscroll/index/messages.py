@@ -3,11 +3,14 @@
 import json
 from collections.abc import Iterator, Sequence
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from backscroll.index.database import Database
 from backscroll.index.units import STREAM, THREAD
 from backscroll.records import END_OF_TIME, ListedMessages
+
+if TYPE_CHECKING:
+    from backscroll.index.chunks import Place
 
 # A message's place in its source: its time, then its id.
 Position = tuple[int, str]
@@ -71,6 +74,7 @@ _STREAM = f"{_TOP_LEVEL} AND m.text != '' AND NOT a.own_bot AND NOT {_HAS_REPLIE
 class Messages:
     def __init__(self, database: Database) -> None:
         self._db = database
+        self.hiding = False  # see `Index.hide`
 
     def get(self, source: int, message_id: str) -> MessageRow | None:
         rows = self._db.rows(f"{_ROWS} WHERE source = ? AND id = ?", (source, message_id))
@@ -159,8 +163,8 @@ class Messages:
 
     def with_replies(self, source: int, ids: list[str]) -> list[str]:
         return self._db.column(
-            "SELECT value FROM json_each(?2)"
-            " WHERE EXISTS (SELECT 1 FROM messages WHERE source = ?1 AND root_id = value)",
+            "SELECT value FROM json_each(?2) WHERE EXISTS (SELECT 1 FROM messages m"
+            f" WHERE {self._shown}source = ?1 AND root_id = value)",
             (source, json.dumps(ids)),
         )
 
@@ -192,14 +196,22 @@ class Messages:
         post = self.post(source, unit[2:])
         return [post] if post and post.text and post.own_bot else []
 
-    def of_chunk(
-        self, source: int, unit: str, start_ms: int, first_id: str, count: int
-    ) -> list[Post]:
+    def of_chunk(self, place: "Place") -> list[Post]:
+        """Return a chunk's messages, reading no others of its thread."""
+        source, unit, start = place.source, place.unit, (place.start_ms, place.first_id)
         if unit == STREAM:
-            return self.stream(source, (start_ms, first_id), END, count)
-        posts = self.conversation(source, unit)
-        first = next((i for i, post in enumerate(posts) if post.id == first_id), len(posts))
-        return posts[first : first + count]
+            return self.stream(source, start, END, place.messages)
+        if not unit.startswith(THREAD):
+            return self.conversation(source, unit)
+        # The root comes first even where an imported reply is older.
+        root = self.post(source, place.first_id) if place.first_id == unit[2:] else None
+        replies = self._posts(
+            "replies",
+            "m.root_id = ?2 AND m.time_ms >= ?3 AND (m.time_ms > ?3 OR m.id >= ?4)"
+            " AND m.text != '' AND NOT a.own_bot ORDER BY m.time_ms, m.id LIMIT ?5",
+            *(source, unit[2:], *(START if root else start), place.messages - bool(root)),
+        )
+        return [root, *replies] if root else replies
 
     def stream(
         self, source: int, start: Position, end: Position, limit: int = -1, *, back: bool = False
@@ -241,8 +253,12 @@ class Messages:
         )
         return posts[::-1] if back else posts
 
+    @property
+    def _shown(self) -> str:
+        return "NOT hidden_message(m.source, m.id) AND " if self.hiding else ""
+
     def _posts(self, index: str, where: str, *values: Any) -> list[Post]:
-        sql = _POSTS.format(index=index, where=where)
+        sql = _POSTS.format(index=index, where=self._shown + where)
         return list(map(Post._make, self._db.rows(sql, values)))
 
     def _rows(self, where: str, *values: Any) -> list[MessageRow]:

@@ -1,4 +1,7 @@
-"""Vectors, one byte a dimension, in sqlite-vec."""
+"""Vectors, one byte a dimension, in sqlite-vec.
+
+Searches read its private tables, which is several times faster, so its version is capped.
+"""
 
 from __future__ import annotations
 
@@ -89,19 +92,25 @@ class Vectors:
             self._db.run(f"UPDATE {waiting} SET vector = ?2 {where}", (hashed, key))
         self._db.add_to_setting("vector_generation", 1)
 
-    def get(self, keys: Sequence[int]) -> NDArray[np.int8]:
+    def get(self, keys: Sequence[int], *, strict: bool = True) -> NDArray[np.int8]:
+        """Return these vectors. Unless `strict`, one that is gone is all zeros."""
         import numpy as np
 
-        self.load_extension()
-        found = self._db.column(
-            "SELECT vector FROM json_each(?) CROSS JOIN vectors ON vectors.rowid = value",
-            (str(list(keys)),),
-        )
-        self._expect(len(found), len(keys))
-        return np.frombuffer(b"".join(found), np.int8).reshape(len(keys), self.dimensions)
+        size = self.dimensions
+        # One row in all, since each row fetched hands Python's lock to any other busy thread.
+        found, joined = self._db.rows(
+            "SELECT count(b._rowid_), CAST(group_concat(coalesce("
+            " substr(b.vectors, r.chunk_offset * ?2 + 1, ?2), zeroblob(?2)), '') AS BLOB)"
+            " FROM json_each(?1) LEFT JOIN vectors_rowids r ON r.rowid = value"
+            " LEFT JOIN vectors_vector_chunks00 b ON b._rowid_ = r.chunk_id",
+            (str(list(keys)), size),
+        )[0]
+        if strict:
+            self._expect(found, len(keys))
+        return np.frombuffer(joined or b"", np.int8).reshape(len(keys), size)
 
-    def get_run(self, keys: NDArray[np.int64]) -> NDArray[np.int8]:
-        """As `get`, but five times as fast for neighbours: it reads sqlite-vec's own blocks."""
+    def get_run(self, keys: NDArray[np.uint32]) -> NDArray[np.int8]:
+        """As `get`, but faster for keys that lie together, as each block is read once."""
         import numpy as np
 
         places = self._db.rows(
@@ -154,7 +163,7 @@ class Vectors:
             )
             sql = "SELECT rowid FROM vectors EXCEPT SELECT id FROM embeddings"
             self._db.run_many("DELETE FROM vectors WHERE rowid = ?", self._db.rows(sql))
-            self._db.add_to_setting("vector_generation", 1)
+            self._db.add_to_setting("generation", 1)  # unlogged, so that readers start afresh
 
     def clear(self) -> None:
         self.load_extension()
@@ -164,7 +173,7 @@ class Vectors:
             " UPDATE chunks SET vector = NULL WHERE vector IS NOT NULL;"
             " DELETE FROM meta WHERE key IN ('space', 'dimensions')"
         )
-        self._db.add_to_setting("vector_generation", 1)
+        self._db.add_to_setting("generation", 1)
 
     def compact(self) -> None:
         """sqlite-vec reuses no slot and cannot be renamed, so its rows go out and back."""

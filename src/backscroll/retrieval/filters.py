@@ -1,30 +1,14 @@
 """The filters of a search, resolved against what its caller may see."""
 
-from dataclasses import dataclass
-
 from backscroll.clock import parse_time
 from backscroll.errors import UsageError
+from backscroll.index.candidates import Filters
 from backscroll.lookup.authors import find_authors
 from backscroll.lookup.sources import sources_named
 from backscroll.records import END_OF_TIME
 from backscroll.retrieval.arguments import SearchArguments
 from backscroll.retrieval.view import View
 from backscroll.text import some_of
-
-
-@dataclass(frozen=True)
-class Filters:
-    start_ms: int
-    end_ms: int
-    kind: str | None
-    authors: dict[str, list[int]] | None  # their keys, in each department's file
-
-    @property
-    def dated(self) -> bool:
-        return (self.start_ms, self.end_ms) != (-END_OF_TIME, END_OF_TIME)
-
-    def authors_in(self, department: str) -> list[int] | None:
-        return None if self.authors is None else self.authors.get(department, [])
 
 
 def apply_filters(view: View, arguments: SearchArguments) -> Filters:

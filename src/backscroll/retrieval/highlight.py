@@ -18,7 +18,7 @@ def split_at_matches(text: str, query: str) -> list[tuple[str, bool]]:
     wanted = {
         text
         for text, term in terms.items()
-        if term.exact or (term.telling and term.word not in identifiers)
+        if term.exact or (term.significant and term.word not in identifiers)
     }
     marked = [False] * len(text)
     previous: re.Match[str] | None = None

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from backscroll.chunking.conversation import PAUSE_MS, topic_of
+from backscroll.index.candidates import Filters
 from backscroll.index.files import FileRow
 from backscroll.index.messages import Post
 from backscroll.lookup.sources import OpenSource
 from backscroll.retrieval.arguments import SearchArguments
-from backscroll.retrieval.cursors import just_after, make_cursor, parse_cursor
-from backscroll.retrieval.filters import Filters
 from backscroll.retrieval.hits import Json, Line, Page, Transcript, document_hit
+from backscroll.retrieval.paging import just_after, make_cursor, parse_cursor
 from backscroll.retrieval.view import View
 from backscroll.scope.inert import make_inert
 

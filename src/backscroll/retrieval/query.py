@@ -1,18 +1,37 @@
-"""A question to weighted terms."""
+"""Query analysis: a question to weighted terms, and those to a BM25 query for one scope."""
 
+import math
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import NamedTuple
 
+from backscroll.index.candidates import Clause, KeywordQuery, ScopedIndex
 from backscroll.index.terms import tokenise, word_terms
-from backscroll.retrieval.grammar import FUNCTION_WORDS, IRREGULAR_FORMS, is_short_noun, stem_length
+from backscroll.retrieval.language import (
+    REQUEST_WORDS,
+    STOP_WORDS,
+    close_terms,
+    is_short_noun,
+    stem_length,
+)
 
-# Beside 1 for a syllable pair. A Korean word has two terms at least, and other words only one.
+K1, B = 1.2, 0.75  # BM25's usual values
+# A syllable pair weighs 1. A Korean word has two terms at least, and other words only one.
 WORD_WEIGHT = 1.5
-GRAMMAR_WEIGHT = 0.35  # a function word, an ending, or a pair across a space
+GRAMMAR_WEIGHT = 0.35  # a stop word, an ending, or a pair across a space
 SYNONYM_SHARE = 0.8
+# In a longer query, a stop word or an ending that is in more chunks of the scope than both of these
+# is skipped: it costs much and its IDF is low.
+SHORT_QUERY_WORDS = 3
+COMMON_SHARE = 0.2
+COMMON_CHUNKS = 3000
+FEW_MENTIONS = 10  # an identifier with more, such as `COVID-19`, must be most of its query
+PARTS_SHARE = 0.25  # `DS 1234` matches `DS-1234`, but weakly, as `v2.1.3` would match `v2.3.1`
+SPELLING_SHARE = 0.5
+MOST_RESPELLED = 3
 
 # Codes, versions, hashes, long numbers and names in code; not `3.5`, `10th` or an amount.
 _IDENTIFIER = re.compile(
@@ -22,7 +41,7 @@ _IDENTIFIER = re.compile(
 
 class Term(NamedTuple):
     weight: float
-    telling: bool  # enough by itself to make a chunk a match
+    significant: bool  # enough by itself to make a chunk a match
     word: str = ""  # of the query; empty for a synonym
     exact: bool = False  # an identifier, whose exact mention ranks first
 
@@ -33,42 +52,44 @@ Terms = dict[str, Term]
 def query_terms(query: str, glossary: Iterable[Sequence[str]]) -> Terms:
     own = _own_terms(query)
     terms = dict(own)
-    irregular = [IRREGULAR_FORMS[t.word] for t in own.values() if t.word in IRREGULAR_FORMS]
-    for group in (*glossary, *irregular):
+    for group in glossary:
         entries = list(map(_glossary_terms, group))
         if any(_mentions(own, entry) for entry in entries):
             for text, term in (item for entry in entries for item in entry.items()):
-                if text not in terms or term.telling > terms[text].telling:
-                    terms[text] = Term(term.weight * SYNONYM_SHARE, term.telling)
+                if text not in terms or term.significant > terms[text].significant:
+                    terms[text] = Term(term.weight * SYNONYM_SHARE, term.significant)
     return terms
 
 
 def _mentions(terms: Terms, entry: Terms) -> bool:
-    needed = [text for text, term in entry.items() if term.telling]
+    needed = [text for text, term in entry.items() if term.significant]
     return bool(needed) and all(
-        text in terms and (len(text) > 1 or terms[text].telling) for text in needed
+        text in terms and (len(text) > 1 or terms[text].significant) for text in needed
     )
 
 
 def _own_terms(text: str) -> Terms:
     words, runs = tokenise(text)
     acronyms = set(re.findall(r"(?<![A-Za-z])[A-Z]{2,}(?![A-Za-z])", text))  # `IT`, `US`
-    found = [pair for word in words for pair in _word_terms(word, word.upper() in acronyms)]
+    stop_words = {word for word in words if re.split("['’]", word)[0] in STOP_WORDS}
+    stop_words |= REQUEST_WORDS.intersection([w for w in words if w not in stop_words][:1])
+    stop_words -= {acronym.lower() for acronym in acronyms}
+    found = [pair for word in words for pair in _word_terms(word, word in stop_words)]
     found += [pair for run in runs for pair in _syllable_terms(run)]
-    terms = dict(sorted(found, key=lambda pair: (pair[1].telling, pair[1].weight)))
-    if any(term.telling for term in terms.values()):
+    terms = dict(sorted(found, key=lambda pair: (pair[1].significant, pair[1].weight)))
+    if any(term.significant for term in terms.values()):
         return terms
-    return {text: term._replace(telling=True) for text, term in terms.items()}
+    return {text: term._replace(significant=True) for text, term in terms.items()}
 
 
 # Every search reads the whole glossary. Queries are not kept: a long one takes 400 KB.
 _glossary_terms = lru_cache(maxsize=4096)(_own_terms)
 
 
-def _word_terms(word: str, is_acronym: bool) -> Iterator[tuple[str, Term]]:
+def _word_terms(word: str, is_stop_word: bool) -> Iterator[tuple[str, Term]]:
     texts = word_terms(word).split()
     for text in texts:
-        if re.split("['’]", word)[0] in FUNCTION_WORDS and not is_acronym:
+        if is_stop_word:
             yield text, Term(GRAMMAR_WEIGHT, False, word)
         else:
             exact = text == texts[0] and _IDENTIFIER.fullmatch(word) is not None
@@ -80,8 +101,95 @@ def _syllable_terms(run: list[str]) -> Iterator[tuple[str, Term]]:
         yield left[-1] + right[0], Term(GRAMMAR_WEIGHT, False, right)
     for word in run:
         length = stem_length(word)
-        telling = word not in FUNCTION_WORDS and word[:length] not in FUNCTION_WORDS
-        yield word[0], Term(1, telling and is_short_noun(word), word)
+        significant = word not in STOP_WORDS and word[:length] not in STOP_WORDS
+        yield word[0], Term(1, significant and is_short_noun(word), word)
         for end in range(2, len(word) + 1):
-            term = Term(1, telling, word) if end <= length else Term(GRAMMAR_WEIGHT, False, word)
+            term = (
+                Term(1, significant, word) if end <= length else Term(GRAMMAR_WEIGHT, False, word)
+            )
             yield word[end - 2 : end], term
+
+
+def keyword_query(terms: Terms, index: ScopedIndex) -> tuple[KeywordQuery, Terms]:
+    """Weigh the terms by IDF. Also return the close spellings that stand in for unknown words.
+
+    Scores and coverage come out as shares of what a chunk with every term would have.
+    """
+    total = index.chunk_count
+    kept = _without_common_stop_words(terms, index)
+    frequencies = dict(zip(kept, index.frequencies(kept), strict=True))
+    weights = {text: terms[text].weight * _idf(frequencies[text], total) for text in kept}
+    possible = sum(weight for text, weight in weights.items() if terms[text].word) or 1
+    codes = {term.word for term in terms.values() if term.exact and term.word}
+    whole: list[str] = []
+    parts: dict[str, list[str]] = defaultdict(list)
+    for text in kept:
+        if terms[text].word in codes and not terms[text].exact:
+            parts[terms[text].word].append(text)
+        elif terms[text].significant:
+            whole.append(text)
+    coverable = sum(weights[text] for text in whole if terms[text].word) or 1
+    coverage = [Clause((text,), weights[text] / coverable) for text in whole]
+    coverage += [
+        Clause(tuple(texts), PARTS_SHARE * min(map(weights.__getitem__, texts)) / coverable)
+        for texts in parts.values()
+    ]
+    known = {terms[text].word for text in whole if frequencies[text]}
+    unknown = dict.fromkeys(terms[text].word for text in whole if terms[text].word not in known)
+    spellings = []
+    respelled: Terms = {}
+    for word, found in _close_spellings(unknown, terms, index):
+        weight = SPELLING_SHARE * _idf(sum(found.values()), total) / possible
+        spellings.append(Clause(tuple(found), weight))
+        respelled |= dict.fromkeys(found, Term(SPELLING_SHARE, True, word))
+    query = KeywordQuery(
+        K1,
+        B,
+        weights={text: weight / possible for text, weight in weights.items()},
+        coverage=coverage,
+        spellings=spellings,
+        identifiers=_identifiers(terms, index),
+    )
+    return query, respelled
+
+
+def identifier_query(terms: Terms, index: ScopedIndex) -> KeywordQuery:
+    """Return the query for a search by meaning, in which an exact mention still ranks first."""
+    return KeywordQuery(K1, B, identifiers=_identifiers(terms, index))
+
+
+def _idf(frequency: int, total: int) -> float:
+    frequency = min(frequency, total)
+    return math.log(1 + (total - frequency + 0.5) / (frequency + 0.5))
+
+
+def _without_common_stop_words(terms: Terms, index: ScopedIndex) -> list[str]:
+    if len({term.word for term in terms.values()} - {""}) <= SHORT_QUERY_WORDS:
+        return list(terms)
+    most = max(COMMON_CHUNKS, int(COMMON_SHARE * index.chunk_count))
+    weak = [text for text, term in terms.items() if not term.significant]
+    frequencies = dict(zip(weak, index.frequencies(weak, at_most=most + 1), strict=True))
+    return [text for text in terms if frequencies.get(text, 0) <= most]
+
+
+def _identifiers(terms: Terms, index: ScopedIndex) -> list[str]:
+    """Return the identifiers that are rare, or are half of the query or more."""
+    exact = [text for text, term in terms.items() if term.exact]
+    asked = sum(term.weight for term in terms.values() if term.significant and term.word)
+    return [
+        text
+        for text, frequency in zip(exact, index.frequencies(exact), strict=True)
+        if frequency <= FEW_MENTIONS
+        or 2 * sum(one.weight for one in terms.values() if one.word == terms[text].word) >= asked
+    ]
+
+
+def _close_spellings(
+    words: Iterable[str], terms: Terms, index: ScopedIndex
+) -> Iterator[tuple[str, dict[str, int]]]:
+    """Yield each word with the frequencies of its close spellings, if the scope has any."""
+    spellings = ((word, close_terms(word)) for word in words)
+    for word, close in islice((pair for pair in spellings if pair[1]), MOST_RESPELLED):
+        close = sorted(set(close) - terms.keys())
+        if found := {t: n for t, n in zip(close, index.frequencies(close), strict=True) if n}:
+            yield word, found

@@ -1,54 +1,159 @@
-"""A search with a query: its terms and vector, to ranked chunks, to a page of hits."""
+"""A search with a query: analyse it, gather candidates, rank them, and page the passages."""
 
+import heapq
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice, pairwise
+
+from backscroll.chunking.conversation import PAUSE_MS
+from backscroll.index.candidates import (
+    Candidate,
+    ChunkKey,
+    Filters,
+    Matches,
+    Neighbours,
+    QueryVector,
+    ScopedIndex,
+)
+from backscroll.retrieval import ranking
 from backscroll.retrieval.arguments import SearchArguments
-from backscroll.retrieval.field import Field, Scores
-from backscroll.retrieval.filters import Filters
 from backscroll.retrieval.hits import Page
-from backscroll.retrieval.keyword import KeywordScores
-from backscroll.retrieval.nearest import QueryVector, count_with_vectors
-from backscroll.retrieval.query import query_terms
-from backscroll.retrieval.ranking import Ranking
-from backscroll.retrieval.selection import Selection
+from backscroll.retrieval.paging import DEEPEST_HIT, paginate
+from backscroll.retrieval.passages import Passages, newest_first
+from backscroll.retrieval.query import Terms, identifier_query, keyword_query, query_terms
+from backscroll.retrieval.ranking import Ranked
 from backscroll.retrieval.view import View
 from backscroll.text import some_of
 
+DEEPENING = 8  # how many times more keyword matches are ranked once a caller has paged past them
+
 
 def search_ranked(
-    view: View, filters: Filters, query: str, embedded: Scores | None, arguments: SearchArguments
+    view: View, filters: Filters, query: str, vector: QueryVector | None, arguments: SearchArguments
 ) -> Page:
+    index = view.scoped_index()
+    vector = _usable_vector(view, index, vector)
+    by_meaning = arguments.mode == "vector" and vector is not None
+    terms, matches = _match(view, index, filters, query, vector, by_meaning=by_meaning)
+    if arguments.sort == "newest":
+        passages = Passages(view, index, filters, terms, {})
+        ordered = passages.with_answers(newest_first(passages.load(_by_time(matches))))
+    else:
+        ranked, neighbours = _by_relevance(index, matches)
+        passages = Passages(view, index, filters, terms, _next_keys(neighbours))
+        ordered = islice(passages.with_answers(passages.load(ranked)), DEEPEST_HIT)
+    budget = arguments.budget_chars
+    groups, cursor = paginate(
+        ordered, cursor=arguments.cursor, limit=arguments.limit, budget_chars=budget
+    )
+    return Page([passages.hit(members, budget) for members in groups], cursor)
+
+
+def _usable_vector(
+    view: View, index: ScopedIndex, vector: QueryVector | None
+) -> QueryVector | None:
+    if vector is None:
+        return None
+    (embedded, ready), total = index.vector_state(vector), index.chunk_count
+    if not ready:
+        view.warnings.append("This search was by keyword only, as vectors are still being loaded.")
+    elif embedded < total:
+        view.warnings.append(
+            f"{total - embedded:,} of {total:,} chunks have no vector from this model yet, so only "
+            "keywords find them."
+        )
+    return vector if ready and embedded else None
+
+
+def _match(
+    view: View,
+    index: ScopedIndex,
+    filters: Filters,
+    query: str,
+    vector: QueryVector | None,
+    *,
+    by_meaning: bool,
+) -> tuple[Terms, Matches]:
     settings = view.settings
-    field = Field(view, filters)
-    vector = _usable_vector(view, field, embedded)
-    if not all(shelf.index.chunks.terms_are_current for shelf in field.shelves):
+    if not index.terms_are_current:
         view.warnings.append("Keyword search may miss things until the next sync.")
     departments = [settings.departments[name] for name in view.caller.departments(settings)]
     glossary = settings.synonyms + [group for one in departments for group in one.synonyms]
     terms = query_terms(query, glossary)
     if not terms and vector is None:
         view.warnings.append("The query holds no word to look for.")
-    by_meaning = arguments.mode == "vector" and vector is not None
-    needs_keywords = not by_meaning or any(term.exact for term in terms.values())
-    keyword = KeywordScores(field, terms if needs_keywords else {})
     if by_meaning:
-        keyword.keep_only_identifiers()
-    if words := sorted({f"`{term.word}`" for term in keyword.respelled.values()}):
+        return terms, index.match(identifier_query(terms, index), vector, filters)
+    keywords, respelled = keyword_query(terms, index)
+    if words := sorted({f"`{term.word}`" for term in respelled.values()}):
         view.warnings.append(f"Not found as written, so close spellings count: {some_of(words)}.")
-    ranking = Ranking(field, keyword, vector)
-    if arguments.sort == "relevance":
-        ranking.lift_neighbours()
-        ranking.prefer_newer()
-    ranking.reserve_ranks()
-    return Selection(view, filters, terms | keyword.respelled).page(iter(ranking), arguments)
+    return terms | respelled, index.match(keywords, vector, filters)
 
 
-def _usable_vector(view: View, field: Field, embedded: Scores | None) -> QueryVector | None:
-    if embedded is None or view.settings.embedding is None:
-        return None
-    vector = QueryVector(view.settings.embedding.space, embedded)
-    covered, total = count_with_vectors(field, vector), int(field.searched.sum())
-    if covered < total:
-        view.warnings.append(
-            f"{total - covered:,} of {total:,} chunks have no vector from this model yet, so only "
-            "keywords find them."
+def _pool(*legs: Iterable[Candidate]) -> list[Candidate]:
+    return list({one.key: one for leg in legs for one in leg}.values())
+
+
+def _by_relevance(
+    index: ScopedIndex, matches: Matches
+) -> tuple[Iterator[Ranked], dict[ChunkKey, Neighbours]]:
+    """Return the whole ranking, made as it is read, and the neighbours of its leading chunks."""
+    best = matches.best(ranking.KEYWORD_CANDIDATES)
+    pool = _pool(best, matches.nearest())
+    neighbours = {
+        one.candidate.key: index.neighbours(
+            one.candidate.key, len(ranking.LIFTS), pause_ms=PAUSE_MS
         )
-    return vector if covered else None
+        for one in ranking.fuse(pool)[: ranking.LEADERS]
+    }
+    beside = [key for sides in neighbours.values() for side in sides for key in side]
+    pool = _pool(pool, matches.among(beside))
+    return _in_rounds(matches, pool, best, neighbours), neighbours
+
+
+def _in_rounds(
+    matches: Matches,
+    pool: list[Candidate],
+    best: list[Candidate],
+    neighbours: Mapping[ChunkKey, Neighbours],
+) -> Iterator[Ranked]:
+    """Rank ever more keyword matches. The rounds are the same for every page, so paging is stable.
+
+    A round ends at the last of its keyword matches, since unread ones may outrank what follows.
+    """
+    shown: set[ChunkKey] = set()
+    depth, ceiling = ranking.KEYWORD_CANDIDATES, float("inf")
+    while True:
+        awaited = {one.key for one in best} - shown
+        for one in ranking.rank(pool, neighbours):
+            if not awaited and len(best) == depth:
+                break
+            if (key := one.candidate.key) not in shown:
+                shown.add(key)
+                awaited.discard(key)
+                yield one if one.score <= ceiling else one._replace(score=ceiling)
+                ceiling = min(ceiling, one.score)
+        if len(best) < depth:
+            return
+        depth *= DEEPENING
+        best = matches.best(depth)
+        pool = _pool(pool, best)
+
+
+def _next_keys(neighbours: Mapping[ChunkKey, Neighbours]) -> dict[ChunkKey, ChunkKey]:
+    runs = ([*reversed(before), key, *after] for key, (before, after) in neighbours.items())
+    return {key: following for run in runs for key, following in pairwise(run)}
+
+
+def _by_time(matches: Matches) -> Iterator[Ranked]:
+    """Yield the good matches of both legs, newest first, however many there are."""
+    pool = _pool(matches.best(ranking.KEYWORD_CANDIDATES), matches.nearest())
+    ranked = ranking.normalise(ranking.reserve_ranks(ranking.fuse(pool)))
+    good = {one.candidate.key: one for one in ranking.good_enough(ranked)}
+    scored = {one.candidate.key: one for one in ranked}
+    others = (
+        scored.get(one.key) or ranking.outside_pool(one, ranked)
+        for one in matches.newest(ranking.NEWEST_SHARE)
+        if one.key not in good
+    )
+    by_time = sorted(good.values(), key=lambda one: -one.candidate.time_ms)
+    return heapq.merge(by_time, others, key=lambda one: -one.candidate.time_ms)

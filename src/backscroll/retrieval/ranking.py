@@ -1,25 +1,19 @@
-"""Fusing the two legs' scores into one order."""
+"""Ranking: pure functions from candidates to an order, and every constant that they use."""
 
-from collections.abc import Iterator
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from backscroll.clock import HOUR_MS
-from backscroll.index.catalog import Rows
-from backscroll.index.neighbours import Spot, beside, spot_of
-from backscroll.retrieval.field import Field, Scores, Shelf, best, union
-from backscroll.retrieval.keyword import KeywordScores
-from backscroll.retrieval.nearest import QueryVector, find_nearest
+from backscroll.index.candidates import Candidate, ChunkKey, Neighbours
 
-KEYWORD_CANDIDATES = 30  # that get a vector score too
+KEYWORD_CANDIDATES = 40  # at first; a caller who pages past them gets more
 # The vector leg weighs more as the best keyword match leaves more of the query unexplained.
 VECTOR_WEIGHT = 0.02
 UNEXPLAINED_WEIGHT = 0.2
+BACKGROUND_RANK = 50  # the cosine at this rank is what an unrelated chunk can reach
 # A large index has stray keyword matches for any query, which would bury an answer in other words
 # or another language. So the nearest chunks rank no lower than this.
 RESERVED_RANKS = (3, 6, 9)
-BACKGROUND_RANK = 50  # the cosine at this rank is what an unrelated chunk can reach
 LEADERS = 6  # that lift their neighbours
 LIFTS = (0.4, 0.2)  # the share of a leader's score that goes to the next chunk, and the one after
 CONTENDERS = 20
@@ -27,124 +21,142 @@ CONTENDERS = 20
 # Between chunks that both hold all, a score tells little more than length.
 CLOSE_SHARES = (0.95, 0.75)
 SAME_TIME_MS = 6 * HOUR_MS
+NEWEST_SHARE = 0.5  # `sort=newest` orders by time all that score this share of the best, or more
 WEAK_COVERAGE = 0.3
 WEAK_STANDOUT = 0.3
 NUDGE = 1e-5  # settles an order without changing a score as it is shown
 
 
 class Ranked(NamedTuple):
-    shelf: Shelf
-    chunk_id: int
+    candidate: Candidate
     score: float
-    matched: list[str]
-    weak: bool
-    next_id: int | None = None  # of the chunk that follows it, where that was looked up
+    standout: float | None = None  # how far its cosine is from the background towards 1
 
+    @property
+    def matched(self) -> list[str]:
+        one = self.candidate
+        legs = {"keyword": one.coverage > 0 or one.identifiers > 0, "spelling": one.respelled}
+        legs["vector"] = self.standout is not None and (self.standout > 0 or not any(legs.values()))
+        return [leg for leg, matched in legs.items() if matched]
 
-class Ranking:
-    def __init__(self, field: Field, keyword: KeywordScores, vector: QueryVector | None) -> None:
-        self._field = field
-        self._keyword = keyword
-        self._spots: dict[int, Spot] = {}
-        self._next_ids: dict[int, int] = {}
-        self._scores = keyword.scores.copy()
-        self._standout: dict[int, float] = {}
-        self._nearest: list[int] = []
-        # Nothing else can lead, so the later steps need not look at the whole field again.
-        self._pool = np.sort(_best_or_latest(self._scores, KEYWORD_CANDIDATES))
-        if vector is not None:
-            self._add_closeness(vector)
-
-    def _add_closeness(self, vector: QueryVector) -> None:
-        """A cosine counts by how far it is from the background towards 1, whatever the model."""
-        rows, cosines = find_nearest(self._field, vector, self._pool)
-        if not len(rows):
-            return
-        ordered = np.sort(cosines)[::-1]
-        background = float(ordered[min(BACKGROUND_RANK, len(rows) // 2)]) if len(rows) > 1 else 0
-        standout = (cosines - background) / max(1 - background, 1e-3)
-        explained = self._keyword.coverage[self._leaders(LEADERS)].max(initial=0)
-        weight = VECTOR_WEIGHT + UNEXPLAINED_WEIGHT * (1 - min(1, float(explained))) ** 2
-        # Those below the background keep their order, for a caller who pages that far.
-        self._scores[rows] += weight * np.maximum(standout, 0) + 1e-4 * (2 + cosines)
-        self._standout = dict(zip(rows.tolist(), standout.tolist(), strict=True))
-        self._pool = union(self._pool, rows)
-        self._nearest = rows[best(standout, len(RESERVED_RANKS))].tolist()
-
-    def reserve_ranks(self) -> None:
-        ceiling = np.inf  # among ties, one would otherwise overtake a nearer one
-        for row, rank in zip(self._nearest, RESERVED_RANKS, strict=False):
-            needed = float(self._scores[self._leaders(rank)[-1]]) * (1 + NUDGE)
-            self._scores[row] = max(self._scores[row], min(needed, ceiling))
-            ceiling = float(self._scores[row]) * (1 - NUDGE / 10)
-
-    def lift_neighbours(self) -> None:
-        """A match beside a strong one is likelier to be on the subject than a match by itself."""
-        leaders = self._leaders(LEADERS)
-        lifted: dict[int, float] = {}
-        for leader in leaders.tolist():
-            shelf, spot = self._field.shelf_of(leader), self._spot(leader)
-            before = beside(shelf.index.database, spot, len(LIFTS), back=True)
-            ids = [*before[::-1], spot.id, *beside(shelf.index.database, spot, len(LIFTS))]
-            rows = (np.searchsorted(shelf.catalog.ids, ids) + shelf.start).tolist()
-            self._next_ids.update(zip(rows, ids[1:], strict=False))
-            for at, row in enumerate(rows, -len(before)):
-                if at and self._scores[row] > 0:
-                    own = lifted.get(row, self._scores[row])
-                    lift = LIFTS[abs(at) - 1] * self._scores[leader]
-                    # In proportion to what it lacks, so that it never overtakes the best.
-                    lifted[row] = own + lift * (1 - own / self._scores[leaders[0]])
-        self._scores[list(lifted)] = list(lifted.values())
-        self._pool = union(self._pool, np.array(list(lifted), np.intp))
-
-    def prefer_newer(self) -> None:
-        """Those that score about as the best does, and say as much of the query, swap by date."""
-        rows = self._leaders(CONTENDERS)
-        scores, coverage = self._scores[rows], self._keyword.coverage[rows]
-        share = np.interp(coverage[:1], (0, 1), CLOSE_SHARES)
-        close = (scores >= share * scores[:1]) & (coverage >= 0.99 * coverage[:1])
-        if np.count_nonzero(close) > 1:
-            times = np.array([self._spot(row).end_ms for row in rows[close].tolist()])
-            order = np.argsort((times.max() - times) // SAME_TIME_MS, kind="stable")
-            untying = 1 + NUDGE * np.arange(len(order))[::-1]
-            self._scores[rows[close][order]] = scores[close] * untying
-
-    def __iter__(self) -> Iterator[Ranked]:
-        """Best first. Scores reach 1, and each identifier that a chunk holds adds 1 more."""
-        scores = self._scores / np.float32(self._scores.max(initial=1e-9))
-        for rows in self._keyword.exact:
-            scores[rows] += 1
-        done, count = 0, 64
-        while len(rows := best(scores, count)) > done:
-            yield from (self._ranked(row, float(scores[row])) for row in rows[done:].tolist())
-            done, count = len(rows), count * 8
-
-    def _ranked(self, row: int, score: float) -> Ranked:
-        shelf, keyword = self._field.shelf_of(row), self._keyword
-        coverage, standout = float(keyword.coverage[row]), self._standout.get(row)
-        legs = {"keyword": coverage > 0, "spelling": keyword.spelling[row]}
-        legs["vector"] = standout is not None and (standout > 0 or not any(legs.values()))
-        supported = coverage >= WEAK_COVERAGE or (standout or 0) >= WEAK_STANDOUT or score > 1
-        return Ranked(
-            shelf,
-            int(shelf.catalog.ids[row - shelf.start]),
-            score,
-            [leg for leg, matched in legs.items() if matched],
-            not supported,
-            self._next_ids.get(row),
+    @property
+    def weak(self) -> bool:
+        one = self.candidate
+        return not (
+            one.coverage >= WEAK_COVERAGE
+            or one.identifiers
+            or (self.standout or 0) >= WEAK_STANDOUT
         )
 
-    def _leaders(self, count: int) -> Rows:
-        return self._pool[_best_or_latest(self._scores[self._pool], count)]
 
-    def _spot(self, row: int) -> Spot:
-        if row not in self._spots:
-            shelf = self._field.shelf_of(row)
-            chunk_id = int(shelf.catalog.ids[row - shelf.start])
-            self._spots[row] = spot_of(shelf.index.database, chunk_id)
-        return self._spots[row]
+def rank(pool: Sequence[Candidate], neighbours: Mapping[ChunkKey, Neighbours]) -> list[Ranked]:
+    """Order a pool by relevance. `neighbours` are those of its leading chunks."""
+    ranked = prefer_newer(lift_neighbours(fuse(pool), neighbours))
+    return normalise(reserve_ranks(ranked))
 
 
-def _best_or_latest(scores: Scores, count: int) -> Rows:
-    """Of equals, those stored last, which tend to be the newest."""
-    return len(scores) - 1 - best(scores[::-1], count)
+def best_first(ranked: Sequence[Ranked]) -> list[Ranked]:
+    """Sort by score, and equals newest first."""
+    return sorted(ranked, key=lambda one: (-one.score, -one.candidate.time_ms))
+
+
+def fuse(candidates: Sequence[Candidate]) -> list[Ranked]:
+    """Add the legs' scores. A cosine counts by how far it is from the background towards 1."""
+    cosines = sorted((one.cosine for one in candidates if one.cosine is not None), reverse=True)
+    background = cosines[min(BACKGROUND_RANK, len(cosines) // 2)] if len(cosines) > 1 else 0
+    leaders = sorted(candidates, key=lambda one: -one.keyword)[:LEADERS]
+    explained = min(1, max((one.coverage for one in leaders), default=0))
+    weight = VECTOR_WEIGHT + UNEXPLAINED_WEIGHT * (1 - explained) ** 2
+    ranked = []
+    for one in candidates:
+        score, standout = one.keyword, None
+        if one.cosine is not None:
+            standout = (one.cosine - background) / max(1 - background, 1e-3)
+            # Those below the background keep their order, for a caller who pages that far.
+            score += weight * max(standout, 0) + 1e-4 * (2 + one.cosine)
+        ranked.append(Ranked(one, score, standout))
+    return best_first(ranked)
+
+
+def lift_neighbours(
+    ranked: Sequence[Ranked], neighbours: Mapping[ChunkKey, Neighbours]
+) -> list[Ranked]:
+    """Raise matches beside a strong one, which are likelier to be on the subject."""
+    scores = {one.candidate.key: one.score for one in ranked}
+    lifted: dict[ChunkKey, float] = {}
+    for leader, sides in neighbours.items():
+        for key, share in (pair for side in sides for pair in zip(side, LIFTS, strict=False)):
+            if scores.get(key, 0) > 0 and leader in scores:
+                own = lifted.get(key, scores[key])
+                # In proportion to what it lacks, so that it never overtakes the best.
+                lifted[key] = own + share * scores[leader] * (1 - own / ranked[0].score)
+    return _rescored(ranked, lifted)
+
+
+def prefer_newer(ranked: Sequence[Ranked]) -> list[Ranked]:
+    """Order near-tied candidates newest first, if they hold as much of the query as the best."""
+    if not ranked:
+        return []
+    best = ranked[0].candidate
+    share = CLOSE_SHARES[0] + (CLOSE_SHARES[1] - CLOSE_SHARES[0]) * min(1, best.coverage)
+    close = [
+        one
+        for place, one in enumerate(ranked)
+        if (place < CONTENDERS or 0 < best.keyword <= one.candidate.keyword)
+        and one.score >= share * ranked[0].score
+        and one.candidate.coverage >= 0.99 * best.coverage
+    ]
+    latest_ms = max((one.candidate.time_ms for one in close), default=0)
+    by_time = sorted(close, key=lambda one: (latest_ms - one.candidate.time_ms) // SAME_TIME_MS)
+    scores = {
+        one.candidate.key: close[place].score * (1 + NUDGE * (1 - place / len(close)))
+        for place, one in enumerate(by_time)
+    }
+    return _rescored(ranked, scores)
+
+
+def reserve_ranks(ranked: Sequence[Ranked]) -> list[Ranked]:
+    """Raise the nearest vectors to their reserved ranks."""
+    near = [one for one in ranked if (one.standout or 0) > 0]
+    near.sort(key=lambda one: -(one.standout or 0))
+    ceiling = float("inf")  # among ties, one would otherwise overtake a nearer one
+    for one, place in zip(near, RESERVED_RANKS, strict=False):
+        needed = ranked[:place][-1].score * (1 + NUDGE / 1000)
+        score = max(one.score, min(needed, ceiling))
+        if score > one.score:
+            ranked = _rescored(ranked, {one.candidate.key: score})
+        ceiling = score * (1 - NUDGE / 10_000)
+    return list(ranked)
+
+
+def normalise(ranked: Sequence[Ranked]) -> list[Ranked]:
+    """Scale scores to reach 1, and add 1 more for each identifier that a chunk holds."""
+    best = max((one.score for one in ranked), default=0) or 1
+    return best_first(
+        [
+            Ranked(candidate, score / best + candidate.identifiers, standout)
+            for candidate, score, standout in ranked
+        ]
+    )
+
+
+def good_enough(ranked: Sequence[Ranked]) -> list[Ranked]:
+    """Return those of a normalised ranking that `sort=newest` orders by time."""
+    return [one for one in ranked if one.score >= NEWEST_SHARE * ranked[0].score]
+
+
+def outside_pool(candidate: Candidate, ranked: Sequence[Ranked]) -> Ranked:
+    """Score a keyword match that was not fused, in proportion to the best one that was."""
+    best = max(ranked, key=lambda one: (one.candidate.identifiers, one.candidate.keyword))
+    share = candidate.keyword / best.candidate.keyword if best.candidate.keyword else 0
+    score = min(1, share) * (best.score - best.candidate.identifiers)
+    return Ranked(candidate, score + candidate.identifiers)
+
+
+def _rescored(ranked: Sequence[Ranked], scores: Mapping[ChunkKey, float]) -> list[Ranked]:
+    return best_first(
+        [
+            one._replace(score=scores[one.candidate.key]) if one.candidate.key in scores else one
+            for one in ranked
+        ]
+    )

@@ -12,8 +12,8 @@ from backscroll.index.messages import END, START, Position, Post
 from backscroll.lookup.refs import Target, file_ref, find_targets, message_ref
 from backscroll.lookup.sources import OpenSource
 from backscroll.retrieval.arguments import ReadArguments
-from backscroll.retrieval.cursors import just_after, make_cursor, parse_cursor
 from backscroll.retrieval.hits import Json, Line, Page, Transcript, document_hit
+from backscroll.retrieval.paging import just_after, make_cursor, parse_cursor
 from backscroll.retrieval.view import View
 from backscroll.scope.inert import make_inert
 

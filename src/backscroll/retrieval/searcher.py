@@ -1,46 +1,50 @@
 """`search` and `read`, as the command line and every server call them."""
 
-from __future__ import annotations
-
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING
+from contextlib import AbstractContextManager, suppress
 
 from backscroll.clock import iso_time, now_ms
 from backscroll.config import Settings
 from backscroll.embed import Embedder
-from backscroll.errors import BackscrollError, StorageError, UsageError
-from backscroll.index.store import Store
+from backscroll.errors import BackscrollError, UsageError
+from backscroll.index.candidates import QueryVector
+from backscroll.index.readers import Readers
 from backscroll.retrieval.arguments import ReadArguments, SearchArguments
 from backscroll.retrieval.filters import apply_filters
 from backscroll.retrieval.hits import Json, Page
 from backscroll.retrieval.listing import list_period
+from backscroll.retrieval.ranked_search import search_ranked
 from backscroll.retrieval.reading import read_around
 from backscroll.retrieval.view import View, open_view
 from backscroll.scope.access import Caller
 from backscroll.scope.inert import make_inert
 from backscroll.text import clean
 
-if TYPE_CHECKING:
-    from backscroll.retrieval.field import Scores
+# More calls of one department wait their turn, which bounds memory. No other department waits.
+CALLS_AT_ONCE = 2
 
 
 class Searcher:
-    """Safe to share between threads. They take turns at the index, which keeps memory small."""
+    """Safe to share between threads."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        *,
+        readers: Readers | None = None,
+        embedder: Embedder | None = None,
+    ) -> None:
+        """Collaborators that are not given are made from the settings. `close` closes them all."""
         self.settings = settings
-        self._store = Store(settings.data_path, "read")
-        self._turn = threading.Lock()
-        self._embedder = None
-        if embedding := settings.embedding:
-            self._embedder = Embedder(embedding, settings.optional_secret(embedding.api_key_env))
+        self._readers = readers or Readers(settings.data_path)
+        if embedder is None and (embedding := settings.embedding):
+            embedder = Embedder(embedding, settings.optional_secret(embedding.api_key_env))
+        self._embedder = embedder
+        self._turns = {name: threading.Semaphore(CALLS_AT_ONCE) for name in settings.departments}
 
-    @contextmanager
-    def view(self, caller: Caller) -> Iterator[View]:
-        with self._turn, open_view(self.settings, self._store, caller) as view:
-            yield view
+    def view(self, caller: Caller) -> AbstractContextManager[View]:
+        self.settings.department(caller.department)
+        return open_view(self.settings, self._readers, caller, self._turns[caller.department])
 
     def search(self, caller: Caller, arguments: SearchArguments) -> Json:
         self.settings.department(caller.department)
@@ -58,8 +62,6 @@ class Searcher:
                 view.warnings.append(trouble)
             if listing:
                 return _result(view, list_period(view, filters, arguments))
-            from backscroll.retrieval.ranked_search import search_ranked  # NumPy loads slowly
-
             return _result(view, search_ranked(view, filters, query, vector, arguments))
 
     def read(self, caller: Caller, arguments: ReadArguments) -> Json:
@@ -70,32 +72,29 @@ class Searcher:
             view.withdrawn, view.unread = [], []
             return _result(view, page)
 
-    def _embed(self, query: str) -> tuple[Scores | None, str | None]:
-        if self._embedder is None:
+    def _embed(self, query: str) -> tuple[QueryVector | None, str | None]:
+        if self._embedder is None or self.settings.embedding is None:
             return None, "No embedding model is configured, so this search was by keyword only."
         from backscroll.scope.redaction import Redactor  # a keyword search starts without it
 
         try:
-            return self._embedder.embed_query(Redactor(self.settings.redact).redact(query)), None
+            values = self._embedder.embed_query(Redactor(self.settings.redact).redact(query))
         except BackscrollError as error:
             return None, f"This search was by keyword only, as embedding failed. {error}"
+        return QueryVector(self.settings.embedding.space, values), None
 
     def prepare(self) -> None:
-        """Load now what the first search would otherwise wait for."""
+        """Load what searches would otherwise wait for. They may run meanwhile."""
+        for department in self.settings.departments:
+            self._readers.load(department, vectors=False)
         if self._embedder is not None:
             with suppress(BackscrollError):  # with no key, each search says so and uses keywords
                 self._embedder.prepare()
-        for department in self.settings.departments:
-            with self._turn, suppress(StorageError):  # a search will say what is wrong
-                index = self._store.index(department)
-                with index.transaction():
-                    catalog = index.catalog()
-                    if self._embedder is not None and catalog.embedded.any():
-                        catalog.load_signs()
+            for department in self.settings.departments:
+                self._readers.load_later(department)
 
     def close(self) -> None:
-        with self._turn:
-            self._store.close()
+        self._readers.close()
         if self._embedder is not None:
             self._embedder.close()
 

@@ -1,35 +1,82 @@
 """What one call may see. Every search and read starts here, so scope is decided once."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field
 
-from backscroll.clock import HOUR_MS, iso_time, now_ms
+from backscroll.clock import HOUR_MS, age_ms, iso_time
 from backscroll.config import Selector, Settings
 from backscroll.errors import StorageError
-from backscroll.index.ledger import Ledger, key_hash
+from backscroll.index.candidates import ScopedIndex
+from backscroll.index.department import Index
+from backscroll.index.ledger import ForgetRule, key_hash
+from backscroll.index.readers import Readers
+from backscroll.index.scope import DepartmentScope, Hidden, Scope
 from backscroll.index.sources import SourceRow
 from backscroll.index.store import Store
 from backscroll.lookup.sources import OpenSource
 from backscroll.records import Source
 from backscroll.scope.access import Caller
+from backscroll.scope.forgotten import hidden_items, is_forgotten
 from backscroll.scope.identities import source_probes
 from backscroll.scope.routing import Routing
 from backscroll.text import some_of
+
+
+class _Snapshots:
+    """A call's snapshots and its turn, which it can give up and take again."""
+
+    def __init__(self, turn: AbstractContextManager[object]) -> None:
+        self._turn = turn
+        self._indexes: list[Index] = []
+        self._held = ExitStack()
+
+    def add(self, index: Index) -> None:
+        self._held.enter_context(index.snapshot())
+        self._indexes.append(index)
+
+    def take(self) -> None:
+        self._held.enter_context(self._turn)
+        for index in self._indexes:
+            self._held.enter_context(index.snapshot())
+
+    def close(self) -> None:
+        self._held.close()
 
 
 @dataclass
 class View:
     settings: Settings
     caller: Caller
+    _readers: Readers
+    _snapshots: _Snapshots
     sources: list[OpenSource] = field(default_factory=list)
+    hidden: dict[str, Hidden] = field(default_factory=dict)  # by department
     withdrawn: list[OpenSource] = field(default_factory=list)
     unread: list[Selector] = field(default_factory=list)  # configured, but not yet stored
     warnings: list[str] = field(default_factory=list)
 
+    def scoped_index(self) -> ScopedIndex:
+        """Open the chunks of `sources`, less those that show a hidden item."""
+        keys: dict[Index, list[int]] = {}
+        for source in self.sources:
+            keys.setdefault(source.index, []).append(source.row.key)
+        scope: Scope = tuple(
+            DepartmentScope(index.department, frozenset(own), self.hidden[index.department])
+            for index, own in keys.items()
+        )
+        return self._readers.scoped(scope, list(keys))
+
+    @contextmanager
+    def released(self) -> Iterator[None]:
+        """Give up the snapshots and the turn, as for a network call. Chunks may go meanwhile."""
+        self._snapshots.close()
+        yield
+        self._snapshots.take()
+
     @property
     def synced_at(self) -> str | None:
-        """That of the stalest source. One that only imports fill does not go stale."""
+        """The last sync of the stalest source. A source that is only imported is never stale."""
         rows = [source.row for source in self.sources]
         times = [row.synced_ms for row in rows if self._syncs(row)] or [r.synced_ms for r in rows]
         if not times or None in times:
@@ -41,12 +88,14 @@ class View:
 
     def freshness_warnings(self) -> Iterator[str]:
         rows = [source.row for source in self.sources]
-        zone, oldest_ms = self.settings.zone, now_ms() - self.settings.stale_after_hours * HOUR_MS
+        zone, stale_ms = self.settings.zone, self.settings.stale_after_hours * HOUR_MS
         troubles = {
             "Stale, so recent changes are missing": [
                 f"{row.label} (last synced {iso_time(row.synced_ms, zone)})"
                 for row in rows
-                if self._syncs(row) and row.synced_ms is not None and row.synced_ms < oldest_ms
+                if self._syncs(row)
+                and row.synced_ms is not None
+                and age_ms(row.synced_ms) > stale_ms
             ],
             "Not yet read in full": [row.label for row in rows if row.synced_ms is None]
             + list(map(str, self.unread)),
@@ -63,45 +112,70 @@ class View:
 
 
 @contextmanager
-def open_view(settings: Settings, store: Store, caller: Caller) -> Iterator[View]:
-    """Each file stays as of one moment until the view closes, whatever a sync commits."""
-    view = View(settings, caller)
-    bindings = store.ledger.bindings()
-    unfilled: list[Selector] = []
-    with ExitStack() as snapshots:
-        for department in caller.departments(settings):
-            try:
-                index = store.index(department)
-                snapshots.enter_context(index.transaction())
-                rows = index.sources.all()
-            except StorageError:
-                if department == caller.department:
-                    raise
-                view.warnings.append(f"The index of {department} cannot be read, and was left out.")
-                continue
-            routing = Routing(settings, bindings, [(row.connection, row.source) for row in rows])
-            filled: set[Selector] = set()
-            for row in rows:
-                route = routing.route(row.connection, row.source)
-                filled.update(route.selectors)
-                if caller.may_read(department, row.source, route):
-                    (view.withdrawn if row.withdrawn else view.sources).append(
-                        OpenSource(index, row, route.restricted)
-                    )
-            table = settings.departments[department]
-            unfilled += [
-                entry
-                for entry in table.selectors
-                if entry not in filled and str(entry) not in table.restricted
-            ]
-        view.unread = list(_awaited(unfilled, settings, store.ledger, bindings))
+def open_view(
+    settings: Settings,
+    readers: Readers,
+    caller: Caller,
+    turn: AbstractContextManager[object],
+) -> Iterator[View]:
+    """Each file stays as of one moment until the view closes or is released."""
+    with ExitStack() as stack:
+        snapshots = _Snapshots(turn)
+        stack.callback(snapshots.close)
+        snapshots.take()
+        store = stack.enter_context(readers.borrow(caller.department))
+        stack.callback(snapshots.close)  # before another call can borrow the store
+        view = View(settings, caller, readers, snapshots)
+        _add_sources(view, store, snapshots)
         yield view
 
 
+def _add_sources(view: View, store: Store, snapshots: _Snapshots) -> None:
+    settings, caller = view.settings, view.caller
+    bindings, rules = store.ledger.bindings(), store.ledger.rules()
+    unfilled: list[Selector] = []
+    for department in caller.departments(settings):
+        try:
+            if behind := store.check_current(department):
+                view.warnings.append(behind)
+            index = store.index(department)
+            snapshots.add(index)
+            rows = index.sources.all()
+        except StorageError:
+            if department == caller.department:
+                raise
+            view.warnings.append(f"The index of {department} cannot be read, and was left out.")
+            continue
+        routing = Routing(settings, bindings, [(row.connection, row.source) for row in rows])
+        filled: set[Selector] = set()
+        readable = []
+        for row in rows:
+            route = routing.route(row.connection, row.source)
+            filled.update(route.selectors)
+            if caller.may_read(department, row.source, route) and not is_forgotten(row, rules):
+                readable.append(row)
+                (view.withdrawn if row.withdrawn else view.sources).append(
+                    OpenSource(index, row, route.restricted)
+                )
+        index.hide(Hidden())  # finding what to hide needs every item
+        view.hidden[department] = hidden_items(index, readable, rules)
+        index.hide(view.hidden[department])
+        table = settings.departments[department]
+        unfilled += [
+            entry
+            for entry in table.selectors
+            if entry not in filled and str(entry) not in table.restricted
+        ]
+    view.unread = list(_awaited(unfilled, settings, rules, bindings))
+
+
 def _awaited(
-    entries: list[Selector], settings: Settings, ledger: Ledger, bindings: dict[str, list[str]]
+    entries: list[Selector],
+    settings: Settings,
+    rules: list[ForgetRule],
+    bindings: dict[str, list[str]],
 ) -> Iterator[Selector]:
-    """Those that a sync may yet fill, with something that every caller may know of."""
+    """Yield configured sources that have no data yet, leaving out restricted and forgotten ones."""
     stand_ins = {}
     for entry in entries:
         ids = bindings.get(str(entry))
@@ -110,7 +184,7 @@ def _awaited(
             stand_ins[entry] = (entry.connection, source)
     if not stand_ins:
         return
-    forgotten = {hashed for rule in ledger.rules() for hashed in rule.hashes}
+    forgotten = {hashed for rule in rules for hashed in rule.hashes}
     routing = Routing(settings, bindings, stand_ins.values())
     for entry, (connection, source) in stand_ins.items():
         closed = routing.route(connection, source).restricted

@@ -5,6 +5,7 @@ import logging
 import platform
 import signal
 import socket
+import threading
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
@@ -60,8 +61,8 @@ def serve(
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: setattr(server, "should_exit", True))
         with registry.live.current() as state:
-            state.searcher.prepare()
             state.warn_of_closed_departments()
+        threading.Thread(target=_prepare, args=(registry,), name="prepare", daemon=True).start()
         nightly = Nightly(registry)
         nightly.start(scheduled=scheduled)
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
@@ -73,6 +74,11 @@ def serve(
         finally:
             nightly.stop()
     log.info("Stopped.")
+
+
+def _prepare(registry: Registry) -> None:
+    with registry.live.current() as state:
+        state.searcher.prepare()
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -11,6 +11,7 @@ from backscroll.config import Settings, load_settings
 from backscroll.config.loading import read_dotenv, read_text
 from backscroll.erp import LiveTools
 from backscroll.errors import UsageError
+from backscroll.index.readers import Readers
 from backscroll.retrieval.searcher import Searcher
 from backscroll.scheduler import Schedule
 from backscroll.scope.access import Tokens
@@ -31,7 +32,7 @@ class State:
         self.tokens = Tokens(settings, strict=doubt is None)
         self.schedule = Schedule(settings.schedule, settings.zone)
         self.redactor = Redactor(settings.redact)
-        self.searcher = Searcher(settings)
+        self.searcher = Searcher(settings, readers=Readers(settings.data_path, background=True))
         self.erp: LiveTools = LiveTools(settings, earlier.erp if earlier else None)
         self.users = 0
 

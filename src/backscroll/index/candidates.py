@@ -1,0 +1,136 @@
+"""The interface through which ranking reads an index: a scope and filters in, candidates out.
+
+Everything here is a plain value, so that another store can implement it and ranking can be tested
+without one. No result may depend on anything outside the scope.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+from backscroll.index.chunks import Chunk
+from backscroll.index.messages import Post
+from backscroll.records import END_OF_TIME
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+
+class ChunkKey(NamedTuple):
+    department: str
+    id: int
+
+
+class Filters(NamedTuple):
+    """Which items of the scope may be returned. Unlike the scope, filters change no statistic."""
+
+    start_ms: int = -END_OF_TIME
+    end_ms: int = END_OF_TIME
+    kind: str | None = None
+    authors: Mapping[str, Sequence[int]] | None = None  # their keys, by department
+
+    @property
+    def dated(self) -> bool:
+        return (self.start_ms, self.end_ms) != (-END_OF_TIME, END_OF_TIME)
+
+    def authors_in(self, department: str) -> Sequence[int] | None:
+        return None if self.authors is None else self.authors.get(department, ())
+
+    def in_period(self, post: Post) -> bool:
+        return self.start_ms <= post.time_ms < self.end_ms
+
+    def passes(self, department: str, post: Post) -> bool:
+        authors = self.authors_in(department)
+        return self.in_period(post) and (authors is None or post.author in authors)
+
+
+class Clause(NamedTuple):
+    terms: tuple[str, ...]
+    weight: float
+
+
+class KeywordQuery(NamedTuple):
+    """BM25 with its weights, IDF included, worked out.
+
+    A chunk matches if it has some coverage, a close spelling or an identifier.
+    """
+
+    k1: float
+    b: float
+    weights: Mapping[str, float] = {}  # each term adds its weight times its saturated frequency
+    coverage: Sequence[Clause] = ()  # each adds its weight where all of its terms are
+    spellings: Sequence[Clause] = ()  # each scores as one term, by the best of its own
+    identifiers: Sequence[str] = ()  # a chunk with more of these ranks first, whatever its score
+
+
+class QueryVector(NamedTuple):
+    space: str
+    values: ArrayLike  # of unit length
+
+
+class Candidate(NamedTuple):
+    """A chunk with both legs' scores. Under a filter, keywords count only in passing messages."""
+
+    key: ChunkKey
+    time_ms: int = 0  # of its last message, or its file
+    keyword: float = 0.0  # BM25, as a share of the most that the query could score
+    coverage: float = 0.0  # the share of the query that it holds, by IDF
+    identifiers: int = 0  # how many of the query's it holds exactly
+    respelled: bool = False  # it holds a close spelling of an unknown word
+    cosine: float | None = None  # None if it or the query has no vector
+
+
+class Neighbours(NamedTuple):
+    """The chunks on each side of one, nearest first."""
+
+    before: Sequence[ChunkKey] = ()
+    after: Sequence[ChunkKey] = ()
+
+
+class VectorState(NamedTuple):
+    chunks: int  # of the scope, with a vector that compares with the query's
+    ready: bool  # False while they are being loaded
+
+
+class Matches(Protocol):
+    """One query's candidates, all within the scope and the filters. Ties go to the newer."""
+
+    def best(self, count: int) -> list[Candidate]:
+        """Return the best keyword matches, best first."""
+
+    def nearest(self) -> list[Candidate]:
+        """Return a hundred or more of the nearest vectors, nearest first."""
+
+    def newest(self, share: float) -> Iterator[Candidate]:
+        """Yield every keyword match with at least `share` of the best one's score, newest first."""
+
+    def among(self, keys: Sequence[ChunkKey]) -> list[Candidate]:
+        """Return those of these chunks that are keyword matches."""
+
+
+class ScopedIndex(Protocol):
+    """The chunks of one scope, across its departments."""
+
+    @property
+    def chunk_count(self) -> int: ...
+
+    @property
+    def terms_are_current(self) -> bool:
+        """False if another release's analyser made some of the stored terms."""
+
+    def frequencies(self, terms: Sequence[str], *, at_most: int | None = None) -> list[int]:
+        """Count the chunks that hold each term. `at_most` caps the counts, which may be quicker."""
+
+    def vector_state(self, vector: QueryVector) -> VectorState: ...
+
+    def match(
+        self, keywords: KeywordQuery, vector: QueryVector | None, filters: Filters
+    ) -> Matches:
+        """Score a query."""
+
+    def neighbours(self, key: ChunkKey, count: int, *, pause_ms: int) -> Neighbours:
+        """Return up to `count` on each side, until a longer pause or another page or section."""
+
+    def chunk(self, key: ChunkKey) -> Chunk | None:
+        """Return None if it has been removed meanwhile."""

@@ -1,0 +1,274 @@
+"""One query over a scope's arrays: BM25 from postings, and nearest vectors in three passes."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, reduce
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from backscroll.index.candidates import (
+    Candidate,
+    ChunkKey,
+    Filters,
+    KeywordQuery,
+    QueryVector,
+)
+from backscroll.index.catalog import Mask, Postings, Rows
+from backscroll.index.chunks import Kind
+from backscroll.index.signs import Floats, QueryBits
+from backscroll.index.terms import analyse
+
+if TYPE_CHECKING:
+    from backscroll.index.scoped import SqliteScope
+
+NEAREST = 110  # candidates of the vector leg
+# Hamming distance keeps a shortlist, weighted Hamming distance keeps `RESCORED` of that, and their
+# stored vectors give the cosines. Signs say less in fewer dimensions, and more come near by chance
+# among more chunks, so either raises the count.
+RESCORED, AT_DIMENSIONS, MOST_RESCORED = 110, 1536, 768
+AT_CHUNKS = 100_000
+SHORTLIST_FACTOR = 12
+CENTRING = 0.8  # the share of the query's part along the scope's mean that the first passes ignore
+LEAST_OWN_SHARE = 0.5  # of a chunk's text, for its vector to stand for what one author wrote
+IDENTIFIER_BONUS = 1024  # above any BM25 share
+BATCH = 64
+
+
+class KeywordScores(NamedTuple):
+    scores: Floats
+    coverage: Floats
+    identifiers: NDArray[np.uint8]
+    respelled: Mask
+
+    def order(self) -> Floats:
+        """Return one number for each chunk, by which matches sort."""
+        if not self.identifiers.any():
+            return self.scores
+        return self.scores + self.identifiers * np.float32(IDENTIFIER_BONUS)
+
+
+def bm25(
+    query: KeywordQuery,
+    postings: Callable[[str], Postings],
+    lengths: NDArray[np.uint16],
+    mean_length: float,
+) -> KeywordScores:
+    size = len(lengths)
+    scores, coverage = np.zeros((2, size), np.float32)
+    identifiers, respelled = np.zeros(size, np.uint8), np.zeros(size, bool)
+    slope, base = np.float32(query.k1 * query.b / mean_length), np.float32(query.k1 * (1 - query.b))
+
+    def gains(term: str, weight: float) -> tuple[Rows, Floats]:
+        rows, counts = postings(term)
+        frequencies = counts.astype(np.float32)
+        damping = lengths.take(rows) * slope
+        damping += base
+        damping += frequencies
+        frequencies /= damping
+        frequencies *= weight
+        return rows, frequencies
+
+    for term, weight in query.weights.items():
+        np.add.at(scores, *gains(term, weight))
+    for terms, weight in query.coverage:
+        rows = reduce(np.intersect1d, [postings(term).rows for term in terms])
+        np.add.at(coverage, rows, np.float32(weight))
+    for terms, weight in query.spellings:
+        highest = np.zeros(size, np.float32)
+        for term in terms:
+            np.maximum.at(highest, *gains(term, weight))
+        scores += highest
+        respelled |= highest > 0
+    for term in query.identifiers:
+        identifiers[postings(term).rows] += 1
+    scores *= (coverage > 0) | respelled
+    return KeywordScores(scores, coverage, identifiers, respelled)
+
+
+def top(scores: Floats, count: int, times_ms: NDArray[np.int64]) -> Rows:
+    """Return the positions of the highest positive scores, best first, and of equals the newest."""
+    floor = 0.0
+    if len(scores) >= 16 * count > 0:
+        # At least `count` reach the `count`th highest of some groups' highest, and few more do.
+        groups = 4 * count
+        highest = scores[: len(scores) // groups * groups].reshape(-1, groups).max(axis=0)
+        floor = float(np.partition(highest, -count)[-count])
+    rows = np.flatnonzero(scores >= floor if floor > 0 else scores > 0)
+    if len(rows) > count:
+        rows = rows[scores[rows] >= np.partition(scores[rows], -count)[-count]]
+    return rows[np.lexsort((-times_ms[rows], -scores[rows]))[:count]]
+
+
+def unit_rows(vectors: NDArray[np.int8]) -> tuple[Floats, Floats]:
+    """Return the vectors at unit length, and the lengths that they had."""
+    rows = vectors.astype(np.float32)
+    lengths = np.maximum(np.sqrt(np.vecdot(rows, rows)), 1)
+    rows /= lengths[:, None]
+    return rows, lengths
+
+
+class ArrayMatches:
+    """Implements `Matches`.
+
+    Where only some of a chunk's messages pass the filters, it is scored again on their text alone.
+    That can only lower its score, so chunks are checked from the best down, and only as needed.
+    """
+
+    def __init__(
+        self,
+        scope: SqliteScope,
+        keywords: KeywordQuery,
+        vector: QueryVector | None,
+        filters: Filters,
+    ) -> None:
+        self._scope, self._query, self._vector, self._filters = scope, keywords, vector, filters
+        arrays = scope.arrays
+        self._times_ms = arrays.ends_ms
+        self._keyword = bm25(keywords, scope.postings, arrays.lengths, arrays.mean_length)
+        self._allowed = scope.allowed(filters)
+        self._order = self._keyword.order() * self._allowed
+        self._unchecked = self._passing_in_part()
+        self._not_by_meaning: set[int] = set()
+        self._cosines: dict[int, float] = {}
+
+    def _passing_in_part(self) -> Mask | None:
+        filters, arrays = self._filters, self._scope.arrays
+        if filters.authors is None and not filters.dated:
+            return None
+        in_part: Mask = self._allowed & (arrays.kinds != int(Kind.DOCUMENT))
+        if filters.authors is None:
+            for _, catalog, start, stop in self._scope.parts:
+                columns = catalog.columns
+                in_part[start:stop] &= (columns.starts_ms < filters.start_ms) | (
+                    columns.ends_ms >= filters.end_ms
+                )
+        return in_part
+
+    def _check(self, rows: Rows) -> bool:
+        """Score these rows on their passing messages. Return whether any still needed that."""
+        if self._unchecked is None or not len(rows := rows[self._unchecked[rows]]):
+            return False
+        self._unchecked[rows] = False
+        found = list(map(self._passing_text, self._scope.keys(rows)))
+        shares = np.array([share for _, share in found])
+        partial = rows[shares < 1]
+        counts = [Counter(analyse(text).split()) for text, share in found if share < 1]
+
+        def postings(term: str) -> Postings:
+            each = np.array([count.get(term, 0) for count in counts], np.uint32)
+            return Postings(np.flatnonzero(each), each[each > 0])
+
+        arrays = self._scope.arrays
+        own = bm25(self._query, postings, arrays.lengths[partial], arrays.mean_length)
+        matched_by_others = self._order[partial] > 0
+        for column, values in zip(self._keyword, own, strict=True):
+            column[partial] = values
+        self._order[partial] = own.order()
+        least = LEAST_OWN_SHARE if self._filters.authors is not None else math.ulp(0)
+        unfit = (matched_by_others | (shares[shares < 1] < least)) & (self._order[partial] == 0)
+        self._not_by_meaning.update(partial[unfit].tolist())
+        return True
+
+    def _passing_text(self, key: ChunkKey) -> tuple[str, float]:
+        """Return the text of a chunk's passing messages, and its share of all their text."""
+        chunk = self._scope.chunk(key)
+        if chunk is None:
+            return "", 0
+        place = chunk.place
+        posts = self._scope.index(key.department).messages.of_chunk(place)
+        end = place.offset + place.size if place.size else None
+        texts = [post.text[place.offset : end] for post in posts]
+        own = [
+            text
+            for post, text in zip(posts, texts, strict=True)
+            if self._filters.passes(key.department, post)
+        ]
+        return "\n".join(own), sum(map(len, own)) / (sum(map(len, texts)) or 1)
+
+    def _best_rows(self, count: int) -> Rows:
+        while self._check(rows := top(self._order, count, self._times_ms)):
+            assert self._unchecked is not None
+            self._check(top(self._order * self._unchecked, BATCH, self._times_ms))
+        return rows
+
+    def best(self, count: int) -> list[Candidate]:
+        return self._candidates(self._best_rows(count))
+
+    def among(self, keys: Sequence[ChunkKey]) -> list[Candidate]:
+        rows = self._scope.rows(keys)
+        self._check(rows)
+        return self._candidates(rows[self._order[rows] > 0])
+
+    def newest(self, share: float) -> Iterator[Candidate]:
+        for best in self._best_rows(1).tolist():
+            keyword = self._keyword
+            identifiers = int(keyword.identifiers[best])
+            floor = identifiers * IDENTIFIER_BONUS or share * float(keyword.scores[best])
+            rows = np.flatnonzero(self._order >= floor)
+            rows = rows[np.argsort(-self._times_ms[rows], kind="stable")]
+            for start in range(0, len(rows), BATCH):
+                self._check(batch := rows[start : start + BATCH])
+                yield from self._candidates(batch[self._order[batch] >= floor])
+
+    def nearest(self) -> list[Candidate]:
+        if self._vector is None:
+            return []
+        eligible = self._scope.embedded(self._vector) & self._allowed
+        chunks = int(np.count_nonzero(eligible))
+        count = int(RESCORED * max(1, AT_DIMENSIONS / len(self._values)) ** 1.5)
+        count = int(min(count, MOST_RESCORED) * max(1, chunks / AT_CHUNKS) ** 0.5)
+        rows = np.flatnonzero(eligible) if chunks <= count else self._shortlist(eligible, count)
+        rows = rows[np.lexsort((-self._times_ms[rows], -np.array(self._cosines_of(rows), float)))]
+        if self._unchecked is None:
+            return self._candidates(rows[:NEAREST])
+        self._check(rows)
+        fit = np.array([row not in self._not_by_meaning for row in rows.tolist()], bool)
+        return self._candidates(rows[fit][:NEAREST])
+
+    @cached_property
+    def _values(self) -> Floats:
+        assert self._vector is not None
+        return np.asarray(self._vector.values, np.float32)
+
+    def _shortlist(self, eligible: Mask, count: int) -> Rows:
+        assert self._vector is not None
+        direction = self._scope.sample(self._vector).direction
+        along = np.float32(CENTRING * (self._values @ direction))
+        query = QueryBits(self._values - along * direction)
+        parts = [part for part in self._scope.parts if eligible[part.start : part.stop].any()]
+        closeness = np.zeros(len(eligible), np.float32)
+        for index, catalog, start, stop in parts:
+            own, bits = eligible[start:stop], catalog.signs.bits[: stop - start]
+            catalog.load_signs(index, catalog.unloaded(own))
+            most = np.float32(8 * bits.shape[1] + 1)
+            if np.count_nonzero(own) * 4 < len(own):
+                rows = np.flatnonzero(own)
+                closeness[start + rows] = most - query.hamming(bits.take(rows, axis=0))
+            else:
+                np.subtract(most, query.hamming(bits), out=closeness[start:stop], where=own)
+        rows = top(closeness, count * SHORTLIST_FACTOR, self._times_ms)
+        distances = np.zeros(len(rows), np.float32)
+        for part in parts:
+            own = part.own(rows)
+            bits = part.catalog.signs.bits.take(rows[own] - part.start, axis=0)
+            distances[own] = query.weighted_hamming(bits)
+        return rows[np.argsort(distances, kind="stable")[:count]]
+
+    def _cosines_of(self, rows: Rows) -> list[float | None]:
+        if self._vector is not None:
+            new = rows[self._scope.embedded(self._vector)[rows]]
+            new = new[np.array([row not in self._cosines for row in new.tolist()], bool)]
+            vectors = self._scope.stored_vectors(new, len(self._values)).astype(np.float32)
+            lengths = np.maximum(np.sqrt(np.vecdot(vectors, vectors)), 1)
+            cosines = np.vecdot(vectors, self._values) / lengths
+            self._cosines.update(zip(new.tolist(), cosines.tolist(), strict=True))
+        return list(map(self._cosines.get, rows.tolist()))
+
+    def _candidates(self, rows: Rows) -> list[Candidate]:
+        columns = [column[rows].tolist() for column in (self._times_ms, *self._keyword)]
+        return list(map(Candidate, self._scope.keys(rows), *columns, self._cosines_of(rows)))

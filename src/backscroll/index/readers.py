@@ -1,0 +1,120 @@
+"""What the readers of one data folder share: a pool of connections, and each department's catalog.
+
+A call borrows connections of its own, so it holds no lock while it reads.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from backscroll.errors import StorageError
+from backscroll.index.candidates import ScopedIndex
+from backscroll.index.department import Index
+from backscroll.index.scope import Scope
+from backscroll.index.store import Store
+
+if TYPE_CHECKING:
+    from backscroll.index.catalog import Catalog, LiveCatalog
+    from backscroll.index.scoped import ScopeArrays
+
+MOST_IDLE_STORES = 2  # for each department
+MOST_SCOPES = 16
+LOADED_IN_A_SNAPSHOT = 16_384  # vectors; a longer snapshot would hold up a writer's erasing
+
+
+class Readers:
+    """Safe to share between threads."""
+
+    def __init__(self, folder: Path, *, background: bool = False) -> None:
+        """With `background`, a search does not wait for many vectors to be loaded."""
+        self._folder = folder
+        self._background = background
+        self._lock = threading.Lock()  # of the collections below; never held while reading
+        self._idle: defaultdict[str, list[Store]] = defaultdict(list)
+        self._catalogs: dict[str, LiveCatalog] = {}
+        self._arrays: dict[Scope, ScopeArrays] = {}
+        self._loaders: dict[str, threading.Thread] = {}
+        self._closed = False
+
+    @contextmanager
+    def borrow(self, department: str) -> Iterator[Store]:
+        """Lend a store to one call on behalf of a department."""
+        with self._lock:
+            idle = self._idle[department]
+            store = idle.pop() if idle else Store(self._folder, "read")
+        try:
+            yield store
+        finally:
+            with self._lock:
+                if kept := not self._closed and len(idle) < MOST_IDLE_STORES:
+                    idle.append(store)
+            if not kept:
+                store.close()
+
+    def scoped(self, scope: Scope, indexes: Sequence[Index]) -> ScopedIndex:
+        """Open a scope, given each of its departments' index inside a snapshot."""
+        from backscroll.index.scoped import ScopeArrays, SqliteScope  # NumPy loads slowly
+
+        catalogs = list(map(self._catalog, indexes))
+        arrays = earlier = self._arrays.get(scope)
+        if arrays is None or arrays.catalogs != catalogs:
+            arrays = ScopeArrays(scope, indexes, catalogs)
+            arrays.inherit(earlier)
+            self._remember(scope, arrays)
+        return SqliteScope(indexes, arrays, self.load_later if self._background else None)
+
+    def _remember(self, scope: Scope, arrays: ScopeArrays) -> None:
+        with self._lock:
+            latest = [live.latest for live in self._catalogs.values()]
+            # Those of an earlier commit would keep its columns in memory.
+            kept = [
+                (other, held)
+                for other, held in self._arrays.items()
+                if all(catalog in latest for catalog in held.catalogs)
+            ]
+            self._arrays = dict([*kept[1 - MOST_SCOPES :], (scope, arrays)])
+
+    def _catalog(self, index: Index) -> Catalog:
+        from backscroll.index.catalog import LiveCatalog
+
+        with self._lock:
+            if (live := self._catalogs.get(index.department)) is None:
+                live = self._catalogs[index.department] = LiveCatalog()
+        return live.of(index)
+
+    def load_later(self, department: str) -> None:
+        """Start loading a department's vectors, unless that is under way."""
+        with self._lock:
+            running = self._loaders.get(department)
+            if not self._closed and not (running and running.is_alive()):
+                thread = threading.Thread(target=self.load, args=(department,), daemon=True)
+                self._loaders[department] = thread
+                thread.start()
+
+    def load(self, department: str, *, vectors: bool = True) -> None:
+        """Load what searching a department needs. A search will report any trouble."""
+        with suppress(StorageError), self.borrow(department) as store:
+            while not self._closed:
+                index = store.index(department)
+                with index.snapshot():
+                    catalog = self._catalog(index)
+                    columns = catalog.columns
+                    rows = catalog.unloaded(columns.present & (columns.vector_keys > 0))
+                    if not (vectors and len(rows)):
+                        return
+                    catalog.load_signs(index, rows[:LOADED_IN_A_SNAPSHOT])
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            stores = [store for idle in self._idle.values() for store in idle]
+            self._idle.clear()
+        for loader in self._loaders.values():
+            loader.join()
+        for store in stores:
+            store.close()

@@ -1,0 +1,256 @@
+"""The SQLite implementation of `ScopedIndex`: the chunks of all its departments as one array."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from backscroll.index.candidates import (
+    ChunkKey,
+    Filters,
+    KeywordQuery,
+    Neighbours,
+    QueryVector,
+    VectorState,
+)
+from backscroll.index.catalog import Catalog, Mask, Postings, Rows, occurring
+from backscroll.index.chunks import Chunk, Kind
+from backscroll.index.department import Index
+from backscroll.index.matches import ArrayMatches, unit_rows
+from backscroll.index.scope import DepartmentScope, Scope
+from backscroll.index.signs import Floats
+
+SAMPLE_VECTORS = 256
+MOST_LOADED_IN_A_SEARCH = 20_000  # vectors; a service loads more than that in the background
+MANY_TERMS = 50  # so many are mostly close spellings, which occur nowhere
+
+
+class Sample(NamedTuple):
+    """Vectors drawn from a scope by the hash of their text, so that only the scope decides."""
+
+    keys: list[list[int]]
+    vectors: NDArray[np.int8]
+    lengths: Floats
+    direction: Floats  # of their mean, at unit length
+
+
+class ScopeArrays:
+    """What follows from a scope and its catalogs alone, and so serves until the next commit."""
+
+    def __init__(self, scope: Scope, indexes: Sequence[Index], catalogs: list[Catalog]) -> None:
+        self.catalogs = catalogs
+        self.starts = [0, *accumulate(map(len, catalogs))]
+        self.visible: Mask = join(list(map(_visible, scope, indexes, catalogs)), bool)
+        self.count = int(np.count_nonzero(self.visible))
+        self.lengths = join([one.columns.lengths for one in catalogs], np.uint16)
+        total = int((self.lengths * self.visible).sum(dtype=np.int64))
+        self.mean_length = total / self.count if total else 1.0
+        self.kinds = join([one.columns.kinds for one in catalogs], np.int8)
+        self.ends_ms = join([one.columns.ends_ms for one in catalogs], np.int64)
+        # A bot's answers rank only when that bot is asked for by name.
+        self.unfiltered: Mask = self.visible & (self.kinds != int(Kind.BOT_ANSWER))
+        self.embedded: dict[tuple[str, int], Mask] = {}
+        self.sample: Sample | None = None
+        self.earlier_sample: Sample | None = None  # a commit seldom changes it
+
+    def inherit(self, earlier: "ScopeArrays | None") -> None:
+        """Offer the same scope's sample from before a commit, if its keys still mean the same."""
+        if earlier is not None and all(
+            old.signs is new.signs for old, new in zip(earlier.catalogs, self.catalogs, strict=True)
+        ):
+            self.earlier_sample = earlier.sample
+
+
+def join(arrays: Sequence[NDArray[Any]], kind: type[Any]) -> NDArray[Any]:
+    return arrays[0] if len(arrays) == 1 else np.concatenate([np.empty(0, kind), *arrays])
+
+
+def _visible(scope: DepartmentScope, index: Index, catalog: Catalog) -> Mask:
+    sources = catalog.columns.sources
+    is_open = np.zeros(max(int(sources.max(initial=0)), *scope.sources, 0) + 1, bool)
+    is_open[list(scope.sources)] = True
+    visible: Mask = is_open.take(sources) & catalog.columns.present
+    if scope.hidden:
+        visible[catalog.rows_of(index.chunks.showing(scope.hidden))] = False
+    return visible
+
+
+class Part(NamedTuple):
+    """One department's stretch of the arrays."""
+
+    reader: Index
+    catalog: Catalog
+    start: int
+    stop: int
+
+    def own(self, rows: Rows) -> Mask:
+        return (rows >= self.start) & (rows < self.stop)
+
+
+class SqliteScope:
+    """Serves one call, on one thread, inside its snapshots."""
+
+    def __init__(
+        self,
+        indexes: Sequence[Index],
+        arrays: ScopeArrays,
+        load_later: Callable[[str], None] | None,
+    ) -> None:
+        """`load_later` has a department's vectors loaded in the background."""
+        self.arrays = arrays
+        self.parts = list(map(Part, indexes, arrays.catalogs, arrays.starts, arrays.starts[1:]))
+        self._load_later = load_later
+        self._postings: dict[str, Postings] = {}
+
+    @cached_property
+    def _by_department(self) -> Mapping[str, Part]:
+        return {part.reader.department: part for part in self.parts}
+
+    @property
+    def chunk_count(self) -> int:
+        return self.arrays.count
+
+    @property
+    def terms_are_current(self) -> bool:
+        return all(part.catalog.terms_are_current for part in self.parts)
+
+    def frequencies(self, terms: Sequence[str], *, at_most: int | None = None) -> list[int]:
+        known = set(terms)
+        if len(terms) > MANY_TERMS:
+            known = {term for part in self.parts for term in occurring(part.reader, terms)}
+        cap = self.chunk_count if at_most is None else at_most
+        return [self._frequency(term, cap) if term in known else 0 for term in terms]
+
+    def _frequency(self, term: str, cap: int) -> int:
+        outside = len(self.arrays.visible) - self.chunk_count
+        if sum(part.catalog.least_frequency(term) for part in self.parts) - outside >= cap:
+            return cap  # even if every chunk outside the scope holds it
+        return min(cap, len(self.postings(term).rows))
+
+    def postings(self, term: str) -> Postings:
+        """Return the term's postings within the scope."""
+        if term not in self._postings:
+            found = [(part.start, part.catalog.postings(part.reader, term)) for part in self.parts]
+            rows = join([one.rows + start if start else one.rows for start, one in found], np.intp)
+            counts = join([one.counts for _, one in found], np.uint8)
+            if self.chunk_count < len(self.arrays.visible):
+                visible = self.arrays.visible.take(rows)
+                rows, counts = rows[visible], counts[visible]
+            self._postings[term] = Postings(rows, counts)
+        return self._postings[term]
+
+    def allowed(self, filters: Filters) -> Mask:
+        """Return the rows that may pass the filters. Only a chunk's messages can tell for sure."""
+        arrays = self.arrays
+        allowed = arrays.unfiltered
+        if filters.authors is not None:
+            allowed = np.zeros_like(allowed)
+            for index, catalog, start, _ in self.parts:
+                for author in filters.authors_in(index.department) or ():
+                    allowed[start + catalog.written_by(index, author)] = True
+            allowed &= arrays.visible
+        if filters.kind:
+            documents = arrays.kinds == int(Kind.DOCUMENT)
+            allowed = allowed & (documents == (filters.kind == "document"))
+        if filters.dated:
+            begun = [part.catalog.columns.starts_ms < filters.end_ms for part in self.parts]
+            allowed = allowed & join(begun, bool) & (arrays.ends_ms >= filters.start_ms)
+        return allowed
+
+    def embedded(self, vector: QueryVector) -> Mask:
+        """Return the rows of the scope whose vectors compare with the query's."""
+        space = (vector.space, int(np.size(vector.values)))
+        if space not in self.arrays.embedded:
+            each = [
+                one.columns.vector_keys > 0
+                if (one.space, one.dimensions) == space
+                else np.zeros(len(one), bool)
+                for one in self.arrays.catalogs
+            ]
+            self.arrays.embedded[space] = join(each, bool) & self.arrays.visible
+        return self.arrays.embedded[space]
+
+    def vector_state(self, vector: QueryVector) -> VectorState:
+        embedded, ready = self.embedded(vector), True
+        if self._load_later is not None:
+            for index, catalog, start, stop in self.parts:
+                if len(catalog.unloaded(embedded[start:stop])) > MOST_LOADED_IN_A_SEARCH:
+                    self._load_later(index.department)
+                    ready = False
+        return VectorState(int(np.count_nonzero(embedded)), ready)
+
+    def sample(self, vector: QueryVector) -> Sample:
+        arrays = self.arrays
+        if arrays.sample is None or arrays.sample.vectors.shape[1] != np.size(vector.values):
+            embedded = self.embedded(vector)
+            lots = join([one.columns.lots for one in arrays.catalogs], np.int32)
+            drawn = lots[embedded]
+            last = min(SAMPLE_VECTORS, len(drawn)) - 1
+            rows = np.flatnonzero(embedded & (lots <= np.partition(drawn, last)[last]))
+            rows = rows[np.unique(lots[rows], return_index=True)[1]]  # copies of a text count once
+            keys = [self._vector_keys(part, rows) for part in self.parts]
+            sample = arrays.earlier_sample
+            if sample is None or sample.keys != keys:
+                vectors = self.stored_vectors(rows, int(np.size(vector.values)))
+                units, lengths = unit_rows(vectors)
+                mean = units.sum(axis=0)
+                sample = Sample(keys, vectors, lengths, mean / (np.linalg.norm(mean) or 1))
+            arrays.sample = sample
+        return arrays.sample
+
+    def _vector_keys(self, part: Part, rows: Rows) -> list[int]:
+        keys: list[int] = part.catalog.columns.vector_keys[
+            rows[part.own(rows)] - part.start
+        ].tolist()
+        return keys
+
+    def stored_vectors(self, rows: Rows, dimensions: int) -> NDArray[np.int8]:
+        """Return the rows' vectors. One that a commit has removed meanwhile is all zeros."""
+        vectors = np.zeros((len(rows), dimensions), np.int8)
+        for part in self.parts:
+            if keys := self._vector_keys(part, rows):
+                current = part.reader.version == part.catalog.version
+                if current or part.reader.vectors.dimensions == dimensions:
+                    vectors[part.own(rows)] = part.reader.vectors.get(keys, strict=current)
+        return vectors
+
+    def match(
+        self, keywords: KeywordQuery, vector: QueryVector | None, filters: Filters
+    ) -> ArrayMatches:
+        return ArrayMatches(self, keywords, vector, filters)
+
+    def keys(self, rows: Rows) -> Iterator[ChunkKey]:
+        for row in rows.tolist():
+            index, catalog, start, _ = self.parts[bisect_right(self.arrays.starts, row) - 1]
+            yield ChunkKey(index.department, catalog.columns.ids.item(row - start))
+
+    def rows(self, keys: Sequence[ChunkKey]) -> Rows:
+        """Return the rows of those of these chunks that are in the scope."""
+        each = [
+            start + catalog.rows_of([key.id for key in keys if key.department == index.department])
+            for index, catalog, start, _ in self.parts
+        ]
+        rows = join(each, np.intp)
+        visible: Rows = rows[self.arrays.visible[rows]]
+        return visible
+
+    def neighbours(self, key: ChunkKey, count: int, *, pause_ms: int) -> Neighbours:
+        chunks = self._by_department[key.department].reader.chunks
+        sides = [
+            [ChunkKey(key.department, one) for one in side]
+            for side in chunks.neighbours(key.id, count, pause_ms)
+        ]
+        visible = set(self.keys(self.rows([*sides[0], *sides[1]])))
+        for side in sides:
+            del side[next((at for at, one in enumerate(side) if one not in visible), count) :]
+        return Neighbours(*sides)
+
+    def chunk(self, key: ChunkKey) -> Chunk | None:
+        return self._by_department[key.department].reader.chunks.get(key.id)
+
+    def index(self, department: str) -> Index:
+        return self._by_department[department].reader

@@ -1,0 +1,186 @@
+"""Reading the passages of ranked chunks, and writing them as hits."""
+
+import heapq
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import count
+from typing import NamedTuple
+
+from backscroll.chunking.conversation import is_question
+from backscroll.clock import DAY_MS
+from backscroll.index.candidates import ChunkKey, Filters, ScopedIndex
+from backscroll.index.chunks import Chunk, Kind
+from backscroll.index.files import FileRow
+from backscroll.index.units import FILE
+from backscroll.lookup.sources import OpenSource
+from backscroll.retrieval.hits import Json, Line, Transcript, document_hit, most_chars
+from backscroll.retrieval.paging import PASSAGE_BREAK
+from backscroll.retrieval.query import Terms
+from backscroll.retrieval.ranking import Ranked
+from backscroll.retrieval.view import View
+from backscroll.scope.inert import make_inert
+
+ANSWER_WITHIN_MS = 4 * DAY_MS  # a long weekend
+
+
+class Passage(NamedTuple):
+    """A ranked chunk with what a hit would show of it."""
+
+    key: ChunkKey
+    ranked: Ranked
+    source: OpenSource
+    chunk: Chunk
+    content: list[Line] | FileRow
+    chars: int  # no less than it will take
+    time_ms: int  # of its file, or its last message that passes the filters
+    next_key: ChunkKey | None = None  # of the chunk that follows it, where that was looked up
+    is_answer: bool = False  # it is shown for following a question that matched
+
+
+class Passages:
+    def __init__(
+        self,
+        view: View,
+        index: ScopedIndex,
+        filters: Filters,
+        terms: Terms,
+        next_keys: Mapping[ChunkKey, ChunkKey],
+    ) -> None:
+        self._zone = view.settings.zone
+        self._sources = {(one.index.department, one.row.key): one for one in view.sources}
+        self._index = index
+        self._filters = filters
+        self._next_keys = next_keys
+        # The stemmer turns a final `y` into `i`.
+        self._beginnings = [
+            (text.removesuffix("i") or text, term.weight)
+            for text, term in terms.items()
+            if term.significant
+        ]
+
+    def load(self, ranked: Iterable[Ranked]) -> Iterator[Passage]:
+        """Yield the passages in order. A file that is in several places takes one place."""
+        seen: set[tuple[str, int]] = set()
+        for one in ranked:
+            if (passage := self._passage(one.candidate.key, one)) is None:
+                continue
+            if isinstance(file := passage.content, FileRow):
+                copy = (
+                    file.text_hash or file.bytes_hash or file.handle,
+                    passage.chunk.place.offset,
+                )
+                if copy in seen:
+                    continue
+                seen.add(copy)
+            yield passage
+
+    def _passage(self, key: ChunkKey, ranked: Ranked) -> Passage | None:
+        """Return None if the chunk is gone, or none of its messages passes the filters."""
+        chunk = self._index.chunk(key)
+        source = self._sources.get((key.department, chunk.place.source)) if chunk else None
+        if chunk is None or source is None:
+            return None
+        place, next_key = chunk.place, self._next_keys.get(key)
+        if place.kind == Kind.DOCUMENT:
+            file = source.index.files.get(int(place.unit.removeprefix(FILE)))
+            return file and Passage(
+                key, ranked, source, chunk, file, len(chunk.body), file.time_ms, next_key
+            )
+        posts = list(filter(self._filters.in_period, source.index.messages.of_chunk(place)))
+        times = [post.time_ms for post in posts if self._filters.passes(key.department, post)]
+        if not times:
+            return None
+        lines = [Line.of(post, place.offset, place.size) for post in posts]
+        chars = most_chars(lines, self._zone)
+        return Passage(key, ranked, source, chunk, lines, chars, max(times), next_key)
+
+    def with_answers(self, passages: Iterable[Passage]) -> Iterator[Passage]:
+        """Follow each passage that matched by its closing question with the next one."""
+        seen: set[ChunkKey] = set()
+        for one in passages:
+            answer = self._answer(one)
+            for passage in (one._replace(next_key=answer.key), answer) if answer else (one,):
+                if passage.key in seen:
+                    break
+                seen.add(passage.key)
+                yield passage
+
+    def _answer(self, question: Passage) -> Passage | None:
+        lines = question.content
+        if isinstance(lines, FileRow) or not is_question(lines[-1].text):
+            return None
+        if self._best_line(question.key.department, lines) is not lines[-1]:
+            return None
+        for key in self._index.neighbours(question.key, 1, pause_ms=ANSWER_WITHIN_MS).after:
+            if answer := self._passage(key, question.ranked):
+                return answer._replace(next_key=None, is_answer=True)
+        return None
+
+    def _best_line(self, department: str, lines: list[Line]) -> Line:
+        """Return the line to cite: of those that pass the filters, that with most of the query."""
+
+        def weight(line: Line) -> float:
+            text = line.text.casefold()
+            return sum([weight for start, weight in self._beginnings if start in text])
+
+        if self._filters.authors is not None:
+            lines = [line for line in lines if self._filters.passes(department, line.post)]
+        return max(lines, key=weight)
+
+    def hit(self, members: list[Passage], room: int) -> Json:
+        """Write neighbouring passages as one hit of at most `room` characters."""
+        hit = self._content(members, room)
+        hit["score"] = round(max(one.ranked.score for one in members), 4)
+        reasons = (["context"] if one.is_answer else one.ranked.matched for one in members)
+        hit["matched"] = sorted({reason for own in reasons for reason in own})
+        return hit | {"weak": True} if all(one.ranked.weak for one in members) else hit
+
+    def _content(self, members: list[Passage], room: int) -> Json:
+        first = members[0]
+        if isinstance(first.content, FileRow):
+            text = make_inert(PASSAGE_BREAK.join(member.chunk.body for member in members))
+            return document_hit(
+                first.source,
+                first.content,
+                self._zone,
+                text=text[:room],
+                offset=first.chunk.place.offset,
+                locators=[first.chunk.place.locator],
+            )
+        lines = _lines_of(members)
+        best = self._best_line(first.key.department, lines)
+        transcript = self._transcript(first, lines, room)
+        if best not in transcript.lines:
+            transcript = self._transcript(first, lines[lines.index(best) :], room)
+        if not transcript.lines:
+            transcript.add_start_of(best, room)
+        return transcript.hit(best.post)
+
+    def _transcript(self, first: Passage, lines: list[Line], room: int) -> Transcript:
+        topic = first.chunk.context.partition("\n")[2] or None
+        transcript = Transcript(first.source, self._zone, topic)
+        for line in lines:
+            if not transcript.add(line, room - transcript.chars):
+                break
+        return transcript
+
+
+def _lines_of(members: list[Passage]) -> list[Line]:
+    """Return the passages' lines, with the pieces of a long message joined again."""
+    lines: list[Line] = []
+    for member in members:
+        assert isinstance(member.content, list)
+        for line in member.content:
+            if lines and lines[-1].post.id == line.post.id:
+                line = lines[-1]._replace(text=lines.pop().text + line.text)
+            lines.append(line)
+    return lines
+
+
+def newest_first(passages: Iterable[Passage]) -> Iterator[Passage]:
+    """Order passages by time. They come in order of their chunks' time, which is no earlier."""
+    waiting: list[tuple[int, int, Passage]] = []
+    for number, passage in zip(count(), passages):
+        while waiting and -waiting[0][0] >= passage.ranked.candidate.time_ms:
+            yield heapq.heappop(waiting)[2]
+        heapq.heappush(waiting, (-passage.time_ms, number, passage))
+    yield from (passage for _, _, passage in sorted(waiting))
