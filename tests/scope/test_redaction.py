@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from backscroll.extract.tables import Grid
 from backscroll.scope.redaction import MARKER, Redactor
 from backscroll.text import clean
+from benchmarks.redaction import samples
 from tests.support.shared import SHARED_DATA, needs_shared_data
 
 redact = Redactor([]).redact
@@ -203,6 +204,7 @@ a bearer token, bearer authentication/authorization
 비밀번호는 1Password에 있어요. 암호화: AES256, 비밀번호 2024년에 바꿈
 keys start with -----BEGIN RSA PRIVATE KEY----- and end with -----END RSA PRIVATE KEY-----
 """.strip().split("\n")
+EXAMPLES += samples("tuning")
 
 
 @pytest.mark.parametrize("secret", SECRETS, ids=range(len(SECRETS)))
@@ -280,6 +282,20 @@ def test_columns_line_up_with_what_extraction_gives():
     assert redact_table(table.table_header, table.text) == expected != table.text
 
 
+def test_a_form_read_as_a_table_keeps_its_labels():
+    cells = [
+        ["성명", "홍길동", "주민등록번호", "900101-1234567"],
+        ["아이디", "hong", "비밀번호", "Maple2026"],
+        ["주소", "서울", "차량 종류", "없음"],
+    ]
+    for rows in (cells, cells[1:]):
+        (table,) = Grid.of(rows).sections(None)
+        header = table.table_header or ""
+        shown = f"{redact(header)}\n{redact_table(header, table.text)}"
+        assert "비밀번호 | [redacted]" in shown and "차량 종류 | 없음" in shown
+        assert "900101" not in shown
+
+
 def test_a_header_further_down_a_sheet_counts():
     rows = "서버 | 아이디 | 비번\ndb | kim | sunshine"
     assert redact_table("계정 목록", rows) == rows.replace("sunshine", MARKER)
@@ -299,7 +315,21 @@ def test_redacting_twice_changes_nothing_and_lines_are_kept(text):
 
 @pytest.mark.parametrize(
     "unit",
-    ["a", "1 ", "sk-", "-eyJaaaaaaaa", "://a:", "password ", "pw:'", "|\n", "mysql ", " ", "\n"],
+    [
+        "a",
+        "1 ",
+        "sk-",
+        "-eyJaaaaaaaa",
+        "://a:",
+        "password ",
+        "pw:'",
+        "|\n",
+        "mysql ",
+        " ",
+        "\n",
+        "a/1",
+        "key_",
+    ],
 )
 def test_a_secret_after_a_long_repetitive_text_is_found(unit):
     """Work that grew with the square of the length would not end."""

@@ -13,6 +13,20 @@ def downloads(office):
     return {upload.name: upload.downloads for upload in office.chat.files.values()}
 
 
+def test_new_built_in_rules_hide_what_was_missed_and_restore_what_was_blanked(office, monkeypatch):
+    office.say("품번 240115-1000123 입고, admin / Maple#2026")
+    with monkeypatch.context() as earlier:
+        earlier.setattr(rules, "REDACTION_VERSION", 1)
+        earlier.setattr(
+            rules.Redactor, "redact", lambda _, text: text.replace("240115-1000123", "[redacted]")
+        )
+        office.sync()
+    assert office.texts() == ["품번 [redacted] 입고, admin / Maple#2026"]
+    office.sync()
+    assert office.texts() == ["품번 240115-1000123 입고, admin / [redacted]"]
+    assert not office.site.holding("Maple#2026")
+
+
 def test_a_tighter_redaction_needs_no_refetch_and_a_looser_one_refetches(office):
     office.say("code ZX-Q1 is ready", uploads={"ZX-Q2.md": "# ZX-Q3\n\nuse ZX-Q4"})
     office.sync()

@@ -7,15 +7,18 @@ repetition is bounded, or possessive and entered once per run, so time is linear
 import re
 from collections.abc import Sequence
 
+from backscroll.scope.redaction.commands import find_in_commands
 from backscroll.scope.redaction.keys import find_keys
-from backscroll.scope.redaction.labels import find_labelled
+from backscroll.scope.redaction.labels import find_labelled, has_label
+from backscroll.scope.redaction.logins import find_logins
+from backscroll.scope.redaction.nearby import find_near_labels
 from backscroll.scope.redaction.numbers import find_numbers
 from backscroll.scope.redaction.spans import MARKER, Span, hide
 from backscroll.scope.redaction.tables import find_in_columns, find_in_pasted_tables
 
 __all__ = ["MARKER", "REDACTION_VERSION", "Redactor"]
 
-REDACTION_VERSION = 1  # raise it with any change of rule, so that stored text is redacted again
+REDACTION_VERSION = 2  # raise it with any change of rule, so that stored text is redacted again
 
 _MOST_PASSES = 8
 
@@ -42,7 +45,14 @@ class Redactor:
 
     def _find(self, text: str) -> list[Span]:
         plain = text.encode("ascii", "replace")  # bytes are much the quicker to test
-        spans = find_keys(text, plain) + find_numbers(text, plain) + find_labelled(text, plain)
+        spans = find_keys(text, plain) + find_numbers(text, plain)
+        lower = plain.lower().decode()
+        labelled = has_label(text, lower)
+        spans += find_in_commands(text, lower, has_label=labelled)
+        if "/" in text or ":" in text or '",' in text or "'," in text:
+            spans += find_logins(text)
+        if labelled:
+            spans += [*find_labelled(text), *find_near_labels(text)]
         if "\n" in text:
             spans += find_in_pasted_tables(text)
         for pattern in self._patterns:
