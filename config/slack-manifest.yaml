@@ -16,6 +16,6 @@ oauth_config:
       - groups:read
       - users:read # authors' and mentioned people's names
 settings:
-  org_deploy_enabled: false
+  org_deploy_enabled: false # true to install it for a whole Enterprise Grid organisation
   socket_mode_enabled: false
   token_rotation_enabled: false

@@ -262,3 +262,11 @@ def test_an_excluded_upload_leaves_not_even_its_name(deploy, tmp_path):
     assert site.import_(export).ok
     assert site.found("계약서", "dev") == ["F2"]
     assert not site.holding("급여대장")
+
+
+def test_the_body_of_a_mail_sent_into_slack_is_read_from_an_export(deploy, tmp_path):
+    mail = {"id": "F1", "name": "견적 v1.2", "mode": "email", "plain_text": "납기는 금요일입니다"}
+    export = write_zip(tmp_path / "a.zip", slack_files({"dev": [said(T1, "", files=[mail])]}))
+    site = deploy(department("slack:dev"))
+    assert site.import_(export).ok
+    assert site.files("dev") == {"F1": "납기는 금요일입니다"}

@@ -266,7 +266,19 @@ class SlackExport:
 
     def _upload(self, file: Json, message: Message) -> File:
         record = render.upload_record(file, message, partial(self._copy_upload, file["id"]))
-        return record if file["id"] in self._uploads else replace(record, fingerprint="")
+        if file["id"] in self._uploads:
+            return record
+        if isinstance(body := file.get("plain_text"), str) and body:  # a mail sent into Slack
+            data = body.encode(errors="replace")
+            # A fingerprint of its own, so that a sync by API still fetches the whole mail.
+            return replace(
+                record,
+                fingerprint="mail body",
+                download=partial(_write, data),
+                size_bytes=len(data),
+                export_suffix=".txt",
+            )
+        return replace(record, fingerprint="")
 
     @cached_property
     def _uploads(self) -> dict[str, str]:
@@ -277,6 +289,10 @@ class SlackExport:
         if file_id not in self._uploads:
             raise Unreadable("no text", "Slack's exports hold no files; sync by API to read it")
         self._archive.copy(self._uploads[file_id], out)
+
+
+def _write(data: bytes, out: IO[bytes]) -> None:
+    out.write(data)
 
 
 def _source(channel: Json, *, public: bool) -> Source:
