@@ -10,7 +10,6 @@ import pytest
 from backscroll.errors import StorageError
 from backscroll.index.audit import AuditLog, Call
 from backscroll.index.department import Index
-from backscroll.index.store import Store
 from backscroll.retrieval.arguments import SearchArguments
 from backscroll.retrieval.searcher import Searcher
 from backscroll.scope.access import Caller
@@ -68,8 +67,8 @@ def assert_whole(site):
 def test_a_lost_index_or_audit_log(site, name, loss):
     good = lose(site, name, loss)
     if name == "dev.db":
-        with pytest.raises(StorageError, match="sync"), Store(site.data, "read") as store:
-            store.check_current("dev")
+        with pytest.raises(StorageError, match="sync"):
+            site.search("text", "dev")
         assert name in site.status()["departments"]["dev"]["failures"][0]["reason"]
     if loss in ("empty", "truncated"):
         assert name in str(site.sync().as_json()) and problems(site)

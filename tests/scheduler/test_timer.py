@@ -104,3 +104,32 @@ started.wait()
 scheduler.stop()
 """
     subprocess.run([sys.executable, "-c", program], check=True, timeout=30)
+
+
+def test_a_last_run_dated_in_the_future_does_not_count():
+    job = Job()
+    scheduler = Scheduler(job)
+    scheduler.start(LEAP_DAYS, datetime.now(UTC) + timedelta(days=365))
+    try:
+        assert job.runs()
+    finally:
+        scheduler.stop()
+
+
+def test_a_time_planned_under_a_clock_that_ran_ahead_is_planned_again(monkeypatch):
+    class Corrected:
+        ahead = timedelta(days=365)
+
+        def next_after(self, moment):
+            return moment + self.ahead + timedelta(milliseconds=200)
+
+    monkeypatch.setattr("backscroll.scheduler.timer.WAKE_SECONDS", 0.02)
+    job, schedule = Job(), Corrected()
+    scheduler = Scheduler(job)
+    scheduler.start(schedule, datetime.now(UTC))
+    try:
+        assert job.rests()
+        schedule.ahead = timedelta()
+        assert job.runs()
+    finally:
+        scheduler.stop()

@@ -1,12 +1,14 @@
 """`forget` in all its forms."""
 
 import json
+import shutil
 
 import pytest
 
 from backscroll.errors import NotFound, UsageError
+from backscroll.sync import forgetting
 from backscroll.sync.forgetting import forget, lift, list_rules
-from backscroll.sync.upkeep import reindex
+from backscroll.sync.upkeep import backup, reindex
 from tests.support.company import request
 from tests.support.contents import problems
 from tests.support.office import DEV, SALES
@@ -195,3 +197,23 @@ def test_only_an_exact_and_unique_name_is_erased(office):
         office.site.backfill("mattermost:dev", allow_removal=True)
     assert office.forget("독고하나", "author", confirmed=False).label == "@hana"
     assert not list_rules(office.site.settings)
+
+
+@pytest.mark.parametrize("how", ["cut short", "restored"])
+def test_a_rule_hides_what_is_still_stored_and_verify_tells(office, monkeypatch, tmp_path, how):
+    office.say("alpaca", "hana", uploads={"a.txt": "badger"})
+    kept = office.say("coyote")
+    office.say("dingo", to=office.sales)
+    office.sync()
+    backup(office.site.settings, tmp_path / "copy")
+    with monkeypatch.context() as patch:
+        if how == "cut short":
+            patch.setattr(forgetting, "settle", lambda run: None)
+        office.forget("hana", "author")
+        office.forget(SALES, "source")
+    for name in ("dev.db", "sales.db") if how == "restored" else ():
+        shutil.copy(tmp_path / "copy" / name, office.site.data)
+    assert office.site.holding("alpaca") and str(problems(office.site)).count("still on disk") == 2
+    assert office.found("alpaca badger coyote") == [kept] and not office.found("dingo", "sales")
+    office.sync()
+    assert not any(map(office.site.holding, ("alpaca", "badger", "dingo")))

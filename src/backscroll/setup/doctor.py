@@ -4,9 +4,10 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import closing
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from pathlib import Path
 
+from backscroll.clock import HOUR_MS, age_ms
 from backscroll.config import Settings, load_settings
 from backscroll.embed import Embedder
 from backscroll.erp import LiveTools
@@ -162,7 +163,7 @@ def _last_sync(settings: Settings, name: str) -> Iterator[Finding]:
         return
     oldest = min(datetime.fromisoformat(source["synced_at"]) for source in sources)
     when = f"last succeeded at {oldest:%Y-%m-%d %H:%M}"
-    if datetime.now(UTC) - oldest > timedelta(hours=settings.stale_after_hours):
+    if age_ms(round(oldest.timestamp() * 1000)) > settings.stale_after_hours * HOUR_MS:
         remedy = "run `backscroll sync`, and keep `serve` or cron running"
         yield Finding("failed", subject, f"It {when}; {remedy}.")
     else:

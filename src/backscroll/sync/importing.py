@@ -69,11 +69,10 @@ class _Import:
                 "channel not in `sources`" if source.public else "private channel not named"
             )
             return
-        rules = run.rules(owner)
+        index, rules = run.store.index(owner), run.rules(owner)
         if rules.forgets(source_probes(source)):
             skipped[source.name] = "channel forgotten"
             return
-        index = run.store.index(owner)
         rows = [row for row in index.sources.all() if row.handle == stored]
         row = rows[0] if rows else index.sources.add(route.selectors[0].connection, source)
         if any(e.index is index and e.key == row.key for e, _ in self.targets.values()):

@@ -5,7 +5,7 @@ from datetime import date, datetime, timedelta
 from math import ceil
 from typing import Any
 
-from backscroll.clock import DAY_MS, HOUR_MS, now_ms
+from backscroll.clock import DAY_MS, HOUR_MS, age_ms, now_ms
 from backscroll.config import Settings
 from backscroll.index.ledger import Ledger
 from backscroll.index.store import Store
@@ -59,7 +59,7 @@ def _describe(settings: Settings, source: OpenSource) -> Json:
     if status["state"] == "available":
         if row.connection not in ("folder", *settings.connections):
             status["state"] = "imported"
-        elif now_ms() - (row.synced_ms or 0) > settings.stale_after_hours * HOUR_MS:
+        elif age_ms(row.synced_ms or 0) > settings.stale_after_hours * HOUR_MS:
             status["state"] = "stale"
     return status
 
