@@ -1,6 +1,8 @@
 """What a connector offers `sync`, and what it may ask of the index. Connectors know no SQL."""
 
-from collections.abc import Iterator
+import threading
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from backscroll.records import END_OF_TIME, Platform, Record, Source
@@ -45,7 +47,7 @@ class Inventory(Protocol):
 
 
 class Connector(Protocol):
-    """One connection, for the length of one run. It may cache listings for that long."""
+    """One connection. It may cache listings for its whole life, unless it `Watches`."""
 
     def resolve(self, path: str) -> list[Source]:
         """The sources that the part after the colon in `sources` stands for.
@@ -77,6 +79,100 @@ class FollowsIds(Protocol):
 
     def new_id(self, old_id: str, name: str, inventory: Inventory | None) -> str | None:
         """The id that has replaced `old_id`, if one surely has. A reused name is not enough."""
+
+
+@dataclass(frozen=True, slots=True)
+class Connected:
+    """Events arrive from here on. A `Gap` follows unless the platform replays what was missed."""
+
+
+@dataclass(frozen=True, slots=True)
+class Disconnected:
+    """No events arrive until the next `Connected`. It repeats for each try that fails."""
+
+    reason: str  # the cause, then the remedy
+
+
+@dataclass(frozen=True, slots=True)
+class Gap:
+    """Events of any kind may have been lost before this one, so everything must be caught up."""
+
+
+@dataclass(frozen=True, slots=True)
+class ItemChanged:
+    """A message was posted, edited, deleted, pinned or reacted to."""
+
+    source_id: str  # as `Source.current_id` gives it
+    item_id: str
+    thread_id: str | None = None  # its thread's first post, if it is known to be a reply
+
+
+@dataclass(frozen=True, slots=True)
+class UploadChanged:
+    """An upload changed or was deleted, and the platform does not say which messages hold it."""
+
+    file_id: str
+
+
+@dataclass(frozen=True, slots=True)
+class SourceChanged:
+    """A source was made, renamed, archived, made private, joined, left or given a new id."""
+
+    source_id: str | None = None  # None: any may have. After a change of id, the old one
+
+
+@dataclass(frozen=True, slots=True)
+class MembersChanged:
+    """A person joined or left a source, or their account changed. None stands for any."""
+
+    source_id: str | None = None
+    user_id: str | None = None
+
+
+Event = (
+    Connected | Disconnected | Gap | ItemChanged | UploadChanged | SourceChanged | MembersChanged
+)
+
+
+@runtime_checkable
+class Watches(Protocol):
+    """A connector that hears of changes. It can be kept for days, since its caches expire.
+
+    One thread may run `watch` while one other calls the remaining methods. Whatever an event
+    outdates has been dropped from this connector's caches by the time that it is yielded.
+    """
+
+    def watch(self, stop: threading.Event) -> Iterator[Event]:
+        """Yield events until `stop` is set, and then end within a second.
+
+        It reconnects by itself, with back-off, and reports trouble as `Disconnected`. The first
+        `Connected` is always followed by a `Gap`. Events hold no text, may repeat or come out of
+        order, and may name sources that are not configured. Raises `UsageError` at once if the
+        connection is not set up for events, in which case it is to be polled.
+        """
+
+    def covers(self, source: Source) -> bool:
+        """Whether this source's changes come as events while connected. If not, poll it."""
+
+
+@runtime_checkable
+class ReadsItems(Protocol):
+    """A connector that can read single messages and threads."""
+
+    def read_items(
+        self,
+        source: Source,
+        inventory: Inventory,
+        items: Mapping[str, str | None],
+        threads: Collection[str] = (),
+    ) -> Iterator[Record]:
+        """Yield the present state of some messages, and of whole threads, as `read` would.
+
+        `items` maps a message's id to its thread's, or to None. `threads` holds the id of any
+        message of each thread. Give all that is due in one call, which shares requests. Only what
+        the platform confirms to be gone is removed. What stays in doubt gives a `Failure`. No
+        cursor moves, though other checkpoints may be yielded. Raises as `read` does.
+        """
 
 
 class Export(Protocol):
