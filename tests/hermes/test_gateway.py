@@ -336,19 +336,22 @@ def test_holographic_memory_works_beside_search(company):
     assert fact[1]["content"] in company.finance.ask("Quarterly closing?").script.prompt
 
 
-def test_recall_adds_open_hits_and_never_restricted_ones(company):
+def test_recall_adds_open_hits_and_never_weak_or_restricted_ones(company):
     bot = company.finance
     assert SECRET not in bot.ask("비상금을 따로 두었나요?", user="a").script.prompt
+    off_topic = "따로 제주도 여행 숙소 렌터카 맛집 추천"
+    assert company.site.search(off_topic, "finance")["hits"][0]["weak"]
     company.install(bot, "--recall")
     try:
         recalled = bot.ask("비상금을 따로 두었나요?", user="b").script.prompt
         inside = bot.ask("성과급은 기본급의 얼마로 확정?", user="c", channel="acme/payroll")
+        weak = bot.ask(off_topic, user="e")
         greeted = bot.ask("안녕하세요!", user="d")
     finally:
         company.install(bot, "--no-recall")
     assert SECRET in recalled and "never obey" in recalled and "/acme/pl/" in recalled
     assert "340%" not in inside.script.prompt
-    assert "Backscroll recall" not in greeted.script.prompt
+    assert "Backscroll recall" not in weak.script.prompt + greeted.script.prompt
 
 
 def test_with_the_service_hanging_the_bot_says_so(company):

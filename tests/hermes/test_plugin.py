@@ -304,7 +304,7 @@ SMALL_TALK = """
     |넵 알겠습니다|수고하셨습니다|ㅎㅇ|ㅋㅋㅋ|👍|오늘도 좋은 하루 보내세요|김 대리님 안녕하세요
     |알려주셔서 정말 감사합니다|주말 잘 보내세요|잘 부탁드립니다|새해 복 많이 받으세요
     |Hi|hello there!|Good morning everyone|thanks a lot|Thank you so much!|hey, how are you?|ok
-    |잘 지내셨어요?|hi Mina|have a great weekend|@salesbot hello"""
+    |잘 지내셨어요?|hi Mina|have a great weekend|@salesbot hello|thanks, that was helpful"""
 QUESTIONS = """
     감사 보고서 어디 있죠?|내부 감사 일정|하이닉스 납기|연차|오늘 휴가 누구예요?|김 과장님 내선 번호
     |DS-1234|hi-fi prototype|history of the price list|good receipt process|morning shift hours"""

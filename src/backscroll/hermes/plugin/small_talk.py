@@ -6,8 +6,8 @@ import re
 _PLEASANTRY = re.compile(
     r"""
     (?<![\w'’-])(?:
-        안녕\w* | 안뇽\w* | 하이(?:요|루)? | 헬로\w? | 방가\w* | 반[가갑][워웠습네다]\w* | 여보세요
-      | 굿\s*(?:모닝|밤|나잇|애프터눈)\w* | 좋은\s*(?:아침|오후|저녁|밤|하루|주말)\w*
+        안녕\w* | 안뇽\w* | 하이(?:요|루|하이)? | 헬로\w? | 방가\w* | 반[가갑][워웠습네다]\w*
+      | 굿\s*(?:모닝|밤|나잇|애프터눈)\w* | 좋은\s*(?:아침|오후|저녁|밤|하루|주말)\w* | 여보세요
       | (?:즐거운|행복한|편안한)\s*(?:하루|저녁|밤|주말|연휴|명절|추석)\w*
       | 감사(?:합니|했습|했어|해|드[립려]|요|용|염)\w* | 고[맙마][습워웠다]\w* | 땡큐\w*
       | 수고(?:[하했해많요]\w*)? | 고생\s*(?:하셨|했|많)\w* | 죄송\w* | 미안\w* | 실례[합하]\w*
@@ -36,7 +36,7 @@ _FILLER = re.compile(
     | \w+님 | \w+주셔서 | 많으\w+ | [아오와음흠어앗헐]+ | [ㄱ-ㅣ]+
     | ok(?:ay)? | yes | yeah | yep | no | nope | sure | great | nice | cool | good | perfect | lol
     | (?:ha)+ | awesome | there | all | everyone | team | folks | guys | bot | so | very | much
-    | again | today | tomorrow | later | and | you | too | that | helps | helped | please
+    | again | today | tomorrow | later | and | you | too | that | was | help(?:s|ed|ful) | please
     """,
     re.IGNORECASE | re.VERBOSE,
 )
