@@ -39,7 +39,8 @@ def test_a_reused_name_does_not_stand_in_for_a_lost_channel(office):
     del office.chat.channels[office.dev]
     successor = office.chat.add_channel("acme/dev")
     post = office.say("badger", to=successor)
-    assert office.run().exit_status == 1 and states(office) == {DEV: "withdrawn"}
+    assert f"write mattermost:{successor}" in office.run().failures[0].reason
+    assert not office.found("badger") and not office.site.holding("alpaca")
     office.configure(dev=[f"mattermost:{successor}"])
     office.sync()
     assert office.found("badger") == [post] and not office.found("alpaca")

@@ -95,10 +95,7 @@ class Discovery:
                 return self._look_up(connector, selector, bound[0])
             except SourceDeleted:
                 if wanted:
-                    self._run.report.warn(
-                        f"{selector} was permanently deleted; take it out of `sources`, and name "
-                        "any new channel of that name by its id."
-                    )
+                    self._report_deleted(connector, selector)
                 return bound
         ids = self._note(selector, connector.resolve(selector.path))
         if not ids and wanted:
@@ -117,6 +114,18 @@ class Discovery:
                 if found and found[selector].source.archived:  # watched, as it may be unarchived
                     ids.append(source_id)
         return ids
+
+    def _report_deleted(self, connector: Connector, selector: Selector) -> None:
+        """Warn, or raise if a new source has taken the name, since that one is going unread."""
+        try:
+            successor = connector.resolve(selector.path)[0]
+        except AccessLost:
+            self._run.report.warn(f"{selector} was permanently deleted; take it out of `sources`.")
+        else:
+            raise BackscrollError(
+                "It was permanently deleted, and another channel has its name; to read that one, "
+                f"write {selector.connection}:{successor.id} in `sources`."
+            )
 
     def _look_up(self, connector: Connector, selector: Selector, source_id: str) -> list[str]:
         try:
