@@ -24,12 +24,14 @@ Rows = NDArray[np.intp]  # positions in a catalog's columns
 Mask = NDArray[np.bool_]
 
 LOADED_AT_ONCE = 32_768
-POSTINGS_CACHE_BYTES = 3 << 20
-POSTINGS_CACHE_BYTES_PER_CHUNK = 30  # where that is more
+POSTINGS_CACHE_BYTES = 4 << 20
+POSTINGS_CACHE_BYTES_PER_CHUNK = 40  # where that is more
+LEAST_CACHED_SHARE = 0.002  # of the chunks: a rarer term is quickly read again
 MOST_ANALYSED = 200  # new chunks whose terms are added to cached postings; more empty the cache
 MOST_REMOVED_SHARE = 0.25  # of the rows, before the columns are loaded afresh
 FREQUENT_CHUNKS = 1000  # a term in more has its count remembered, even once its postings are not
 _LOT_BITS = 20
+_LONGEST_GAP = 63
 
 
 class Columns(NamedTuple):
@@ -46,31 +48,42 @@ class Columns(NamedTuple):
 
 class Postings(NamedTuple):
     rows: Rows
-    counts: NDArray[np.unsignedinteger[Any]]
+    counts: NDArray[np.uint16]
 
 
 class _PackedPostings(NamedTuple):
-    """Postings in the smallest integers that hold them, usually two or three bytes each."""
+    """Postings in about a byte each: six bits for the gap from the last row, and two for the count.
 
-    gaps: NDArray[np.unsignedinteger[Any]]
-    counts: NDArray[np.unsignedinteger[Any]]
+    A count of 0 marks a byte that only lengthens a gap. Counts of 3 or more are kept apart.
+    """
+
+    codes: NDArray[np.uint8]
+    high_counts: NDArray[np.uint16]
 
     @classmethod
     def of(cls, rows: Rows, counts: NDArray[Any]) -> "_PackedPostings":
-        gaps = rows.copy()
+        gaps = rows.astype(np.int32)
         gaps[1:] -= rows[:-1]
-        return cls(_narrowed(gaps), _narrowed(counts))
+        fillers = gaps // _LONGEST_GAP
+        codes = np.full(len(rows) + int(fillers.sum()), _LONGEST_GAP << 2, np.uint8)
+        gaps -= fillers * _LONGEST_GAP
+        codes[np.cumsum(fillers + 1) - 1] = gaps << 2 | np.minimum(counts, 3)
+        return cls(codes, counts[counts >= 3].astype(np.uint16))
 
     def unpack(self) -> Postings:
-        return Postings(np.add.accumulate(self.gaps, dtype=np.intp), self.counts)
+        counts = self.codes & 3
+        real = (counts != 0).nonzero()[0]
+        counts16 = counts.take(real).astype(np.uint16)
+        counts16[(counts16 == 3).nonzero()[0]] = self.high_counts
+        return Postings((self.codes >> 2).astype(np.intp).cumsum().take(real), counts16)
+
+    @property
+    def last_row(self) -> int:
+        return int((self.codes >> 2).sum())
 
     @property
     def size_bytes(self) -> int:
-        return 400 + self.gaps.nbytes + self.counts.nbytes
-
-
-def _narrowed(numbers: NDArray[Any]) -> NDArray[np.unsignedinteger[Any]]:
-    return numbers.astype(np.min_scalar_type(numbers.max(initial=0)))
+        return 400 + self.codes.nbytes + self.high_counts.nbytes
 
 
 def _numbers(joined: str | None) -> NDArray[np.int64]:
@@ -181,7 +194,7 @@ class Catalog:
                     added.setdefault(key, []).append((row, count))
         for cached, pairs in added.items():
             old, (rows, counts) = self._postings[cached], np.array(pairs, np.intp).T
-            tail = _PackedPostings.of(rows - int(old.gaps.sum()), counts)
+            tail = _PackedPostings.of(rows - old.last_row, counts)
             self._postings[cached] = _PackedPostings._make(
                 map(np.concatenate, zip(old, tail, strict=True))
             )
@@ -193,6 +206,11 @@ class Catalog:
         known = rows < len(ids)
         found: Rows = rows[known][ids[rows[known]] == wanted[known]]
         return found
+
+    def row_of(self, chunk_id: int) -> int | None:
+        ids = self.columns.ids
+        row = int(ids.searchsorted(np.uint32(chunk_id)))
+        return row if row < len(ids) and ids.item(row) == chunk_id else None
 
     def postings(self, index: Index, term: str) -> Postings:
         """Return the rows that hold a term, which may include removed ones."""
@@ -222,8 +240,11 @@ class Catalog:
         changes = np.ones(len(instances) + 1, bool)
         np.not_equal(instances[1:], instances[:-1], out=changes[1:-1])
         borders = np.flatnonzero(changes)
-        rows = np.searchsorted(self.columns.ids, instances[borders[:-1]].astype(np.uint32))
-        packed = _PackedPostings.of(rows, borders[1:] - borders[:-1])
+        rows = self.columns.ids.searchsorted(instances.take(borders[:-1]).astype(np.uint32))
+        counts = (borders[1:] - borders[:-1]).astype(np.uint16)
+        if isinstance(key, str) and len(rows) < LEAST_CACHED_SHARE * len(self):
+            return Postings(rows, counts)
+        packed = _PackedPostings.of(rows, counts)
         room = max(POSTINGS_CACHE_BYTES, POSTINGS_CACHE_BYTES_PER_CHUNK * len(self))
         with self._lock:
             if isinstance(key, str) and len(rows) > FREQUENT_CHUNKS:
@@ -232,7 +253,7 @@ class Catalog:
                 self._postings_bytes += packed.size_bytes
             while self._postings_bytes > room:
                 self._postings_bytes -= self._postings.popitem(last=False)[1].size_bytes
-        return Postings(rows, packed.counts)
+        return Postings(rows, counts)
 
     def unloaded(self, among: Mask) -> Rows:
         """Return those of these rows, all with vectors, whose sign bits are not in memory."""

@@ -160,7 +160,7 @@ class ArrayMatches:
         counts = [Counter(analyse(text).split()) for text, share in found if share < 1]
 
         def postings(term: str) -> Postings:
-            each = np.array([count.get(term, 0) for count in counts], np.uint32)
+            each = np.array([count.get(term, 0) for count in counts], np.uint16)
             return Postings(np.flatnonzero(each), each[each > 0])
 
         arrays = self._scope.arrays
@@ -223,7 +223,8 @@ class ArrayMatches:
         count = int(RESCORED * max(1, AT_DIMENSIONS / len(self._values)) ** 1.5)
         count = int(min(count, MOST_RESCORED) * max(1, chunks / AT_CHUNKS) ** 0.5)
         rows = np.flatnonzero(eligible) if chunks <= count else self._shortlist(eligible, count)
-        rows = rows[np.lexsort((-self._times_ms[rows], -np.array(self._cosines_of(rows), float)))]
+        cosines = np.array(self._cosines_of(rows), float)
+        rows = rows[np.lexsort((-self._times_ms[rows], -cosines))]
         if self._unchecked is None:
             return self._candidates(rows[:NEAREST])
         self._check(rows)
@@ -250,7 +251,8 @@ class ArrayMatches:
                 rows = np.flatnonzero(own)
                 closeness[start + rows] = most - query.hamming(bits.take(rows, axis=0))
             else:
-                np.subtract(most, query.hamming(bits), out=closeness[start:stop], where=own)
+                np.subtract(most, query.hamming(bits), out=closeness[start:stop])
+                closeness[start:stop] *= own
         rows = top(closeness, count * SHORTLIST_FACTOR, self._times_ms)
         distances = np.zeros(len(rows), np.float32)
         for part in parts:
@@ -260,9 +262,10 @@ class ArrayMatches:
         return rows[np.argsort(distances, kind="stable")[:count]]
 
     def _cosines_of(self, rows: Rows) -> list[float | None]:
-        if self._vector is not None:
-            new = rows[self._scope.embedded(self._vector)[rows]]
-            new = new[np.array([row not in self._cosines for row in new.tolist()], bool)]
+        missing = [row for row in rows.tolist() if row not in self._cosines]
+        if missing and self._vector is not None:
+            new = np.array(missing)
+            new = np.sort(new[self._scope.embedded(self._vector)[new]])
             vectors = self._scope.stored_vectors(new, len(self._values)).astype(np.float32)
             lengths = np.maximum(np.sqrt(np.vecdot(vectors, vectors)), 1)
             cosines = np.vecdot(vectors, self._values) / lengths

@@ -1,9 +1,8 @@
 """The SQLite implementation of `ScopedIndex`: the chunks of all its departments as one array."""
 
-from bisect import bisect_right
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,6 +48,7 @@ class ScopeArrays:
         self.lengths = join([one.columns.lengths for one in catalogs], np.uint16)
         total = int((self.lengths * self.visible).sum(dtype=np.int64))
         self.mean_length = total / self.count if total else 1.0
+        self.ids = join([one.columns.ids for one in catalogs], np.uint32)
         self.kinds = join([one.columns.kinds for one in catalogs], np.int8)
         self.ends_ms = join([one.columns.ends_ms for one in catalogs], np.int64)
         # A bot's answers rank only when that bot is asked for by name.
@@ -136,7 +136,7 @@ class SqliteScope:
         if term not in self._postings:
             found = [(part.start, part.catalog.postings(part.reader, term)) for part in self.parts]
             rows = join([one.rows + start if start else one.rows for start, one in found], np.intp)
-            counts = join([one.counts for _, one in found], np.uint8)
+            counts = join([one.counts for _, one in found], np.uint16)
             if self.chunk_count < len(self.arrays.visible):
                 visible = self.arrays.visible.take(rows)
                 rows, counts = rows[visible], counts[visible]
@@ -223,10 +223,11 @@ class SqliteScope:
     ) -> ArrayMatches:
         return ArrayMatches(self, keywords, vector, filters)
 
-    def keys(self, rows: Rows) -> Iterator[ChunkKey]:
-        for row in rows.tolist():
-            index, catalog, start, _ = self.parts[bisect_right(self.arrays.starts, row) - 1]
-            yield ChunkKey(index.department, catalog.columns.ids.item(row - start))
+    def keys(self, rows: Rows) -> list[ChunkKey]:
+        owners = np.searchsorted(self.arrays.starts, rows, side="right") - 1
+        names = [part.reader.department for part in self.parts]
+        departments = map(names.__getitem__, owners.tolist())
+        return list(map(ChunkKey, departments, self.arrays.ids.take(rows).tolist()))
 
     def rows(self, keys: Sequence[ChunkKey]) -> Rows:
         """Return the rows of those of these chunks that are in the scope."""
@@ -239,15 +240,16 @@ class SqliteScope:
         return visible
 
     def neighbours(self, key: ChunkKey, count: int, *, pause_ms: int) -> Neighbours:
-        chunks = self._by_department[key.department].reader.chunks
-        sides = [
-            [ChunkKey(key.department, one) for one in side]
-            for side in chunks.neighbours(key.id, count, pause_ms)
-        ]
-        visible = set(self.keys(self.rows([*sides[0], *sides[1]])))
-        for side in sides:
-            del side[next((at for at, one in enumerate(side) if one not in visible), count) :]
-        return Neighbours(*sides)
+        index, catalog, start, _ = self._by_department[key.department]
+
+        def is_visible(chunk_id: int) -> bool:
+            row = catalog.row_of(chunk_id)
+            return row is not None and bool(self.arrays.visible[start + row])
+
+        return Neighbours._make(
+            [ChunkKey(key.department, one) for one in takewhile(is_visible, side)]
+            for side in index.chunks.neighbours(key.id, count, pause_ms)
+        )
 
     def chunk(self, key: ChunkKey) -> Chunk | None:
         return self._by_department[key.department].reader.chunks.get(key.id)

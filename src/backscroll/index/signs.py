@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float32]
 Bits = NDArray[np.uint8]
 
-MOST_BITS = 1536  # of a vector: further dimensions count only once the stored vector is read
+MOST_BITS = 1024  # of a vector: further dimensions count only once the stored vector is read
 QUERY_BITS = 4
 SPARE_SHARE = 0.25  # room for new rows, which takes no memory until it is written
 

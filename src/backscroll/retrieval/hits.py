@@ -43,7 +43,7 @@ def _speech(line: Line) -> str:
 
 
 def most_chars(lines: Sequence[Line], zone: tzinfo) -> int:
-    """No less than a transcript of these lines takes, and much quicker to find."""
+    """Return no less than a transcript of these lines takes, without writing it."""
     times = [line.post.time_ms // 60_000 for line in lines]
     one_day = _minute(min(times), zone)[:10] == _minute(max(times), zone)[:10]
     stamps = len("[10:02] \n") * len(lines) + len("2026-07-15 ") * (1 if one_day else len(lines))

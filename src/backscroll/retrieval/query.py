@@ -23,11 +23,12 @@ K1, B = 1.2, 0.75  # BM25's usual values
 WORD_WEIGHT = 1.5
 GRAMMAR_WEIGHT = 0.35  # a stop word, an ending, or a pair across a space
 SYNONYM_SHARE = 0.8
-# In a longer query, a stop word or an ending that is in more chunks of the scope than both of these
-# is skipped: it costs much and its IDF is low.
+# In a longer query, a term that cannot make a match alone is skipped when it is common in the
+# scope: in more than `COMMON_CHUNKS` chunks, and more than its share. It would add little.
 SHORT_QUERY_WORDS = 3
-COMMON_SHARE = 0.2
 COMMON_CHUNKS = 3000
+COMMON_GRAMMAR_SHARE = 0.03
+COMMON_SYLLABLE_SHARE = 0.2  # of a word's first syllable, which weighs more
 FEW_MENTIONS = 10  # an identifier with more, such as `COVID-19`, must be most of its query
 PARTS_SHARE = 0.25  # `DS 1234` matches `DS-1234`, but weakly, as `v2.1.3` would match `v2.3.1`
 SPELLING_SHARE = 0.5
@@ -164,12 +165,15 @@ def _idf(frequency: int, total: int) -> float:
 
 
 def _without_common_stop_words(terms: Terms, index: ScopedIndex) -> list[str]:
+    def is_common(text: str) -> bool:
+        is_grammar = terms[text].weight <= GRAMMAR_WEIGHT
+        share = COMMON_GRAMMAR_SHARE if is_grammar else COMMON_SYLLABLE_SHARE
+        most = max(COMMON_CHUNKS, int(share * index.chunk_count))
+        return index.frequencies([text], at_most=most + 1)[0] > most
+
     if len({term.word for term in terms.values()} - {""}) <= SHORT_QUERY_WORDS:
         return list(terms)
-    most = max(COMMON_CHUNKS, int(COMMON_SHARE * index.chunk_count))
-    weak = [text for text, term in terms.items() if not term.significant]
-    frequencies = dict(zip(weak, index.frequencies(weak, at_most=most + 1), strict=True))
-    return [text for text in terms if frequencies.get(text, 0) <= most]
+    return [text for text, term in terms.items() if term.significant or not is_common(text)]
 
 
 def _identifiers(terms: Terms, index: ScopedIndex) -> list[str]:
