@@ -19,6 +19,16 @@ MESSAGES_PER_CHUNK = 7  # a first guess, for cutting the last channel short
 MOST_BACKFILLED = 100_000  # chunks; a larger department is made of copies of that one
 
 
+def department_table(name: str) -> str:
+    """Configure a department whose channels came through a connection of the same name."""
+    connection = "mattermost" if name == DEPARTMENT else name
+    return (
+        f'[connections.{connection}]\ntype = "mattermost"\nurl = "http://127.0.0.1"\n'
+        f'token_env = "UNUSED"\n[departments.{name}]\nsources = ["{connection}:acme/*"]\n'
+        f'token_env = "TOKEN_{name.upper()}"\n'
+    )
+
+
 @contextmanager
 def building(path: Path) -> Iterator[Path]:
     """Yield a scratch folder, which takes the name only once it is complete."""

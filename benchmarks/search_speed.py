@@ -1,6 +1,6 @@
-"""Search a large department beside plain SQLite and LanceDB: time, recall, memory and disk.
+"""Search a large department beside LanceDB: time, recall and disk.
 
-scripts/bench search_speed [--chunks 100000] [--no-peers]
+scripts/bench search_speed [--chunks 100000] [--no-peers] [--plain]
 """
 
 import os
@@ -10,10 +10,8 @@ os.environ.setdefault("LANCEDB_LOG", "error")  # it would warn of a deprecation 
 
 import argparse
 import gc
-import tempfile
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 from importlib.util import find_spec
@@ -22,22 +20,18 @@ from statistics import mean, median
 from typing import NamedTuple
 
 import numpy as np
-import requests
 
 from backscroll.clock import iso_time
 from backscroll.index.candidates import KeywordQuery, QueryVector
-from backscroll.index.database import Database
 from backscroll.index.department import Index
-from backscroll.index.schema import MIGRATIONS
-from backscroll.index.store import Store
 from backscroll.retrieval.arguments import SearchArguments
 from backscroll.retrieval.filters import apply_filters
 from backscroll.retrieval.query import K1, B
 from backscroll.retrieval.searcher import Searcher
 from backscroll.scope.access import Caller
 from benchmarks.chat import questions
-from benchmarks.corpus import DEPARTMENT, corpus
-from benchmarks.measuring import folder_mb, note, print_table, resident_mb, run_backscroll
+from benchmarks.corpus import DEPARTMENT, corpus, department_table
+from benchmarks.measuring import folder_mb, note, print_table, run_backscroll
 from benchmarks.speed_peers import Exact, Lance, PlainSqlite, recall
 from benchmarks.word_model import WordModel
 from tests.support.deployment import Deployment
@@ -47,19 +41,8 @@ from tests.support.embeddings import EmbeddingServer
 WARMING, TIMED, COLD = questions()[:100], questions()[100:300], questions()[300:311]
 ROUND_QUESTIONS = 20  # the systems take turns, so that a busy moment slows them alike
 PLAIN_QUESTIONS = 2  # of each round: it is slow, and its times vary little
-SERVICE_CLIENTS = 8
 NARROW_SHARE = 0.02
 CALLER = Caller(DEPARTMENT)
-
-
-def department_table(name: str) -> str:
-    """A department whose channels came through a connection of the same name."""
-    connection = "mattermost" if name == DEPARTMENT else name
-    return (
-        f'[connections.{connection}]\ntype = "mattermost"\nurl = "http://127.0.0.1"\n'
-        f'token_env = "UNUSED"\n[departments.{name}]\nsources = ["{connection}:acme/*"]\n'
-        f'token_env = "TOKEN_{name.upper()}"\n'
-    )
 
 
 class Took(NamedTuple):
@@ -74,7 +57,7 @@ def timed(search: Callable, *arguments) -> Took:
     return Took((time.perf_counter() - started) * 1000, (time.process_time() - cpu) * 1000)
 
 
-def time_ours(searcher: Searcher, question: str, _: np.ndarray) -> Took:
+def time_ours(searcher: Searcher, question: str, _: np.ndarray | None = None) -> Took:
     # The embedder remembers this answer, which leaves its call out of the time.
     if trouble := searcher._embed(question)[1]:
         raise SystemExit(trouble)
@@ -133,44 +116,12 @@ def lance_systems(lance: Lance, vectors, cosines, our_recall: float):
             return
 
 
-def service_mb(index: Index, embedder: EmbeddingServer) -> float:
-    """Of a real `serve` with four copies of the department, after each has been searched."""
-    names = ["one", "two", "three", "four"]
-    with tempfile.TemporaryDirectory(dir=index.database.path.parents[2]) as scratch:
-        toml = embedder.toml + "".join(map(department_table, names))
-        tokens = {name: f"fake-token-of-the-department-{name}" for name in names}
-        site = Deployment(Path(scratch), toml, {f"TOKEN_{n.upper()}": tokens[n] for n in names})
-        Store(site.data, "write").close()  # an index is not searched without a ledger
-        for name in names:
-            index.database.copy_to(site.data / f"{name}.db")
-            with closing(Database(site.data / f"{name}.db", MIGRATIONS, "write")) as copy:
-                copy.run("UPDATE sources SET connection = ?", (name,))
-                copy.run("DELETE FROM meta WHERE key = 'ledger'")
-        with site.serve(start_seconds=900) as url, ThreadPoolExecutor(SERVICE_CLIENTS) as clients:
-            calls = [(url, token, asked) for asked in WARMING + TIMED for token in tokens.values()]
-            list(clients.map(ask_service, *zip(*calls, strict=True)))
-            return resident_mb(site.server.pid)
-
-
-def ask_service(url: str, token: str, question: str) -> None:
-    answer = requests.post(
-        f"{url}/v1/tools/rag_search",
-        json={"query": question},
-        headers={"Authorization": f"Bearer {token}"},
-        timeout=120,
-    ).json()
-    if not answer.get("hits") or any("keyword" in warning for warning in answer["warnings"]):
-        raise SystemExit(f"the service made no hybrid search: {answer}")
-
-
-def compare(site: Deployment, index: Index, model: WordModel, searcher: Searcher, *, peers: bool):
+def compare(site: Deployment, index: Index, model: WordModel, searcher: Searcher, options):
     exact = Exact(site.root / "exact", index, model)
-    plain = PlainSqlite(site.root / "plain", index, exact) if peers else None
-    lance = Lance(site.root / "lance", index, exact) if peers and find_spec("lancedb") else None
+    plain = PlainSqlite(site.root / "plain", index, exact) if options.plain else None
+    with_lance = not options.no_peers and find_spec("lancedb")
+    lance = Lance(site.root / "lance", index, exact) if with_lance else None
     note("Searching")
-    started = time.perf_counter()
-    searcher.prepare()
-    loading_seconds = time.perf_counter() - started
     vectors = model(TIMED).astype(np.float32)
     cosines = exact.cosines(vectors)
     ours = our_recall(searcher, vectors, cosines)
@@ -198,7 +149,6 @@ def compare(site: Deployment, index: Index, model: WordModel, searcher: Searcher
     yield f"Recall@10 within a period that holds {NARROW_SHARE:.0%} of the chunks", f"{narrow:.3f}"
     if lance:
         yield "Disk against LanceDB", f"{folder_mb(site.data) / folder_mb(lance.folder):.2f}"
-    yield "Loading the department as `serve` starts, s", f"{loading_seconds:.1f}"
     yield "Median of the first ten searches, ms", f"{median(took.ms for took in first):,.1f}"
 
 
@@ -206,20 +156,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--chunks", type=int, default=100_000, help="the department's size")
     parser.add_argument("--no-peers", action="store_true", help="measure Backscroll alone")
-    arguments = parser.parse_args()
-    chunks, peers = arguments.chunks, not arguments.no_peers
-    if peers and find_spec("lancedb") is None:
+    parser.add_argument("--plain", action="store_true", help="add plain FTS5 and a float scan")
+    options = parser.parse_args()
+    if not options.no_peers and find_spec("lancedb") is None:
         note("LanceDB is left out; scripts/bench installs it.")
     model = WordModel()
     gc.freeze()  # or the collector would walk the chat logs in the middle of a search
     with EmbeddingServer(model) as embedder:
-        site = Deployment(corpus(chunks, embedder), embedder.toml + department_table(DEPARTMENT))
-        with site.index(DEPARTMENT) as index:
-            with closing(Searcher(site.settings)) as searcher:
-                rows = list(compare(site, index, model, searcher, peers=peers))
-            note("Serving")
-            megabytes = service_mb(index, embedder)
-    rows.append(("Service memory with four such departments, MB", f"{megabytes:,.0f}"))
+        toml = embedder.toml + department_table(DEPARTMENT)
+        site = Deployment(corpus(options.chunks, embedder), toml)
+        with site.index(DEPARTMENT) as index, closing(Searcher(site.settings)) as searcher:
+            rows = list(compare(site, index, model, searcher, options))
     command = ("search", "-d", DEPARTMENT, "--mode", "keyword", "--")
     seconds = median(run_backscroll(site.config, *command, asked).seconds for asked in COLD)
     rows.append(("`backscroll search --mode keyword` from a cold start, s", f"{seconds:.2f}"))
