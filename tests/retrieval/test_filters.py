@@ -3,6 +3,7 @@ import unicodedata
 import pytest
 
 from backscroll.errors import UsageError
+from tests.support.embeddings import EmbeddingServer
 
 
 @pytest.fixture
@@ -133,3 +134,20 @@ def test_a_blank_filter_counts_as_left_out(company, posts):
     blanks = dict.fromkeys(("source", "author", "after", "before"), " ")
     result = company.site.search("walrus", "dev", mode="keyword", **blanks)
     assert (len(result["hits"]), result["warnings"]) == (3, [])
+
+
+@pytest.mark.parametrize("mode", ["keyword", "hybrid"])
+def test_with_an_author_the_match_and_the_link_are_theirs(company, mode):
+    own = []
+    for day in range(1, 29):  # each day is one chunk, in which both speak
+        first = f"2026-03-{day:02}T10:00"
+        company.say("dev", "invoice rounding, invoice rounding is broken", "jiwon", first)
+        text = (
+            "I saw the invoice too" if day % 10 == 0 else "okay, thanks, and see you at lunch" * 3
+        )
+        post = company.say("dev", text, "minsu", f"{first}:30")
+        own += [post] if day % 10 == 0 else []
+    with EmbeddingServer() as embedder:
+        company.site.configure(company.toml(tables=embedder.toml))
+        hits = company.sync().search("invoice rounding", "dev", author="minsu", mode=mode)["hits"]
+    assert sorted(hit["url"].rpartition("/")[2] for hit in hits) == sorted(own)

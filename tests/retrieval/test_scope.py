@@ -1,4 +1,5 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -192,3 +193,41 @@ def test_a_forgotten_source_that_is_still_configured_causes_no_warning(company, 
         result = site.search("walrus", "dev", mode="keyword")
         assert (len(result["hits"]), result["warnings"]) == (1, [])
         site.sync()
+
+
+def test_what_a_rule_forgets_is_hidden_before_a_writer_erases_it(company, monkeypatch):
+    root = company.say("dev", "walrus merger", "hana", "2026-03-01T10:00")
+    for number in range(3):  # long enough for chunks that only quote the root
+        company.say("dev", "reply " * 200, "minsu", f"2026-03-01T10:0{number + 1}", root=root)
+    beside = company.say("dev", "lunch", "minsu", "2026-03-03T10:00")
+    said = company.say("dev", "walrus again", "hana", "2026-03-03T10:01")
+    kept = company.say("dev", "walrus elsewhere", "minsu", "2026-03-05T10:00")
+    site = company.sync()
+    with closing(Searcher(site.settings)) as searcher:
+
+        def search(**arguments):
+            return searcher.search(Caller("dev"), SearchArguments(**arguments))
+
+        assert "merger" in json.dumps(search(query="reply"))
+        monkeypatch.setattr("backscroll.sync.forgetting.settle", lambda *_, **__: None)
+        forget(site.settings, "author", "hana", department=None, confirmed=True)
+        assert said in site.messages("dev")
+        assert [hit["items"] for hit in search(query="walrus")["hits"]] == [[kept]]
+        assert "하나" not in json.dumps(search(author="hanna"), ensure_ascii=False)
+        results = [search(query="reply"), search(after="2026-01-01"), site.read(beside, "dev")]
+        for secret in ("merger", "again", said):
+            assert secret not in json.dumps(results)
+        with pytest.raises(NotFound):
+            site.read(said, "dev")
+
+
+def test_a_call_in_progress_holds_up_no_other_department(company, posts):
+    with (
+        closing(Searcher(company.site.settings)) as searcher,
+        ThreadPoolExecutor(1) as other,
+        searcher.view(Caller("dev")) as view,
+    ):
+        view.scoped_index()
+        arguments = SearchArguments(query="walrus")
+        for department in ("sales", "company"):  # which share files with `dev`
+            assert other.submit(searcher.search, Caller(department), arguments).result(30)["hits"]

@@ -30,10 +30,12 @@ NEAREST = 110  # candidates of the vector leg
 # Hamming distance keeps a shortlist, weighted Hamming distance keeps `RESCORED` of that, and their
 # stored vectors give the cosines. Signs say less in fewer dimensions, and more come near by chance
 # among more chunks, so either raises the count.
-RESCORED, AT_DIMENSIONS, MOST_RESCORED = 110, 1536, 768
+RESCORED, AT_DIMENSIONS, MOST_RESCORED = 180, 1536, 768
 AT_CHUNKS = 100_000
-SHORTLIST_FACTOR = 12
-CENTRING = 0.8  # the share of the query's part along the scope's mean that the first passes ignore
+SHORTLIST_FACTOR = 8
+# The share of the query's part along the scope's mean that the first passes ignore. That part is
+# mostly noise where a model's vectors all lean one way, and mostly signal elsewhere.
+CENTRING = 0.2
 LEAST_OWN_SHARE = 0.5  # of a chunk's text, for its vector to stand for what one author wrote
 IDENTIFIER_BONUS = 1024  # above any BM25 share
 BATCH = 64
@@ -166,8 +168,9 @@ class ArrayMatches:
         arrays = self._scope.arrays
         own = bm25(self._query, postings, arrays.lengths[partial], arrays.mean_length)
         matched_by_others = self._order[partial] > 0
-        for column, values in zip(self._keyword, own, strict=True):
-            column[partial] = values
+        whole = self._keyword
+        whole.scores[partial], whole.coverage[partial] = own.scores, own.coverage
+        whole.identifiers[partial], whole.respelled[partial] = own.identifiers, own.respelled
         self._order[partial] = own.order()
         least = LEAST_OWN_SHARE if self._filters.authors is not None else math.ulp(0)
         unfit = (matched_by_others | (shares[shares < 1] < least)) & (self._order[partial] == 0)
@@ -273,5 +276,7 @@ class ArrayMatches:
         return list(map(self._cosines.get, rows.tolist()))
 
     def _candidates(self, rows: Rows) -> list[Candidate]:
-        columns = [column[rows].tolist() for column in (self._times_ms, *self._keyword)]
-        return list(map(Candidate, self._scope.keys(rows), *columns, self._cosines_of(rows)))
+        scores, coverage, identifiers, respelled = self._keyword
+        columns = (self._times_ms, scores, coverage, identifiers, respelled)
+        values = [column[rows].tolist() for column in columns]
+        return list(map(Candidate, self._scope.keys(rows), *values, self._cosines_of(rows)))
