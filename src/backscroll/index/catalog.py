@@ -29,7 +29,7 @@ POSTINGS_CACHE_BYTES_PER_CHUNK = 40  # where that is more
 LEAST_CACHED_SHARE = 0.002  # of the chunks: a rarer term is quickly read again
 MOST_ANALYSED = 200  # new chunks whose terms are added to cached postings; more empty the cache
 MOST_REMOVED_SHARE = 0.25  # of the rows, before the columns are loaded afresh
-FREQUENT_CHUNKS = 1000  # a term in more has its count remembered, even once its postings are not
+FREQUENT_CHUNKS = 1000  # a term in more has a lower bound of its count remembered
 _LOT_BITS = 20
 _LONGEST_GAP = 63
 
@@ -195,8 +195,9 @@ class Catalog:
         for cached, pairs in added.items():
             old, (rows, counts) = self._postings[cached], np.array(pairs, np.intp).T
             tail = _PackedPostings.of(rows - old.last_row, counts)
-            self._postings[cached] = _PackedPostings._make(
-                map(np.concatenate, zip(old, tail, strict=True))
+            self._postings[cached] = _PackedPostings(
+                np.concatenate([old.codes, tail.codes]),
+                np.concatenate([old.high_counts, tail.high_counts]),
             )
 
     def rows_of(self, chunk_ids: Sequence[int]) -> Rows:
@@ -226,9 +227,21 @@ class Catalog:
         )
         return self._cached(author, lambda: index.database.value(sql, (author, f",{author},"))).rows
 
-    def least_frequency(self, term: str) -> int:
-        """Return a count of chunks that hold the term for certain, without reading anything."""
-        return self._frequent.get(term, 0)
+    def least_frequency(self, index: Index, term: str, enough: int) -> int:
+        """Count the chunks that hold a term, but no further than `enough`."""
+        if (known := self._frequent.get(term, 0)) >= enough:
+            return known
+        with self._lock:
+            if (packed := self._postings.get(term)) is not None:
+                return int(np.count_nonzero(self.columns.present[packed.unpack().rows]))
+        sql = "SELECT count(*) FROM (SELECT 1 FROM terms WHERE terms MATCH ? LIMIT ?)"
+        phrase = '"' + term.replace('"', '""') + '"'
+        # A little further, so that the answer still serves after some removals.
+        found: int = index.database.value(sql, (phrase, enough + enough // 8))
+        if found > FREQUENT_CHUNKS:
+            with self._lock:
+                self._frequent[term] = found
+        return found
 
     def _cached(self, key: str | int, read_ids: Callable[[], str | None]) -> Postings:
         with self._lock:
@@ -247,8 +260,6 @@ class Catalog:
         packed = _PackedPostings.of(rows, counts)
         room = max(POSTINGS_CACHE_BYTES, POSTINGS_CACHE_BYTES_PER_CHUNK * len(self))
         with self._lock:
-            if isinstance(key, str) and len(rows) > FREQUENT_CHUNKS:
-                self._frequent[key] = len(rows)
             if self._postings.setdefault(key, packed) is packed:
                 self._postings_bytes += packed.size_bytes
             while self._postings_bytes > room:

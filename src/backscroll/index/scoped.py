@@ -127,8 +127,10 @@ class SqliteScope:
 
     def _frequency(self, term: str, cap: int) -> int:
         outside = len(self.arrays.visible) - self.chunk_count
-        if sum(part.catalog.least_frequency(term) for part in self.parts) - outside >= cap:
-            return cap  # even if every chunk outside the scope holds it
+        if (enough := cap + outside) < self.chunk_count:
+            counts = (one.catalog.least_frequency(one.reader, term, enough) for one in self.parts)
+            if sum(counts) >= enough:
+                return cap  # even if every chunk outside the scope holds it
         return min(cap, len(self.postings(term).rows))
 
     def postings(self, term: str) -> Postings:
