@@ -1,5 +1,6 @@
 """The labelled sets, and the measures that every system is held to alike."""
 
+import re
 import tomllib
 from contextlib import closing
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from statistics import fmean
 
+from backscroll.config import Settings
 from backscroll.evaluation.beir import Entry, read_corpus, read_labelled
 from backscroll.evaluation.metrics import mark
 from backscroll.evaluation.questions import Question
@@ -17,7 +19,14 @@ from backscroll.retrieval.searcher import Searcher
 from backscroll.scope.access import Caller
 from tests.support.shared import SHARED_DATA
 
-FOLDERS = {"AutoRAG": "autorag-ko", "ParaKQC": "parakqc", "QMSum": "qmsum-test"}
+FOLDERS = {
+    "AutoRAG": "autorag-ko",
+    "BANKING77": "banking77",
+    "Cranfield": "cranfield",
+    "ParaKQC": "parakqc",
+    "QMSum": "qmsum-test",
+}
+MODES = ("keyword", "vector", "hybrid")
 DEPTH = 10
 BUDGET_CHARS = 6000
 
@@ -66,13 +75,25 @@ class LabelledSet:
         return found / sum(self._chars[item] for item in expected)
 
 
-def ask(scratch, questions, **options):
+def served_by(embedder, reranker=None):
+    """Settings that name these loopback servers, for `index_corpus`."""
+    embedding = {"model": "model", "base_url": embedder.url, "timeout_seconds": 600}
+    values = {"embedding": embedding, "departments": {"unused": {}}}
+    if reranker:
+        values["reranker"] = {"url": reranker.url, "timeout_seconds": 600}
+    return Settings.build(values, Path("backscroll.toml"), {})
+
+
+def ask(scratch, questions, *, rerank=False, **options):
     """Backscroll's hits for each question, with the corpus's ids as their items."""
     ids = {item: name for name, item in scratch.items.items()}
     with closing(Searcher(scratch.settings)) as searcher:
         for question in questions:
             arguments = SearchArguments(query=question.text, **question.filters, **options)
-            hits = searcher.search(Caller(DEPARTMENT), arguments)["hits"]
+            result = searcher.search(Caller(DEPARTMENT), arguments, rerank=rerank)
+            if re.search("embedding failed|not reranked", " ".join(result["warnings"])):
+                raise RuntimeError(result["warnings"])  # the figure would be another system's
+            hits = result["hits"]
             yield [hit | {"items": [ids[item] for item in hit["items"]]} for hit in hits]
 
 
@@ -98,6 +119,19 @@ def korean_chat():
         for case, rows in data["questions"].items()
         for text, *labels in rows
     ]
+    return LabelledSet(entries, questions)
+
+
+def help_desk():
+    """The project's own set of paraphrases, on which vectors should beat keywords."""
+    data = tomllib.loads(Path(__file__).with_name("help_desk.toml").read_text(encoding="utf-8"))
+    entries, questions = [], []
+    for number, group in enumerate(data["groups"]):
+        texts = group.split("|")
+        own = [Entry(f"{number}-{at}", text) for at, text in enumerate(texts[:5])]
+        relevant = {entry.id: 1 for entry in own}
+        entries += own
+        questions += [Question(text, text, relevant) for text in texts[5:]]
     return LabelledSet(entries, questions)
 
 

@@ -7,32 +7,26 @@ from functools import partial
 from pathlib import Path
 from statistics import fmean
 
-from backscroll.config import Settings
 from backscroll.evaluation.scratch import index_corpus
 from benchmarks import quality_peers as peers
 from benchmarks.cached_model import CachedModel
 from benchmarks.labelled import (
     BUDGET_CHARS,
-    FOLDERS,
+    MODES,
     LabelledSet,
     answers,
     ask,
     korean_chat,
     passes,
+    served_by,
 )
 from benchmarks.measuring import note, print_table
 from tests.support.embeddings import EmbeddingServer
 from tests.support.shared import SHARED_DATA
 
-MODES = ("keyword", "vector", "hybrid")
+SETS = ("AutoRAG", "ParaKQC", "QMSum")
 # ParaKQC has nine queries for each sentence; a step with no factor in common takes all nine kinds.
 PARAKQC_EVERY = 7
-
-
-def served_by(server):
-    embedding = {"model": "model", "base_url": server.url, "timeout_seconds": 600}
-    values = {"embedding": embedding, "departments": {"unused": {}}}
-    return Settings.build(values, Path("backscroll.toml"), {})
 
 
 def own_rows(labelled, index):
@@ -79,10 +73,11 @@ def main():
     parser.add_argument("--no-peers", action="store_true")
     options = parser.parse_args()
     if not (options.sets or SHARED_DATA.is_dir()):
-        parser.error("the public sets in ../shared/data are absent; name a folder of your own")
+        note("The public sets in ../shared/data are absent, so only Korean chat is measured.")
     sets = {folder.name: LabelledSet.read(folder) for folder in options.sets} or {
         name: LabelledSet.public(name, PARAKQC_EVERY if name == "ParaKQC" else 1)
-        for name in FOLDERS
+        for name in SETS
+        if SHARED_DATA.is_dir()
     }
     model = CachedModel()
     scores = defaultdict(dict)
@@ -100,9 +95,8 @@ def main():
             for system, found in (row for group in rows for row in group):
                 scores[system][name] = labelled.scores(found)
                 note(f"{name}, {system}: {fmean(scores[system][name]):.3f}")
-        for mode in MODES:
-            own = scores[f"Backscroll, {mode}"]
-            scores[f"Backscroll, {mode}, held-out half"] = {name: own[name][1::2] for name in sets}
+        keyword = scores["Backscroll, keyword"]
+        scores["Backscroll, keyword, held-out half"] = {name: keyword[name][1::2] for name in sets}
         titles = [
             f"{name}, {'evidence recall' if one.is_chat else 'nDCG@10'} ({len(one.questions):,})"
             for name, one in sets.items()

@@ -15,7 +15,7 @@ from tests.support.shared import CHECKOUT
 
 PAGES = [*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/*.md")]
 # Where a table's keys are documented, when that is not configuration.md.
-PAGE_OF_TABLE = {"embedding": "embeddings", "files": "files", "erp": "erp"}
+PAGE_OF_TABLE = {"embedding": "embeddings", "reranker": "reranking", "files": "files", "erp": "erp"}
 
 
 def page(name):

@@ -12,7 +12,7 @@ from ruamel.yaml import YAML
 from backscroll import config
 from backscroll.cli.app import app
 from backscroll.cli.serve import DEFAULT_PORT
-from backscroll.config.settings import Service
+from backscroll.config.settings import Reranker, Service
 from backscroll.scheduler import Schedule
 from backscroll.setup.template import RECOMMENDED_EXCLUDE
 from tests.support.shared import CHECKOUT
@@ -40,6 +40,7 @@ def test_the_example_loads_and_has_every_key(deploy):
     tables = {
         config.Settings: values,
         config.Embedding: values["embedding"],
+        Reranker: values["reranker"],
         config.Files: values["files"],
         Service: values["service"],
         config.MattermostConnection: values["connections"]["mattermost"],

@@ -32,13 +32,21 @@ def status(
     config: ConfigOption = None,
 ) -> None:
     """Show what is stored, how fresh it is, and what could not be read."""
+    from backscroll.retrieval.balance import measure_balance
     from backscroll.sync.status import status as gather
 
-    result = gather(settings(), department)
+    loaded = settings()
+    result = gather(loaded, department)
+    balances = {name: measure_balance(loaded, name) for name in result["departments"]}
+    for name, balance in balances.items():
+        result["departments"][name]["balance"] = balance and balance._asdict()
     if as_json:
         print_json(result)
     else:
         _print_status(result["departments"])
+        for name, balance in balances.items():
+            if balance:
+                print(f"Balance: {name}: {balance}.")
     raise typer.Exit(0 if all(one["readable"] for one in result["departments"].values()) else 1)
 
 

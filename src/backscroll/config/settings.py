@@ -56,6 +56,13 @@ class Embedding(Table):
         return f"{self.model}|{self.dimensions or ''}|{self.document_prefix}"
 
 
+class Reranker(Table):
+    url: Url
+    model: str | None = None
+    api_key_env: VariableName | None = None
+    timeout_seconds: float = Field(default=5, gt=0, le=600)
+
+
 class Files(Table):
     ocr: bool = False
     ocr_languages: str = Field(default="kor+eng", pattern=r"^\w+(\+\w+)*$")
@@ -96,6 +103,7 @@ class Settings(Table):
     bots: list[str] = []
     synonyms: list[SynonymGroup] = []
     embedding: Embedding | None = None
+    reranker: Reranker | None = None
     files: Files = Field(default_factory=Files)
     service: Service = Field(default_factory=Service)
     connections: dict[str, Connection] = {}

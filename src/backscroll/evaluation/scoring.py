@@ -17,6 +17,8 @@ from backscroll.text import fold, some_of
 
 Json = dict[str, Any]
 
+RERANKED = "reranked"
+
 
 def find_items(searcher: Searcher, caller: Caller, questions: Sequence[Question]) -> dict[str, str]:
     """The item that each expected id, link, ref, path or file name stands for, if any does."""
@@ -47,16 +49,20 @@ def evaluate(
     limit: int = 10,
     progress: Progress | None = None,
 ) -> Json:
+    """Score each mode without the reranker, then the last of them with it, if there is one."""
     progress = progress or Progress()
     unknown = sorted({one for question in questions for one in question.expected} - items.keys())
     warnings = [f"Not in the index, so counted as missed: {some_of(unknown)}."] if unknown else []
     by_mode = {}
-    for mode in modes:
-        progress.begin(f"Asking by {mode}", len(questions))
+    runs = {mode: (mode, False) for mode in modes}
+    if searcher.settings.reranker:
+        runs[RERANKED] = (modes[-1], True)
+    for name, (mode, rerank) in runs.items():
+        progress.begin(f"Asking: {name}", len(questions))
         marked: list[Marks] = []
         misses = []
         for question in questions:
-            result = _ask(searcher, caller, question, mode, limit)
+            result = _ask(searcher, caller, question, mode, limit, rerank)
             warnings += [warning for warning in result["warnings"] if warning not in warnings]
             hits = result["hits"]
             if question.expected:
@@ -68,7 +74,7 @@ def evaluate(
             if missed:
                 misses.append(_miss(question, hits))
             progress.advance(1)
-        by_mode[mode] = _summary(marked, misses, len(questions))
+        by_mode[name] = _summary(marked, misses, len(questions))
     return {"questions": len(questions), "limit": limit, "modes": by_mode, "warnings": warnings}
 
 
@@ -76,10 +82,12 @@ def _expected_items(question: Question, items: Mapping[str, str]) -> dict[str, i
     return {items.get(one, f"?{one}"): grade for one, grade in question.expected.items()}
 
 
-def _ask(searcher: Searcher, caller: Caller, question: Question, mode: str, limit: int) -> Json:
+def _ask(
+    searcher: Searcher, caller: Caller, question: Question, mode: str, limit: int, rerank: bool
+) -> Json:
     given = {"query": question.text, "mode": mode, "limit": limit, **question.filters}
     try:
-        return searcher.search(caller, check_arguments(SearchArguments, given))
+        return searcher.search(caller, check_arguments(SearchArguments, given), rerank=rerank)
     except UsageError as error:
         raise UsageError(f"In {question.id}: {error}") from None
 

@@ -31,7 +31,7 @@ def index_corpus(
     parts: int = 1,
     progress: Progress | None = None,
 ) -> Scratch:
-    """Index into `folder`, with the model and glossary of `like`.
+    """Index into `folder`, with the models, redaction and glossary of `like`.
 
     With several `parts`, files and channels are dealt out to departments that the first `reads`.
     """
@@ -56,9 +56,11 @@ def index_corpus(
     values["departments"][DEPARTMENT]["reads"] = names[1:]
     secrets = {}
     if like is not None:
-        values |= like.model_dump(include={"embedding", "synonyms", "timezone"})
-        if like.embedding and (variable := like.embedding.api_key_env):
-            secrets[variable] = like.secret(variable)
+        shared = {"embedding", "reranker", "redact", "synonyms", "timezone"}
+        values |= like.model_dump(include=shared)
+        for model in (like.embedding, like.reranker):
+            if model and (variable := model.api_key_env):
+                secrets[variable] = like.secret(variable)
     settings = Settings.build(values, folder / "backscroll.toml", secrets)
     if has_files:
         _check(sync(settings, progress=progress))

@@ -124,6 +124,9 @@ class ScopedIndex(Protocol):
 
     def vector_state(self, vector: QueryVector) -> VectorState: ...
 
+    def agreement(self, vector: QueryVector) -> float | None:
+        """Return how well vectors of this one's space agree with keywords; None if unknown."""
+
     def match(
         self, keywords: KeywordQuery, vector: QueryVector | None, filters: Filters
     ) -> Matches:

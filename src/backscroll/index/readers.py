@@ -19,6 +19,7 @@ from backscroll.index.scope import Scope
 from backscroll.index.store import Store
 
 if TYPE_CHECKING:
+    from backscroll.index.agreement import Agreements
     from backscroll.index.catalog import Catalog, LiveCatalog
     from backscroll.index.scoped import ScopeArrays
 
@@ -38,6 +39,7 @@ class Readers:
         self._idle: defaultdict[str, list[Store]] = defaultdict(list)
         self._catalogs: dict[str, LiveCatalog] = {}
         self._arrays: dict[Scope, ScopeArrays] = {}
+        self._agreements: Agreements | None = None
         self._loaders: dict[str, threading.Thread] = {}
         self._closed = False
 
@@ -58,15 +60,18 @@ class Readers:
 
     def scoped(self, scope: Scope, indexes: Sequence[Index]) -> ScopedIndex:
         """Open a scope, given each of its departments' index inside a snapshot."""
-        from backscroll.index.scoped import ScopeArrays, SqliteScope  # NumPy loads slowly
+        from backscroll.index.agreement import Agreements  # NumPy loads slowly
+        from backscroll.index.scoped import ScopeArrays, SqliteScope
 
+        agreements = self._agreements = self._agreements or Agreements()
         catalogs = list(map(self._catalog, indexes))
         arrays = earlier = self._arrays.get(scope)
         if arrays is None or arrays.catalogs != catalogs:
             arrays = ScopeArrays(scope, indexes, catalogs)
             arrays.inherit(earlier)
             self._remember(scope, arrays)
-        return SqliteScope(indexes, arrays, self.load_later if self._background else None)
+        load_later = self.load_later if self._background else None
+        return SqliteScope(indexes, arrays, agreements, load_later)
 
     def _remember(self, scope: Scope, arrays: ScopeArrays) -> None:
         with self._lock:

@@ -1,6 +1,7 @@
 """The SQLite implementation of `ScopedIndex`: the chunks of all its departments as one array."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, takewhile
 from typing import Any, NamedTuple
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from backscroll.index.agreement import Agreements
 from backscroll.index.candidates import (
     ChunkKey,
     Filters,
@@ -23,18 +25,21 @@ from backscroll.index.matches import ArrayMatches, unit_rows
 from backscroll.index.scope import DepartmentScope, Scope
 from backscroll.index.signs import Floats
 
-SAMPLE_VECTORS = 256
+SAMPLE_VECTORS = 512  # agreement falls as this grows, and ranking's constants go with it
 MOST_LOADED_IN_A_SEARCH = 20_000  # vectors; a service loads more than that in the background
 MANY_TERMS = 50  # so many are mostly close spellings, which occur nowhere
 
 
-class Sample(NamedTuple):
+@dataclass
+class Sample:
     """Vectors drawn from a scope by the hash of their text, so that only the scope decides."""
 
     keys: list[list[int]]
+    lots: list[int]
     vectors: NDArray[np.int8]
-    lengths: Floats
     direction: Floats  # of their mean, at unit length
+    measured: bool = False
+    agreement: float | None = None
 
 
 class ScopeArrays:
@@ -55,6 +60,7 @@ class ScopeArrays:
         self.unfiltered: Mask = self.visible & (self.kinds != int(Kind.BOT_ANSWER))
         self.embedded: dict[tuple[str, int], Mask] = {}
         self.sample: Sample | None = None
+        self.sample_rows: Rows = np.empty(0, np.intp)
         self.earlier_sample: Sample | None = None  # a commit seldom changes it
 
     def inherit(self, earlier: "ScopeArrays | None") -> None:
@@ -98,11 +104,13 @@ class SqliteScope:
         self,
         indexes: Sequence[Index],
         arrays: ScopeArrays,
+        agreements: Agreements,
         load_later: Callable[[str], None] | None,
     ) -> None:
         """`load_later` has a department's vectors loaded in the background."""
         self.arrays = arrays
         self.parts = list(map(Part, indexes, arrays.catalogs, arrays.starts, arrays.starts[1:]))
+        self._agreements = agreements
         self._load_later = load_later
         self._postings: dict[str, Postings] = {}
 
@@ -198,11 +206,26 @@ class SqliteScope:
             sample = arrays.earlier_sample
             if sample is None or sample.keys != keys:
                 vectors = self.stored_vectors(rows, int(np.size(vector.values)))
-                units, lengths = unit_rows(vectors)
-                mean = units.sum(axis=0)
-                sample = Sample(keys, vectors, lengths, mean / (np.linalg.norm(mean) or 1))
-            arrays.sample = sample
+                mean = unit_rows(vectors)[0].sum(axis=0)
+                direction = mean / (np.linalg.norm(mean) or 1)
+                sample = Sample(keys, lots[rows].tolist(), vectors, direction)
+            arrays.sample_rows, arrays.sample = rows, sample
         return arrays.sample
+
+    def agreement(self, vector: QueryVector) -> float | None:
+        if not self.embedded(vector).any():
+            return None
+        sample = self.sample(vector)
+        if not sample.measured:
+            keys = self.keys(self.arrays.sample_rows)
+
+            def body(at: int) -> str:
+                chunk = self.chunk(keys[at])
+                return chunk.body if chunk else ""
+
+            sample.agreement = self._agreements.of(sample.lots, sample.vectors, body)
+            sample.measured = True
+        return sample.agreement
 
     def _vector_keys(self, part: Part, rows: Rows) -> list[int]:
         keys: list[int] = part.catalog.columns.vector_keys[

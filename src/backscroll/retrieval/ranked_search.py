@@ -21,31 +21,44 @@ from backscroll.retrieval.paging import DEEPEST_HIT, paginate
 from backscroll.retrieval.passages import Passages, newest_first
 from backscroll.retrieval.query import Terms, identifier_query, keyword_query, query_terms
 from backscroll.retrieval.ranking import Ranked
+from backscroll.retrieval.reranking import Reranker, follow_order, rerank
 from backscroll.retrieval.view import View
 from backscroll.text import some_of
 
+ORDER_MARK = "."  # in a cursor, before the order that a reranker gave the first page
 DEEPENING = 8  # how many times more keyword matches are ranked once a caller has paged past them
 
 
 def search_ranked(
-    view: View, filters: Filters, query: str, vector: QueryVector | None, arguments: SearchArguments
+    view: View,
+    filters: Filters,
+    query: str,
+    vector: QueryVector | None,
+    arguments: SearchArguments,
+    reranker: Reranker | None = None,
 ) -> Page:
     index = view.scoped_index()
     vector = _usable_vector(view, index, vector)
     by_meaning = arguments.mode == "vector" and vector is not None
     terms, matches = _match(view, index, filters, query, vector, by_meaning=by_meaning)
+    cursor, _, order = (arguments.cursor or "").partition(ORDER_MARK)
     if arguments.sort == "newest":
         passages = Passages(view, index, filters, terms, {})
         ordered = passages.with_answers(newest_first(passages.load(_by_time(matches))))
     else:
-        ranked, neighbours = _by_relevance(index, matches)
+        agreement = None if vector is None or by_meaning else index.agreement(vector)
+        ranked, neighbours = _by_relevance(index, matches, agreement)
+        if order:
+            ranked = follow_order(index, ranked, order)
+        elif reranker is not None and not cursor:
+            ranked, order = rerank(view, index, ranked, query, reranker)
         passages = Passages(view, index, filters, terms, _next_keys(neighbours))
         ordered = islice(passages.with_answers(passages.load(ranked)), DEEPEST_HIT)
     budget = arguments.budget_chars
-    groups, cursor = paginate(
-        ordered, cursor=arguments.cursor, limit=arguments.limit, budget_chars=budget
-    )
-    return Page([passages.hit(members, budget) for members in groups], cursor)
+    groups, following = paginate(ordered, cursor=cursor, limit=arguments.limit, budget_chars=budget)
+    if following and order:
+        following += ORDER_MARK + order
+    return Page([passages.hit(members, budget) for members in groups], following)
 
 
 def _usable_vector(
@@ -94,7 +107,7 @@ def _pool(*legs: Iterable[Candidate]) -> list[Candidate]:
 
 
 def _by_relevance(
-    index: ScopedIndex, matches: Matches
+    index: ScopedIndex, matches: Matches, agreement: float | None
 ) -> tuple[Iterator[Ranked], dict[ChunkKey, Neighbours]]:
     """Return the whole ranking, made as it is read, and the neighbours of its leading chunks."""
     best = matches.best(ranking.KEYWORD_CANDIDATES)
@@ -103,11 +116,11 @@ def _by_relevance(
         one.candidate.key: index.neighbours(
             one.candidate.key, len(ranking.LIFTS), pause_ms=PAUSE_MS
         )
-        for one in ranking.fuse(pool)[: ranking.LEADERS]
+        for one in ranking.fuse(pool, agreement)[: ranking.LEADERS]
     }
     beside = [key for sides in neighbours.values() for side in sides for key in side]
     pool = _pool(pool, matches.among(beside))
-    return _in_rounds(matches, pool, best, neighbours), neighbours
+    return _in_rounds(matches, pool, best, neighbours, agreement), neighbours
 
 
 def _in_rounds(
@@ -115,6 +128,7 @@ def _in_rounds(
     pool: list[Candidate],
     best: list[Candidate],
     neighbours: Mapping[ChunkKey, Neighbours],
+    agreement: float | None,
 ) -> Iterator[Ranked]:
     """Rank ever more keyword matches. The rounds are the same for every page, so paging is stable.
 
@@ -124,7 +138,7 @@ def _in_rounds(
     depth, ceiling = ranking.KEYWORD_CANDIDATES, float("inf")
     while True:
         awaited = {one.key for one in best} - shown
-        for one in ranking.rank(pool, neighbours):
+        for one in ranking.rank(pool, neighbours, agreement):
             if not awaited and len(best) == depth:
                 break
             if (key := one.candidate.key) not in shown:

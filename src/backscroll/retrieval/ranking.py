@@ -7,9 +7,15 @@ from backscroll.clock import HOUR_MS
 from backscroll.index.candidates import Candidate, ChunkKey, Neighbours
 
 KEYWORD_CANDIDATES = 40  # at first; a caller who pages past them gets more
-# The vector leg weighs more as the best keyword match leaves more of the query unexplained.
-VECTOR_WEIGHT = 0.02
-UNEXPLAINED_WEIGHT = 0.2
+# The vector leg's weight, beside 1 for keywords; see `vector_weight`. docs/quality.md says which
+# sets these were chosen on.
+LEAST_WEIGHT = 0.02
+DOUBT_WEIGHT = 2.5  # of a fully trusted model
+UNEXPLAINED_WEIGHTS = (0.1, 4)  # of any model, and what full trust adds
+TRUSTED_AGREEMENT = 0.67  # and more
+TRUST_POWER = 10  # steep, as a middling model harms more than it helps
+ASSUMED_AGREEMENT = 0.5  # where there is too little text to measure it
+RUNNERS_UP = 4
 BACKGROUND_RANK = 50  # the cosine at this rank is what an unrelated chunk can reach
 # A large index has stray keyword matches for any query, which would bury an answer in other words
 # or another language. So the nearest chunks rank no lower than this.
@@ -20,8 +26,10 @@ CONTENDERS = 20
 # The shares of the best score that are close to it, when it holds none of the query and all of it.
 # Between chunks that both hold all, a score tells little more than length.
 CLOSE_SHARES = (0.95, 0.75)
+FULL_COVERAGE = 0.99
 SAME_TIME_MS = 6 * HOUR_MS
 NEWEST_SHARE = 0.5  # `sort=newest` orders by time all that score this share of the best, or more
+RERANKED = 30  # TEI takes 32 texts by default
 WEAK_COVERAGE = 0.3
 WEAK_STANDOUT = 0.3
 NUDGE = 1e-5  # settles an order without changing a score as it is shown
@@ -49,9 +57,13 @@ class Ranked(NamedTuple):
         )
 
 
-def rank(pool: Sequence[Candidate], neighbours: Mapping[ChunkKey, Neighbours]) -> list[Ranked]:
+def rank(
+    pool: Sequence[Candidate],
+    neighbours: Mapping[ChunkKey, Neighbours],
+    agreement: float | None = None,
+) -> list[Ranked]:
     """Order a pool by relevance. `neighbours` are those of its leading chunks."""
-    ranked = prefer_newer(lift_neighbours(fuse(pool), neighbours))
+    ranked = prefer_newer(lift_neighbours(fuse(pool, agreement), neighbours))
     return normalise(reserve_ranks(ranked))
 
 
@@ -60,13 +72,32 @@ def best_first(ranked: Sequence[Ranked]) -> list[Ranked]:
     return sorted(ranked, key=lambda one: (-one.score, -one.candidate.time_ms))
 
 
-def fuse(candidates: Sequence[Candidate]) -> list[Ranked]:
+def vector_weight(agreement: float | None, *, coverage: float, runners_up: float) -> float:
+    """Weigh the vector leg by the model's agreement with keywords, and by this query's doubt.
+
+    `coverage` is the share of the query that the best keyword matches hold, and `runners_up` the
+    next matches' mean score as a share of the best. One match that holds every word, far ahead of
+    the rest, leaves no doubt. Even an untrusted model counts where few words match, since it may
+    be all that can answer.
+    """
+    agreement = ASSUMED_AGREEMENT if agreement is None else agreement
+    trust = min(1, agreement / TRUSTED_AGREEMENT) ** TRUST_POWER
+    doubt = 1 - coverage**2 * (1 - runners_up**2)
+    unexplained = (UNEXPLAINED_WEIGHTS[0] + UNEXPLAINED_WEIGHTS[1] * trust) * (1 - coverage) ** 2
+    return LEAST_WEIGHT + DOUBT_WEIGHT * trust * doubt + unexplained
+
+
+def fuse(candidates: Sequence[Candidate], agreement: float | None = None) -> list[Ranked]:
     """Add the legs' scores. A cosine counts by how far it is from the background towards 1."""
     cosines = sorted((one.cosine for one in candidates if one.cosine is not None), reverse=True)
     background = cosines[min(BACKGROUND_RANK, len(cosines) // 2)] if len(cosines) > 1 else 0
     leaders = sorted(candidates, key=lambda one: -one.keyword)[:LEADERS]
-    explained = min(1, max((one.coverage for one in leaders), default=0))
-    weight = VECTOR_WEIGHT + UNEXPLAINED_WEIGHT * (1 - explained) ** 2
+    best, *others = [one.keyword for one in leaders] or [0]
+    weight = vector_weight(
+        agreement,
+        coverage=min(1, max((one.coverage for one in leaders), default=0)),
+        runners_up=sum(others[:RUNNERS_UP]) / RUNNERS_UP / (best or 1),
+    )
     ranked = []
     for one in candidates:
         score, standout = one.keyword, None
@@ -103,8 +134,12 @@ def prefer_newer(ranked: Sequence[Ranked]) -> list[Ranked]:
         one
         for place, one in enumerate(ranked)
         if (place < CONTENDERS or 0 < best.keyword <= one.candidate.keyword)
-        and one.score >= share * ranked[0].score
-        and one.candidate.coverage >= 0.99 * best.coverage
+        and (
+            one.score >= share * ranked[0].score
+            # However much vectors weigh, they cannot tell which of two full matches still holds.
+            or (best.coverage >= FULL_COVERAGE and one.candidate.keyword >= share * best.keyword)
+        )
+        and one.candidate.coverage >= FULL_COVERAGE * best.coverage
     ]
     latest_ms = max((one.candidate.time_ms for one in close), default=0)
     by_time = sorted(close, key=lambda one: (latest_ms - one.candidate.time_ms) // SAME_TIME_MS)
@@ -138,6 +173,13 @@ def normalise(ranked: Sequence[Ranked]) -> list[Ranked]:
             for candidate, score, standout in ranked
         ]
     )
+
+
+def reorder(ranked: Sequence[Ranked], places: Sequence[int]) -> list[Ranked]:
+    """Put candidates in a reranker's places, identifiers first. Each rank keeps its score."""
+    pairs = zip(ranked, places, strict=True)
+    moved = sorted(pairs, key=lambda pair: (-pair[0].candidate.identifiers, pair[1]))
+    return [one._replace(score=old.score) for (one, _), old in zip(moved, ranked, strict=True)]
 
 
 def good_enough(ranked: Sequence[Ranked]) -> list[Ranked]:

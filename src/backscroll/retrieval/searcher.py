@@ -15,6 +15,7 @@ from backscroll.retrieval.hits import Json, Page
 from backscroll.retrieval.listing import list_period
 from backscroll.retrieval.ranked_search import search_ranked
 from backscroll.retrieval.reading import read_around
+from backscroll.retrieval.reranking import Reranker
 from backscroll.retrieval.view import View, open_view
 from backscroll.scope.access import Caller
 from backscroll.scope.inert import make_inert
@@ -33,6 +34,7 @@ class Searcher:
         *,
         readers: Readers | None = None,
         embedder: Embedder | None = None,
+        reranker: Reranker | None = None,
     ) -> None:
         """Collaborators that are not given are made from the settings. `close` closes them all."""
         self.settings = settings
@@ -40,13 +42,18 @@ class Searcher:
         if embedder is None and (embedding := settings.embedding):
             embedder = Embedder(embedding, settings.optional_secret(embedding.api_key_env))
         self._embedder = embedder
+        if reranker is None and settings.reranker:
+            from backscroll.rerank.client import RerankClient  # its HTTP library loads slowly
+
+            reranker = RerankClient(settings)
+        self._reranker = reranker
         self._turns = {name: threading.Semaphore(CALLS_AT_ONCE) for name in settings.departments}
 
     def view(self, caller: Caller) -> AbstractContextManager[View]:
         self.settings.department(caller.department)
         return open_view(self.settings, self._readers, caller, self._turns[caller.department])
 
-    def search(self, caller: Caller, arguments: SearchArguments) -> Json:
+    def search(self, caller: Caller, arguments: SearchArguments, *, rerank: bool = True) -> Json:
         self.settings.department(caller.department)
         query = clean((arguments.query or "").replace("\0", " ")).strip()
         filtered = arguments.model_dump(include={"source", "author", "after", "before", "kind"})
@@ -62,7 +69,8 @@ class Searcher:
                 view.warnings.append(trouble)
             if listing:
                 return _result(view, list_period(view, filters, arguments))
-            return _result(view, search_ranked(view, filters, query, vector, arguments))
+            reranker = self._reranker if rerank else None
+            return _result(view, search_ranked(view, filters, query, vector, arguments, reranker))
 
     def read(self, caller: Caller, arguments: ReadArguments) -> Json:
         with self.view(caller) as view:
@@ -97,6 +105,8 @@ class Searcher:
         self._readers.close()
         if self._embedder is not None:
             self._embedder.close()
+        if self._reranker is not None:
+            self._reranker.close()
 
 
 def _result(view: View, page: Page) -> Json:

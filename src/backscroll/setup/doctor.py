@@ -17,6 +17,8 @@ from backscroll.hermes.checks import check_plugin
 from backscroll.hermes.profiles import DEFAULT_PROFILE, Profile, exposures, read_profiles
 from backscroll.index.filesystem import shared_file_system
 from backscroll.index.store import Store
+from backscroll.rerank.client import RerankClient
+from backscroll.retrieval.balance import measure_balance
 from backscroll.scheduler import Schedule
 from backscroll.scope.access import Tokens
 from backscroll.setup.findings import Finding, guarded
@@ -28,6 +30,9 @@ SHORTEST_TOKEN_CHARS = 16
 LEAST_FREE_BYTES = 200_000_000
 AMPLE_FREE_BYTES = 1_000_000_000
 _PROBE = "Backscroll doctor"  # the only text that the embedder is sent
+# All that the reranker is sent: a question, a passage on something else, and the answer.
+_QUESTION = "When does the office open?"
+_PASSAGES = ("Bananas are rich in potassium.", "The office opens at nine.")
 
 
 def examine(file: Path, home: Path | None) -> Iterator[Finding]:
@@ -41,6 +46,7 @@ def examine(file: Path, home: Path | None) -> Iterator[Finding]:
     yield from guarded("tokens", _tokens(settings))
     yield from guarded("sources", check_sources(settings))
     yield from guarded("embedding", _embedding(settings))
+    yield from guarded("reranker", _reranker(settings))
     for name in settings.erp.connections if settings.erp else ():
         yield from guarded(f"ERP {name}", _erp(settings, name))
     yield from guarded("OCR", _ocr(settings))
@@ -48,6 +54,7 @@ def examine(file: Path, home: Path | None) -> Iterator[Finding]:
     yield from guarded("data files", _ledger_and_audit_log(settings))
     for name in settings.departments:
         yield from guarded(f"sync {name}", _last_sync(settings, name))
+        yield from guarded(f"balance {name}", _balance(settings, name))
     if home is not None:
         yield from guarded("Hermes", _hermes(settings, home))
 
@@ -104,6 +111,33 @@ def _embedding(settings: Settings) -> Iterator[Finding]:
                     f"{vectors.dimensions}; if the model did change, run `reindex --vectors`."
                 )
     yield Finding("ok", "embedding", f"{embedding.model}, {dimensions} dimensions")
+
+
+def _reranker(settings: Settings) -> Iterator[Finding]:
+    if settings.reranker is None:
+        return
+    with closing(RerankClient(settings)) as reranker:
+        unrelated, answer = reranker.score(_QUESTION, _PASSAGES)
+    if answer > unrelated:
+        yield Finding("ok", "reranker", "it ranks an answer above an unrelated sentence")
+    else:
+        advice = "check that `model` in [reranker] is a reranking model, and run `backscroll eval`."
+        yield Finding("warning", "reranker", f"It did not rank an obvious answer first; {advice}")
+
+
+def _balance(settings: Settings, name: str) -> Iterator[Finding]:
+    balance = measure_balance(settings, name)
+    if balance is None or settings.embedding is None:
+        return
+    if balance.model_adds_nothing:
+        message = (
+            f"{settings.embedding.model} adds next to nothing to keyword search on this data: "
+            f"{balance}. Choose a model that knows its language and reads 1,400 characters, and "
+            "compare them with `backscroll eval`."
+        )
+        yield Finding("warning", f"balance {name}", message)
+    else:
+        yield Finding("ok", f"balance {name}", str(balance))
 
 
 def _erp(settings: Settings, name: str) -> Iterator[Finding]:
