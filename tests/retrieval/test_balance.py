@@ -148,3 +148,16 @@ def test_only_the_scope_decides_it_and_a_running_searcher_follows(company, monke
         hits = searcher.search(Caller("finance"), arguments)["hits"]
         assert len(runs) == 1
     assert site.search(arguments.query, "finance")["hits"] == hits
+
+
+def test_the_days_new_posts_do_not_have_it_measured_again(company, monkeypatch):
+    post_apart(company, "finance", on_subjects(150))
+    runs, measure = [], agreement.measure_agreement
+    monkeypatch.setattr(agreement, "measure_agreement", lambda *a: runs.append(1) or measure(*a))
+    with closing(Searcher(company.site.settings)) as searcher:
+        for time in ("10:00", "10:01", "15:00"):
+            post = company.say("finance", f"kiwi at {time}", when=f"2026-05-01T{time}")
+            company.sync()
+            hits = searcher.search(Caller("finance"), SearchArguments(query="kiwi"))["hits"]
+            assert any(post in hit["items"] for hit in hits)
+    assert len(runs) == 1

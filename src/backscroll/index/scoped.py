@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from backscroll.clock import DAY_MS
 from backscroll.index.agreement import Agreements
 from backscroll.index.candidates import (
     ChunkKey,
@@ -83,6 +84,13 @@ def _visible(scope: DepartmentScope, index: Index, catalog: Catalog) -> Mask:
     if scope.hidden:
         visible[catalog.rows_of(index.chunks.showing(scope.hidden))] = False
     return visible
+
+
+def _settled(chunks: Mask, ends_ms: NDArray[np.int64]) -> Mask:
+    """Leave out the latest day, unless it is most of them, so that new posts change no sample."""
+    latest_ms = int(ends_ms.max(where=chunks, initial=0))
+    earlier: Mask = chunks & (ends_ms < latest_ms - latest_ms % DAY_MS)
+    return earlier if 2 * np.count_nonzero(earlier) > np.count_nonzero(chunks) else chunks
 
 
 class Part(NamedTuple):
@@ -196,7 +204,7 @@ class SqliteScope:
     def sample(self, vector: QueryVector) -> Sample:
         arrays = self.arrays
         if arrays.sample is None or arrays.sample.vectors.shape[1] != np.size(vector.values):
-            embedded = self.embedded(vector)
+            embedded = _settled(self.embedded(vector), arrays.ends_ms)
             lots = join([one.columns.lots for one in arrays.catalogs], np.int32)
             drawn = lots[embedded]
             last = min(SAMPLE_VECTORS, len(drawn)) - 1
