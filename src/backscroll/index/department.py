@@ -17,6 +17,7 @@ from backscroll.index.vectors import Vectors
 
 # The file is rewritten once this share of its chunks has been replaced or removed.
 COMPACT_AT_CHURN = 0.25
+READER_CACHE_KB = 500  # a search seldom reads a page twice, and the system caches them anyway
 
 
 class Index:
@@ -28,6 +29,8 @@ class Index:
             inode = path.stat().st_ino
         self.database = Database(path, MIGRATIONS, mode)
         self.identity = inode if self.database.on_disk else None
+        if mode == "read":
+            self.database.run(f"PRAGMA cache_size = -{READER_CACHE_KB}")
         self.transaction = self.database.transaction
         self.sources = Sources(self.database)
         self.authors = Authors(self.database)

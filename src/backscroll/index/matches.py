@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property, reduce
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -35,10 +36,13 @@ AT_CHUNKS = 100_000
 SHORTLIST_FACTOR = 8
 # The share of the query's part along the scope's mean that the first passes ignore. That part is
 # mostly noise where a model's vectors all lean one way, and mostly signal elsewhere.
-CENTRING = 0.2
+CENTRING = 0.15
 LEAST_OWN_SHARE = 0.5  # of a chunk's text, for its vector to stand for what one author wrote
 IDENTIFIER_BONUS = 1024  # above any BM25 share
 BATCH = 64
+LEAST_SCANNED_APART = 20_000  # rows; a longer scan runs on another core, beside the keyword leg
+
+_scanners = ThreadPoolExecutor(thread_name_prefix="scan")
 
 
 class KeywordScores(NamedTuple):
@@ -131,8 +135,9 @@ class ArrayMatches:
         self._scope, self._query, self._vector, self._filters = scope, keywords, vector, filters
         arrays = scope.arrays
         self._times_ms = arrays.ends_ms
-        self._keyword = bm25(keywords, scope.postings, arrays.lengths, arrays.mean_length)
         self._allowed = scope.allowed(filters)
+        self._first_pass = None if vector is None else self._start_first_pass(vector)
+        self._keyword = bm25(keywords, scope.postings, arrays.lengths, arrays.mean_length)
         self._order = self._keyword.order() * self._allowed
         self._unchecked = self._passing_in_part()
         self._not_by_meaning: set[int] = set()
@@ -219,13 +224,9 @@ class ArrayMatches:
                 yield from self._candidates(batch[self._order[batch] >= floor])
 
     def nearest(self) -> list[Candidate]:
-        if self._vector is None:
+        if self._first_pass is None:
             return []
-        eligible = self._scope.embedded(self._vector) & self._allowed
-        chunks = int(np.count_nonzero(eligible))
-        count = int(RESCORED * max(1, AT_DIMENSIONS / len(self._values)) ** 1.5)
-        count = int(min(count, MOST_RESCORED) * max(1, chunks / AT_CHUNKS) ** 0.5)
-        rows = np.flatnonzero(eligible) if chunks <= count else self._shortlist(eligible, count)
+        rows = self._first_pass.result()
         cosines = np.array(self._cosines_of(rows), float)
         rows = rows[np.lexsort((-self._times_ms[rows], -cosines))]
         if self._unchecked is None:
@@ -239,16 +240,32 @@ class ArrayMatches:
         assert self._vector is not None
         return np.asarray(self._vector.values, np.float32)
 
-    def _shortlist(self, eligible: Mask, count: int) -> Rows:
-        assert self._vector is not None
-        direction = self._scope.sample(self._vector).direction
+    def _start_first_pass(self, vector: QueryVector) -> Future[Rows]:
+        """Start choosing the rows whose stored vectors are worth reading."""
+        eligible = self._scope.embedded(vector) & self._allowed
+        chunks = int(np.count_nonzero(eligible))
+        count = int(RESCORED * max(1, AT_DIMENSIONS / len(self._values)) ** 1.5)
+        count = int(min(count, MOST_RESCORED) * max(1, chunks / AT_CHUNKS) ** 0.5)
+        done: Future[Rows] = Future()
+        if chunks <= count:
+            done.set_result(np.flatnonzero(eligible))
+            return done
+        for index, catalog, start, stop in self._scope.parts:
+            catalog.load_signs(index, catalog.unloaded(eligible[start:stop]))
+        direction = self._scope.sample(vector).direction
         along = np.float32(CENTRING * (self._values @ direction))
         query = QueryBits(self._values - along * direction)
+        if chunks >= LEAST_SCANNED_APART:
+            return _scanners.submit(self._scan, query, eligible, count)
+        done.set_result(self._scan(query, eligible, count))
+        return done
+
+    def _scan(self, query: QueryBits, eligible: Mask, count: int) -> Rows:
+        """Return the nearest rows by their sign bits. It uses no connection."""
         parts = [part for part in self._scope.parts if eligible[part.start : part.stop].any()]
         closeness = np.zeros(len(eligible), np.float32)
-        for index, catalog, start, stop in parts:
+        for _, catalog, start, stop in parts:
             own, bits = eligible[start:stop], catalog.signs.bits[: stop - start]
-            catalog.load_signs(index, catalog.unloaded(own))
             most = np.float32(8 * bits.shape[1] + 1)
             if np.count_nonzero(own) * 4 < len(own):
                 rows = np.flatnonzero(own)

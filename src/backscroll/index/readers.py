@@ -8,7 +8,7 @@ from __future__ import annotations
 import threading
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -41,6 +41,7 @@ class Readers:
         self._arrays: dict[Scope, ScopeArrays] = {}
         self._agreements: Agreements | None = None
         self._loaders: dict[str, threading.Thread] = {}
+        self._failed: set[str] = set()
         self._closed = False
 
     @contextmanager
@@ -92,27 +93,35 @@ class Readers:
                 live = self._catalogs[index.department] = LiveCatalog()
         return live.of(index)
 
-    def load_later(self, department: str) -> None:
-        """Start loading a department's vectors, unless that is under way."""
+    def load_later(self, department: str) -> bool:
+        """Have a department's vectors loaded. Return False if the last try failed."""
         with self._lock:
+            if department in self._failed:
+                self._failed.remove(department)
+                return False  # the search then loads them itself, and reports the trouble
             running = self._loaders.get(department)
             if not self._closed and not (running and running.is_alive()):
                 thread = threading.Thread(target=self.load, args=(department,), daemon=True)
                 self._loaders[department] = thread
                 thread.start()
+        return True
 
     def load(self, department: str, *, vectors: bool = True) -> None:
         """Load what searching a department needs. A search will report any trouble."""
-        with suppress(StorageError), self.borrow(department) as store:
-            while not self._closed:
-                index = store.index(department)
-                with index.snapshot():
-                    catalog = self._catalog(index)
-                    columns = catalog.columns
-                    rows = catalog.unloaded(columns.present & (columns.vector_keys > 0))
-                    if not (vectors and len(rows)):
-                        return
-                    catalog.load_signs(index, rows[:LOADED_IN_A_SNAPSHOT])
+        try:
+            with self.borrow(department) as store:
+                while not self._closed and self._load_some(store.index(department), vectors):
+                    pass
+        except StorageError:
+            self._failed.add(department)
+
+    def _load_some(self, index: Index, vectors: bool) -> bool:
+        with index.snapshot():
+            catalog = self._catalog(index)
+            rows = catalog.unloaded(catalog.columns.present & (catalog.columns.vector_keys > 0))
+            if vectors:
+                catalog.load_signs(index, rows[:LOADED_IN_A_SNAPSHOT])
+            return vectors and len(rows) > LOADED_IN_A_SNAPSHOT
 
     def close(self) -> None:
         with self._lock:

@@ -113,7 +113,7 @@ class SqliteScope:
         indexes: Sequence[Index],
         arrays: ScopeArrays,
         agreements: Agreements,
-        load_later: Callable[[str], None] | None,
+        load_later: Callable[[str], bool] | None,
     ) -> None:
         """`load_later` has a department's vectors loaded in the background."""
         self.arrays = arrays
@@ -197,8 +197,7 @@ class SqliteScope:
         if self._load_later is not None:
             for index, catalog, start, stop in self.parts:
                 if len(catalog.unloaded(embedded[start:stop])) > MOST_LOADED_IN_A_SEARCH:
-                    self._load_later(index.department)
-                    ready = False
+                    ready &= not self._load_later(index.department)
         return VectorState(int(np.count_nonzero(embedded)), ready)
 
     def sample(self, vector: QueryVector) -> Sample:

@@ -5,6 +5,7 @@ import logging
 import platform
 import signal
 import socket
+import sys
 import threading
 from collections.abc import Callable
 from contextlib import closing
@@ -21,6 +22,9 @@ from backscroll.sync.context import describe
 log = logging.getLogger("backscroll")
 
 SHUTDOWN_SECONDS = 3
+# A search gives up Python's lock at each row that it reads. At the default of 5 ms, a quick search
+# would wait that long each time behind a slow one of another department.
+THREAD_SWITCH_SECONDS = 0.00005
 M_ARENA_MAX = -8  # from glibc's malloc.h
 
 
@@ -44,6 +48,7 @@ def serve(
     if platform.libc_ver()[0] == "glibc":
         # Otherwise each thread that has ever searched keeps a heap of its own.
         ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
+    sys.setswitchinterval(THREAD_SWITCH_SECONDS)
     for library in ("uvicorn", "apscheduler", "asyncio"):
         logging.getLogger(library).addHandler(_LibraryFailures(logging.ERROR))
     with closing(Registry(config)) as registry, _listen(host, port) as listener:
