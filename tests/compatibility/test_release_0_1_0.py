@@ -15,6 +15,7 @@ from tests.compatibility import release_site
 from tests.support.contents import problems
 from tests.support.embeddings import EmbeddingServer
 from tests.support.mattermost import MattermostServer
+from tests.support.slack_exports import said, slack_files, write_zip
 
 with zipfile.ZipFile(release_site.ARCHIVE) as _archive:
     THEN = json.loads(_archive.read("answers.json"))
@@ -119,3 +120,25 @@ def test_a_file_lost_before_the_upgrade_is_noticed(site, name):
     if name == "ledger.sqlite":
         assert "cannot be found: 1." in recover(site.settings, confirmed=True)[1]
         assert site.found("pelican", "dev", mode="keyword")
+
+
+def test_the_next_sync_and_import_add_titles_pins_and_reactions_without_embedding(site):
+    chat = site.chat
+    post = next(iter(chat.channel("acme/ops").timeline))
+    edited = post.update_at
+    chat.react(post.id, "eyes")
+    chat.edit(post.id, pinned=True)
+    post.update_at = edited  # as if from before the upgrade, so only a full read sees it
+    chat.users[chat.user_id("joon")]["position"] = "과장"
+    note = said("1700000000.000100", "pelican note 0") | {"pinned_to": ["C1"]}
+    export = write_zip(site.root / "again.zip", slack_files({"old-project": [note]}))
+    assert site.sync().ok and site.import_(export).ok
+    assert not site.embedder.texts and stored(site) == THEN["stored"] and not problems(site)
+    with site.index("dev") as index:
+        rows = [row for one in index.sources.all() for row in index.messages.scan(one.key)]
+        pinned = {
+            row.id: (row.reactions, index.authors.get(row.author).title)
+            for row in rows
+            if row.pinned
+        }
+    assert pinned == {post.id: ("eyes:1", "과장"), note["ts"]: ("", "")}

@@ -1,18 +1,20 @@
 """The people and bots that wrote a source's items."""
 
 import json
+from collections.abc import Sequence
+from typing import Any
 
 from backscroll.index.database import Database
 from backscroll.records import Author
 
-
-def _author(author_id: str, username: str, full_name: str, nickname: str, own_bot: int) -> Author:
-    return Author(author_id, username, full_name, nickname, bool(own_bot))
-
-
+_COLUMNS = "id, username, full_name, nickname, own_bot, title"
 _WITH_SHOWN_ITEMS = """AND (
     EXISTS (SELECT 1 FROM messages m WHERE author = a.key AND NOT hidden_message(m.source, m.id))
     OR EXISTS (SELECT 1 FROM files f WHERE author = a.key AND NOT hidden_file(f.key)))"""
+
+
+def _author(row: Sequence[Any]) -> Author:
+    return Author(row[0], row[1], row[2], row[3], bool(row[4]), row[5])
 
 
 class Authors:
@@ -22,19 +24,19 @@ class Authors:
 
     def of(self, source: int) -> dict[int, Author]:
         rows = self._db.rows(
-            "SELECT key, id, username, full_name, nickname, own_bot FROM authors a"
+            f"SELECT key, {_COLUMNS} FROM authors a"
             f" WHERE source = ? {_WITH_SHOWN_ITEMS if self.hiding else ''}",
             (source,),
         )
-        return {key: _author(*row) for key, *row in rows}
+        return {key: _author(row) for key, *row in rows}
 
     def get(self, key: int) -> Author:
-        sql = "SELECT id, username, full_name, nickname, own_bot FROM authors WHERE key = ?"
-        return _author(*self._db.rows(sql, (key,))[0])
+        sql = f"SELECT {_COLUMNS} FROM authors WHERE key = ?"
+        return _author(self._db.rows(sql, (key,))[0])
 
     def add(self, source: int, author: Author) -> int:
-        sql = "INSERT INTO authors VALUES (NULL, ?, ?, ?, ?, ?, ?)"
-        return self._db.insert(sql, (source, *author[:5]))
+        sql = f"INSERT INTO authors (source, {_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?)"
+        return self._db.insert(sql, (source, *author))
 
     def drop_unused(self, source: int, keys: set[int]) -> list[int]:
         """A person's name goes with their last item. Returns the keys dropped."""

@@ -1,7 +1,7 @@
 """Stored messages, and the conversations that they form."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -38,6 +38,14 @@ class MessageRow(NamedTuple):
     alias: str | None
     missing: int
     text: str
+    mentions: str = ""  # folded user names, with a space between them
+    pinned: int = 0
+    reactions: str = ""  # see `pack_reactions`
+
+
+def pack_reactions(reactions: Iterable[tuple[str, int]]) -> str:
+    """Write emoji's short names and their counts as they are stored: `+1:3 tada:1`."""
+    return " ".join(f"{name}:{count}" for name, count in reactions)
 
 
 class Post(NamedTuple):
@@ -51,17 +59,26 @@ class Post(NamedTuple):
     root_id: str | None
     origin: int
     own_bot: int
+    mentions: str = ""  # these three are as in `MessageRow`
+    pinned: int = 0
+    reactions: str = ""
+
+    @property
+    def reaction_counts(self) -> dict[str, int]:
+        pairs = (packed.rpartition(":") for packed in self.reactions.split())
+        return {name: int(count) for name, _, count in pairs}
 
     @property
     def position(self) -> Position:
         return self.time_ms, self.id
 
 
-_ROWS = f"SELECT {', '.join(MessageRow._fields)} FROM messages"
+_COLUMNS = ", ".join(MessageRow._fields)
+_ROWS = f"SELECT {_COLUMNS} FROM messages"
 _POSTS = """
     SELECT m.id, m.time_ms,
            coalesce(nullif(a.full_name, ''), nullif(a.nickname, ''), nullif(a.username, ''), '?'),
-           m.text, m.author, m.root_id, m.origin, a.own_bot
+           m.text, m.author, m.root_id, m.origin, a.own_bot, m.mentions, m.pinned, m.reactions
     FROM messages m INDEXED BY {index} CROSS JOIN authors a ON a.key = m.author
     WHERE m.source = ? AND {where}
 """
@@ -126,9 +143,11 @@ class Messages:
 
     def put(self, source: int, row: MessageRow) -> None:
         self._db.run(
-            "INSERT INTO messages VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)"
+            f"INSERT INTO messages (source, {_COLUMNS})"
+            " VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13)"
             " ON CONFLICT DO UPDATE SET time_ms = ?3, author = ?4, root_id = ?5, origin = ?6,"
-            " edited_ms = ?7, alias = ?8, missing = ?9, text = ?10",
+            " edited_ms = ?7, alias = ?8, missing = ?9, text = ?10,"
+            " mentions = ?11, pinned = ?12, reactions = ?13",
             (source, *row),
         )
 

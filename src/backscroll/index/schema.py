@@ -140,4 +140,13 @@ MIGRATIONS = (
     CREATE VIRTUAL TABLE term_counts USING fts5vocab(terms, row);
     """,
     "CREATE INDEX sources_by_id ON sources (id);",
+    """
+    ALTER TABLE authors ADD COLUMN title TEXT NOT NULL DEFAULT '';
+    ALTER TABLE messages ADD COLUMN mentions TEXT NOT NULL DEFAULT '';
+    ALTER TABLE messages ADD COLUMN pinned INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE messages ADD COLUMN reactions TEXT NOT NULL DEFAULT '';
+    CREATE INDEX mentioning_messages ON messages (source, time_ms) WHERE mentions != '';
+    CREATE INDEX pinned_messages ON messages (source, time_ms) WHERE pinned;
+    CREATE INDEX reacted_messages ON messages (source, time_ms) WHERE reactions != '';
+    """,
 )

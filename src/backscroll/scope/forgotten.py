@@ -39,6 +39,9 @@ class Forgotten:
         )
         return self._holds(own + author_keys(self._row.source, author))
 
+    def username(self, name: str) -> bool:
+        return self._holds(author_keys(self._row.source, Author("", name)))
+
     def file(self, file_id: str, author: Author | None) -> bool:
         by_author = author_keys(self._row.source, author) if author else []
         return self._holds(self._keys.of_id(file_id) + by_author)

@@ -1,13 +1,13 @@
 """Messages to stored rows, so that the API and any export agree in whatever order they come."""
 
 from backscroll.clock import sane_time
-from backscroll.index.messages import MessageRow, Origin
+from backscroll.index.messages import MessageRow, Origin, pack_reactions
 from backscroll.records import Author, Message, Removal
 from backscroll.sync.context import Run
 from backscroll.sync.editor import Editor
 from backscroll.sync.file_intake import FileIntake
-from backscroll.sync.rules import Rules
-from backscroll.text import fold
+from backscroll.sync.rules import Rules, unredacted
+from backscroll.text import clean, fold
 
 
 class MessageIntake:
@@ -111,7 +111,15 @@ class MessageIntake:
         text = self._rules.text(message.text).strip()
         edited_ms = message.edited_ms if origin else 0
         time_ms = sane_time(message.time_ms)
-        return MessageRow(message.id, time_ms, 0, root_id, origin, edited_ms, None, 0, text), author
+        mentions = unredacted(message.mentions, message.text, text)
+        reactions = [("".join(clean(name).split()), count) for name, count in message.reactions]
+        row = MessageRow(
+            *(message.id, time_ms, 0, root_id, origin, edited_ms, None, 0, text),
+            mentions=self._rules.mentions(self._editor, mentions),
+            pinned=message.pinned,
+            reactions=pack_reactions(reactions),
+        )
+        return row, author
 
     def _alias(self, exported: MessageRow, author: Author) -> MessageRow | None:
         """Find an exported message among those from the API, and pair the two for good."""

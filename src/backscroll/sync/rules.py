@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from itertools import filterfalse
 from typing import Any
 
 from backscroll.config import Settings
@@ -57,10 +58,16 @@ class Rules:
         )
 
     def author(self, author: Author) -> Author:
-        """The author as stored, which is without a title."""
         author_id, username, full_name, nickname = (" ".join(clean(n).split()) for n in author[:4])
         own_bot = author.own_bot or fold(username) in self._bots
-        return Author(author_id, username, full_name, nickname, own_bot)
+        title = " ".join(self.text(author.title).split())
+        return Author(author_id, username, full_name, nickname, own_bot, title)
+
+    def mentions(self, editor: Editor, names: Iterable[str]) -> str:
+        """Write mentioned user names as they are stored, without those of forgotten people."""
+        if self._forget_rules:
+            names = filterfalse(self.forgotten(editor).username, names)
+        return " ".join(["".join(fold(name).split()) for name in names])
 
     def forgets(self, source_keys: Iterable[str]) -> bool:
         """Whether a whole source is forgotten, which holds in every department."""
@@ -105,7 +112,9 @@ class Rules:
         if fold(author.username) in former_bots:  # a full read tells if it is the token's own
             author = author._replace(own_bot=False)
         key = editor.author_key(self.author(author))
-        editor.put_message(message._replace(text=self.text(message.text), author=key), message)
+        text = self.text(message.text)
+        mentions = self.mentions(editor, unredacted(message.mentions.split(), message.text, text))
+        editor.put_message(message._replace(text=text, author=key, mentions=mentions), message)
 
     def _apply_to_file(self, editor: Editor, file: FileRow) -> None:
         assert file.key is not None
@@ -147,6 +156,14 @@ class Rules:
                 editor.index.files.put(file._replace(outdated=1))
         if reasons:
             editor.update(reconciled_ms=None, pass_unfinished=False)
+
+
+def unredacted(mentions: Sequence[str], before: str, after: str) -> tuple[str, ...]:
+    """Return the mentions that redaction left alone, since a secret may start with `@`."""
+    if mentions and before != after:
+        before, after = fold(before), fold(after)
+        return tuple(name for name in mentions if fold(name) in after or fold(name) not in before)
+    return tuple(mentions)
 
 
 def forgotten_stub(file: FileRow) -> FileRow:
