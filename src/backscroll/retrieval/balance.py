@@ -11,19 +11,19 @@ from backscroll.retrieval import ranking
 from backscroll.retrieval.view import open_view
 from backscroll.scope.access import Caller
 
-LEAST_USEFUL_AGREEMENT = 0.42  # below it, ranking gives a model under 1% of full trust
+LEAST_USEFUL_AGREEMENT = 0.42  # a sample's usual error below where trust starts
 
 
 class Balance(NamedTuple):
     agreement: float | None  # None if there are too few chunks to measure it
-    vector_weight: float  # beside 1 for keywords, for a query that its words leave in doubt
+    vector_weight: float  # beside 1 for keywords, for a query that is half matched by words
 
     @property
     def model_adds_nothing(self) -> bool:
         return self.agreement is not None and self.agreement < LEAST_USEFUL_AGREEMENT
 
     def __str__(self) -> str:
-        weights = f"keywords weigh 1 and vectors up to {self.vector_weight:.2f}"
+        weights = f"keywords weigh 1 and vectors about {self.vector_weight:.2f}"
         if self.agreement is None:
             return f"{weights} (too little text to measure their agreement)"
         return f"{weights} (agreement {self.agreement:.2f})"
@@ -47,6 +47,6 @@ def measure_balance(settings: Settings, department: str) -> Balance | None:
             index, vector = view.scoped_index(), QueryVector(space, [0.0] * dimensions)
             if index.vector_state(vector).chunks:
                 agreement = index.agreement(vector)
-                weight = ranking.vector_weight(agreement, coverage=0, runners_up=0)
+                weight = ranking.vector_weight(agreement, coverage=0.5, runners_up=0.5)
                 return Balance(agreement, round(weight, 2))
     return None

@@ -10,12 +10,14 @@ KEYWORD_CANDIDATES = 40  # at first; a caller who pages past them gets more
 # The vector leg's weight, beside 1 for keywords; see `vector_weight`. docs/quality.md says which
 # sets these were chosen on.
 LEAST_WEIGHT = 0.02
+UNEXPLAINED_WEIGHT = 0.1  # of any model, when no word matches
 DOUBT_WEIGHT = 2.5  # of a fully trusted model
-UNEXPLAINED_WEIGHTS = (0.1, 4)  # of any model, and what full trust adds
-TRUSTED_AGREEMENT = 0.67  # and more
-TRUST_POWER = 10  # steep, as a middling model harms more than it helps
-ASSUMED_AGREEMENT = 0.5  # where there is too little text to measure it
+PARAPHRASE_WEIGHT = 25  # of a fully trusted model, when the only matches are stray words
+TRUST_RANGE = (0.45, 0.7)  # the agreements at which trust starts, and is full
+TRUST_POWER = 3  # steep, as a middling model harms more than it helps
+ASSUMED_AGREEMENT = 0.54  # where there is too little text to measure it
 RUNNERS_UP = 4
+MOST_LOST = 0.3  # of a keyword score, for a cosine below the background
 BACKGROUND_RANK = 50  # the cosine at this rank is what an unrelated chunk can reach
 # A large index has stray keyword matches for any query, which would bury an answer in other words
 # or another language. So the nearest chunks rank no lower than this.
@@ -81,10 +83,12 @@ def vector_weight(agreement: float | None, *, coverage: float, runners_up: float
     be all that can answer.
     """
     agreement = ASSUMED_AGREEMENT if agreement is None else agreement
-    trust = min(1, agreement / TRUSTED_AGREEMENT) ** TRUST_POWER
+    low, high = TRUST_RANGE
+    trust = min(1, max(0, agreement - low) / (high - low)) ** TRUST_POWER
     doubt = 1 - coverage**2 * (1 - runners_up**2)
-    unexplained = (UNEXPLAINED_WEIGHTS[0] + UNEXPLAINED_WEIGHTS[1] * trust) * (1 - coverage) ** 2
-    return LEAST_WEIGHT + DOUBT_WEIGHT * trust * doubt + unexplained
+    missing = 1 - coverage
+    trusted = DOUBT_WEIGHT * doubt + PARAPHRASE_WEIGHT * missing**4
+    return LEAST_WEIGHT + UNEXPLAINED_WEIGHT * missing**2 + trust * trusted
 
 
 def fuse(candidates: Sequence[Candidate], agreement: float | None = None) -> list[Ranked]:
@@ -93,18 +97,19 @@ def fuse(candidates: Sequence[Candidate], agreement: float | None = None) -> lis
     background = cosines[min(BACKGROUND_RANK, len(cosines) // 2)] if len(cosines) > 1 else 0
     leaders = sorted(candidates, key=lambda one: -one.keyword)[:LEADERS]
     best, *others = [one.keyword for one in leaders] or [0]
-    weight = vector_weight(
-        agreement,
-        coverage=min(1, max((one.coverage for one in leaders), default=0)),
-        runners_up=sum(others[:RUNNERS_UP]) / RUNNERS_UP / (best or 1),
-    )
+    coverage = min(1, max((one.coverage for one in leaders), default=0))
+    runners_up = sum(others[:RUNNERS_UP]) / RUNNERS_UP / (best or 1)
+    weight = vector_weight(agreement, coverage=coverage, runners_up=runners_up)
+    # Only a trusted model may count against a keyword match.
+    trusted_weight = weight - vector_weight(0, coverage=coverage, runners_up=runners_up)
     ranked = []
     for one in candidates:
         score, standout = one.keyword, None
         if one.cosine is not None:
             standout = (one.cosine - background) / max(1 - background, 1e-3)
-            # Those below the background keep their order, for a caller who pages that far.
-            score += weight * max(standout, 0) + 1e-4 * (2 + one.cosine)
+            gain = (weight if standout > 0 else trusted_weight) * standout
+            # Those that end at 0 keep their order, for a caller who pages that far.
+            score += max(gain, -MOST_LOST * score) + 1e-4 * (2 + one.cosine)
         ranked.append(Ranked(one, score, standout))
     return best_first(ranked)
 

@@ -131,7 +131,7 @@ def _balance(settings: Settings, name: str) -> Iterator[Finding]:
         return
     if balance.model_adds_nothing:
         message = (
-            f"{settings.embedding.model} adds next to nothing to keyword search on this data: "
+            f"{settings.embedding.model} seems to add nothing to keywords on this data: "
             f"{balance}. Choose a model that knows its language and reads 1,400 characters, and "
             "compare them with `backscroll eval`."
         )
