@@ -16,7 +16,7 @@ from bisect import bisect_left, bisect_right
 from email.utils import formatdate
 
 from tests.support.loopback import LoopbackServer, Response
-from tests.support.mattermost_socket import Listener
+from tests.support.mattermost_socket import MattermostEvents
 from tests.support.mattermost_state import DAY_MS, MattermostState, created
 
 SINCE_CAP = 1000
@@ -49,10 +49,10 @@ def window(request):
 
 class MattermostServer(MattermostState, LoopbackServer):
     def __init__(self, subpath="", seed=0):
+        self.events = MattermostEvents(self)
         MattermostState.__init__(self, seed)
         self.subpath = subpath
         self.hooks = []  # (id, JSON) of all that was posted to `url`/hooks/ID
-        self.listeners = []
         self.before_request = None  # called with each request; a Response from it is the answer
         self.visible_from_ms = 0  # a plan's limit hides the posts before this
         self.stale_cache = False  # `since` answers empty
@@ -73,7 +73,7 @@ class MattermostServer(MattermostState, LoopbackServer):
 
     def is_listening(self, user):
         """Whether this bot's websocket is open and authenticated."""
-        return any(each.user_id == self.user_id(user) for each in list(self.listeners))
+        return self.events.is_listening(self.user_id(user))
 
     def posts_by(self, user):
         with self.lock:
@@ -81,23 +81,26 @@ class MattermostServer(MattermostState, LoopbackServer):
             posts = self.posts.values()
             return [post for post in posts if post.user_id == user_id and not post.delete_at]
 
-    def posted(self, post):
+    def announce(self, event, data, users, **broadcast):
+        self.events.publish(event, data, users, **broadcast)
+
+    def announce_post(self, event, post):
+        if not self.events.sessions:
+            return
         channel = self.channels[post.channel_id]
-        for listener in list(self.listeners):
-            if listener.user_id in channel.members:
-                data = {
-                    "channel_type": channel.type,
-                    "channel_name": channel.name,
-                    "channel_display_name": channel.display_name,
-                    "team_id": channel.team_id,
-                    "sender_name": "@" + self.users[post.user_id]["username"],
-                    "post": json.dumps(self.post_json(post)),
-                }
-                listener.push("posted", data, channel.id)
+        data = {"post": json.dumps(self.post_json(post))}
+        if event == "posted":
+            data |= {
+                "channel_type": channel.type,
+                "channel_name": channel.name,
+                "channel_display_name": channel.display_name,
+                "team_id": channel.team_id,
+                "sender_name": "@" + self.users[post.user_id]["username"],
+            }
+        self.announce(event, data, channel.members, channel_id=channel.id)
 
     def close(self):
-        for listener in list(self.listeners):
-            listener.hang_up()
+        self.events.kill()
         super().close()
 
     def rate_limited(self):
@@ -111,7 +114,7 @@ class MattermostServer(MattermostState, LoopbackServer):
             return Response("<html>404 Not Found</html>", 404, {"Content-Type": "text/html"})
         path = request.path.removeprefix(self.subpath)
         if path == "/api/v4/websocket":
-            return self._listen(request)
+            return self.events.open(request)
         with self.lock:
             try:
                 answer = self._dispatch(request, path)
@@ -123,14 +126,6 @@ class MattermostServer(MattermostState, LoopbackServer):
 
     def _date(self):
         return {"Date": formatdate(self.now_ms // 1000, usegmt=True)}
-
-    def _listen(self, request):
-        listener = Listener(request)
-        self.listeners.append(listener)
-        try:
-            listener.run(self.tokens)
-        finally:
-            self.listeners.remove(listener)
 
     def _dispatch(self, request, path):
         if request.method == "POST" and path.startswith("/hooks/"):
@@ -365,6 +360,20 @@ class MattermostServer(MattermostState, LoopbackServer):
             raise ApiError(403, "app.post.cloud.get.app_error")
         return self.post_json(post)
 
+    @route("GET", "/posts/{}/thread")
+    def _get_thread(self, request, me, post_id):
+        post = self._live_post(me, post_id)
+        root_id, timeline = post.root_id or post.id, self.channels[post.channel_id].timeline
+        rows = [each for each in timeline if root_id in (each.id, each.root_id)]
+        shown, hidden_ms = self._apply_plan(rows)
+        if post not in shown:
+            raise ApiError(403, "app.post.cloud.get.app_error")
+        return {
+            "order": [each.id for each in shown],
+            "posts": {each.id: self.post_json(each) for each in shown},
+            "first_inaccessible_post_time": hidden_ms,
+        }
+
     @route("POST", "/posts")
     def _create_post(self, request, me):
         body = request.json()
@@ -426,7 +435,7 @@ class MattermostWorld:
         self.channel = self.server.add_channel("acme/dev", "개발팀", private=True)
         self.server.add_user("mina", "민아", "김")
         self.connection = self.server.connection(timeout_seconds=0.5, retries=2)
-        self.env = self.server.env
+        self.env, self.events = self.server.env, self.server.events
         self.inject, self.close = self.server.inject, self.server.close
         self.edit, self.delete = self.server.edit, self.server.delete
 

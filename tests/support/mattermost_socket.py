@@ -1,63 +1,90 @@
-"""Mattermost's websocket, which a bot listens to. Backscroll itself never opens it."""
+"""Mattermost's websocket, with its sequence numbers and its resuming."""
 
-import json
-import threading
-from contextlib import suppress
-from itertools import count
+from collections import deque
+from dataclasses import dataclass, field
 
-from websockets.frames import Frame, Opcode
-from websockets.server import ServerProtocol
+from tests.support.events import Events, Wire
+
+REPLAYABLE_EVENTS = 128
 
 
-class Listener:
-    def __init__(self, request):
-        self.user_id = None  # set once it has authenticated
-        self._request = request
-        self._protocol = ServerProtocol()
-        self._lock = threading.Lock()
-        self._sequence = count()
+@dataclass
+class Session:
+    """What outlives a socket, so that the next one can resume."""
 
-    def run(self, tokens):
-        """Serve the connection until either side closes it."""
-        request, protocol = self._request, self._protocol
-        lines = [f"GET {request.path} HTTP/1.1", *map(": ".join, request.headers.items()), "", ""]
-        with self._lock:
-            protocol.receive_data("\r\n".join(lines).encode())
-            protocol.send_response(protocol.accept(protocol.events_received()[0]))
-            self._flush()
-        while not protocol.close_expected() and (data := request.handler.rfile.read1(65536)):
-            with self._lock:
-                protocol.receive_data(data)
-                frames = protocol.events_received()
-                self._flush()  # pongs and the closing handshake
-            for frame in frames:
-                is_text = isinstance(frame, Frame) and frame.opcode is Opcode.TEXT
-                if is_text and not self._answer(json.loads(bytes(frame.data)), tokens):
+    id: str
+    token: str
+    user_id: str
+    wire: Wire
+    next_seq: int = 0
+    sent: deque = field(default_factory=lambda: deque(maxlen=REPLAYABLE_EVENTS))
+
+    def number(self, event, data, **broadcast):
+        everyone = {"omit_users": None, "user_id": "", "channel_id": "", "team_id": ""}
+        frame = {"event": event, "data": data, "broadcast": everyone | broadcast}
+        self.sent.append(frame | {"seq": self.next_seq})
+        self.next_seq += 1
+        return self.sent[-1]
+
+
+class MattermostEvents(Events):
+    def __init__(self, server):
+        super().__init__()
+        self._server = server
+        self.sessions = {}
+
+    def kill(self, *, resumable=True):
+        with self._server.lock:
+            super().kill()
+            if not resumable:
+                self.sessions.clear()
+
+    def publish(self, event, data, users, **broadcast):
+        with self._server.lock:
+            for session in () if self.muted else self.sessions.values():
+                if session.user_id in users and session.token in self._server.tokens:
+                    frame = session.number(event, data, **broadcast)
+                    self.deliver(lambda session=session, frame=frame: session.wire.send(frame))
+
+    def serve(self, wire):
+        wire.accept()
+        token = wire.request.headers.get("Authorization", "").removeprefix("Bearer ")
+        known = self._server.tokens
+        if token in known:
+            self._greet(wire, token, wire.request.query)
+        for message in wire.messages():
+            reply = {"status": "OK", "seq_reply": message["seq"]}
+            if wire not in self.wires:
+                token = message.get("data", {}).get("token")
+                if message["action"] != "authentication_challenge" or token not in known:
                     return
+                wire.send(reply)
+                self._greet(wire, token, {})
+            elif token in known:
+                wire.send(reply)
+            else:
+                error = {"id": "api.web_socket_router.not_authenticated.app_error"}
+                wire.send(reply | {"status": "FAIL", "error": error})
 
-    def push(self, event, data, channel_id=""):
-        broadcast = {"omit_users": None, "user_id": "", "channel_id": channel_id, "team_id": ""}
-        sequence = next(self._sequence)
-        self._send({"event": event, "data": data, "broadcast": broadcast, "seq": sequence})
+    def _greet(self, wire, token, query):
+        with self._server.lock:
+            self.wires.append(wire)
+            session = self.sessions.pop(query.get("connection_id"), None)
+            wanted = int(query.get("sequence_number", 0))
+            if session and session.next_seq - len(session.sent) <= wanted <= session.next_seq:
+                session.wire = wire
+                frames = [frame for frame in session.sent if frame["seq"] >= wanted]
+            else:
+                user_id = self._server.tokens[token]
+                session = Session(
+                    f"{self.attempts:013}{id(wire) % 10**13:013}", token, user_id, wire
+                )
+                data = {"server_version": "11.3.0", "connection_id": session.id}
+                frames = [session.number("hello", data, user_id=user_id)]
+            self.sessions[session.id] = session
+            for frame in frames:
+                wire.send(frame)
 
-    def hang_up(self):
-        with suppress(OSError):
-            self._request.handler.connection.shutdown(2)
-
-    def _answer(self, message, tokens):
-        if message.get("action") == "authentication_challenge":
-            self.user_id = tokens.get(message["data"]["token"])
-            if self.user_id:
-                self._send({"status": "OK", "seq_reply": message["seq"]})
-                self.push("hello", {"server_version": "11.3.0"})
-        return self.user_id is not None
-
-    def _send(self, message):
-        with self._lock:
-            if not self._protocol.close_expected():
-                self._protocol.send_text(json.dumps(message).encode())
-                self._flush()
-
-    def _flush(self):
-        with suppress(OSError):
-            self._request.handler.connection.sendall(b"".join(self._protocol.data_to_send()))
+    def is_listening(self, user_id):
+        sessions = list(self.sessions.values())
+        return any(each.user_id == user_id and not each.wire.silent for each in sessions)

@@ -4,6 +4,7 @@ Methods return ids. A channel is given by id or as `team/name`, a user by id or 
 and users come into being when first named.
 """
 
+import json
 import mimetypes
 import random
 import threading
@@ -91,8 +92,17 @@ class MattermostState:
         self.now_ms += int(days * DAY_MS + minutes * MINUTE_MS + ms)
         return self.now_ms
 
-    def posted(self, post):
-        """Called for each post made now, as opposed to imported."""
+    def announce(self, event, data, users, **broadcast):
+        """Called with each websocket event, and the users who may hear of it."""
+
+    def announce_post(self, event, post):
+        """Called for what is done to a post now, as opposed to by an import or by retention."""
+
+    def _announce_channel(self, event, channel):
+        hearers = self.teams[channel.team_id]["members"]
+        public = channel.type == "O" or event == "channel_converted"
+        data = {"channel_id": channel.id}
+        self.announce(event, data, hearers if public else channel.members, team_id=channel.team_id)
 
     # People and places
 
@@ -100,6 +110,7 @@ class MattermostState:
     def add_user(
         self, username, first_name="", last_name="", nickname="", *, is_bot=False, position=""
     ):
+        known = username in self._user_ids
         user_id = self._user_ids.get(username) or self.new_id()
         self._user_ids[username] = user_id
         self.users[user_id] = {
@@ -111,6 +122,8 @@ class MattermostState:
             "position": position,
             "delete_at": 0,
         } | ({"is_bot": True} if is_bot else {})
+        if known:
+            self.announce("user_updated", {"user": self.users[user_id]}, self.users)
         return user_id
 
     def user_id(self, user):
@@ -173,26 +186,55 @@ class MattermostState:
     @locked
     def join(self, channel, user="backscroll"):
         channel = self.channel(channel)
-        channel.members.add(self.user_id(user))
+        if (user_id := self.user_id(user)) not in channel.members:
+            channel.members.add(user_id)
+            data = {"user_id": user_id, "team_id": channel.team_id}
+            self.announce("user_added", data, channel.members, channel_id=channel.id)
         if channel.team_id:
             self.teams[channel.team_id]["members"].add(self.user_id(user))
 
     @locked
     def leave(self, channel, user="backscroll"):
-        self.channel(channel).members.discard(self.user_id(user))
+        channel, user_id = self.channel(channel), self.user_id(user)
+        if user_id in channel.members:
+            channel.members.remove(user_id)
+            self.announce(
+                "user_removed", {"user_id": user_id}, channel.members, channel_id=channel.id
+            )
+            self.announce("user_removed", {"channel_id": channel.id}, {user_id}, user_id=user_id)
+
+    @locked
+    def leave_team(self, name, user="backscroll"):
+        """No `user_removed` follows for the team's channels."""
+        team, user_id = self.team(name), self.user_id(user)
+        data = {"user_id": user_id, "team_id": team["id"]}
+        hearers = team["members"] | {user_id}
+        team["members"].discard(user_id)
+        for channel in self.channels.values():
+            if channel.team_id == team["id"]:
+                channel.members.discard(user_id)
+        self.announce("leave_team", data, hearers, team_id=team["id"])
+
+    def make_private(self, channel):
+        self.channel(channel).type = "P"
+        self._announce_channel("channel_converted", self.channel(channel))
 
     def rename(self, channel, name, display_name=None):
         channel = self.channel(channel)
         channel.name, channel.display_name = name, display_name or channel.display_name
+        data = {"channel": json.dumps({"id": channel.id, "name": name})}
+        self.announce("channel_updated", data, channel.members, channel_id=channel.id)
 
     def archive(self, channel):
         self.channel(channel).delete_at = self.advance(ms=1)
+        self._announce_channel("channel_deleted", self.channel(channel))
 
     @locked
     def delete_channel(self, channel):
         """Delete it permanently, with its posts."""
         gone = self.channels.pop(self.channel(channel).id)
         self.posts = {key: post for key, post in self.posts.items() if post.channel_id != gone.id}
+        self._announce_channel("channel_deleted", gone)
 
     # Posts
 
@@ -232,7 +274,7 @@ class MattermostState:
         if root:
             self._touch(self.posts[root], time_ms)
         if at is None:
-            self.posted(post)
+            self.announce_post("posted", post)
         return post.id
 
     def reply(self, root, text, user="mina", **options):
@@ -270,6 +312,7 @@ class MattermostState:
         self._touch(post, now)
         if post.root_id in self.posts:
             self._touch(self.posts[post.root_id], now)
+        self.announce_post("post_edited", post)
 
     @locked
     def react(self, post_id, emoji="+1", user="mina"):
@@ -277,11 +320,20 @@ class MattermostState:
         post = self.posts[post_id]
         post.reactions = tuple(sorted({*post.reactions} ^ {(self.user_id(user), emoji)}))
         self._touch(post, self.advance(ms=1))
+        reaction = {"user_id": self.user_id(user), "post_id": post_id, "emoji_name": emoji}
+        added = (self.user_id(user), emoji) in post.reactions
+        self.announce(
+            "reaction_added" if added else "reaction_removed",
+            {"reaction": json.dumps(reaction)},
+            self.channels[post.channel_id].members,
+            channel_id=post.channel_id,
+        )
 
     @locked
     def delete(self, post_id):
         """Soft-delete a post with its replies and files."""
         now, target = self.advance(ms=1), self.posts[post_id]
+        self.announce_post("post_deleted", target)  # as it was, and none for its replies
         for post in self._with_replies(target):
             self._unlist(post)
             post.delete_at = now
@@ -297,11 +349,14 @@ class MattermostState:
         insort(self.channels[post.channel_id].timeline, post, key=created)
         for file_id in post.file_ids:
             self.files[file_id].deleted = False
+        self.announce_post("post_edited", post)
 
     @locked
     def hard_delete(self, post_id, *, replies=True):
         """Remove the rows, as permanent deletion does. Retention takes no `replies` along."""
         target = self.posts[post_id]
+        if replies:
+            self.announce_post("post_deleted", target)
         for post in self._with_replies(target) if replies and not target.delete_at else [target]:
             if not post.delete_at:
                 self._unlist(post)

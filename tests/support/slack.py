@@ -11,6 +11,8 @@ from dataclasses import dataclass, field
 from urllib.parse import parse_qsl
 
 from tests.support.loopback import LoopbackServer, Response
+from tests.support.mattermost_state import locked
+from tests.support.slack_socket import APP_TOKEN, SlackEvents
 
 DAY_US = 86_400_000_000
 TOKEN = "fake-slack-token"
@@ -69,6 +71,8 @@ class SlackServer(LoopbackServer):
         self.lock = threading.RLock()
         self.now_us = time.time_ns() // 1000 - DAY_US // 24  # moves a little with each action
         self.scopes = {*SCOPES.values(), "groups:history", "groups:read"}
+        self.scopes |= {"pins:read", "reactions:read"}
+        self.events = SlackEvents()
         self.is_bot = True
         self.whole_grid = False  # whether the app is installed for a whole Enterprise Grid
         self.page_cap = 999  # 15 for a throttled app; any page may be short
@@ -86,26 +90,79 @@ class SlackServer(LoopbackServer):
         lines = {"url": f'"{self.url}"', "token_env": '"SLACK_TOKEN"'} | options
         return "[connections.slack]\n" + "".join(f"{k} = {v}\n" for k, v in lines.items())
 
+    def close(self):
+        self.events.kill()
+        super().close()
+
+    def _announce(self, channel, kind, /, **fields):
+        """Only the channels that the bot is in send events."""
+        if channel.member:
+            self.events.publish({"type": kind, "channel": channel.id} | fields)
+
+    def _announce_message(self, channel, /, **fields):
+        kind = "group" if channel.private else "channel"
+        self._announce(channel, "message", **fields | {"channel_type": kind})
+
+    def _announce_channel(self, channel, change, /, **fields):
+        self._announce(channel, f"{'group' if channel.private else 'channel'}_{change}", **fields)
+
     # What people do
 
     def add_user(self, user_id, name, real_name="", display_name="", *, stranger=False, title=""):
         profile = {"real_name": real_name, "display_name": display_name, "title": title}
         user = {"id": user_id, "name": name, "profile": profile}
+        kind = "user_change" if user_id in self.users else "team_join"
         (self.strangers if stranger else self.users)[user_id] = user
+        if not stranger:
+            self.events.publish({"type": kind, "user": user})
+
+    @locked
+    def join(self, name, user="UBOT"):
+        channel = self.channels[name]
+        if user != "UBOT" or not channel.member:
+            channel.member |= user == "UBOT"
+            self._announce(channel, "member_joined_channel", user=user)
+
+    @locked
+    def leave(self, name, user="UBOT"):
+        channel = self.channels[name]
+        if user == "UBOT":
+            self._announce_channel(channel, "left")
+            channel.member = False
+        else:
+            self._announce(channel, "member_left_channel", user=user)
+
+    @locked
+    def rename(self, name, new_name):
+        """It is still given by its first name here."""
+        channel = self.channels[name]
+        channel.previous_names.append(channel.name)
+        channel.name = new_name
+        self._announce_channel(channel, "rename", channel={"id": channel.id, "name": new_name})
+
+    @locked
+    def make_private(self, name):
+        self.channels[name].private = True
+        subtype = "channel_convert_to_private"
+        self._announce_message(self.channels[name], subtype=subtype, ts=self.tick())
 
     def add_channel(self, name, **options):
         self.channels[name] = Channel(f"C{next(self._numbers):08}", name, **options)
         return self.channels[name]
 
+    @locked
     def archive(self, name):
         """A public channel loses its members, and unarchiving does not bring them back."""
         channel = self.channels[name]
+        self._announce_channel(channel, "archive")
         channel.archived, channel.member = True, channel.member and channel.private
 
     def share(self, name, new_id=None):
         """Slack Connect gives a private channel a new id, and the old one stops working."""
         channel = self.channels[name]
-        channel.id = new_id or "C" + channel.id[1:]
+        old_id, channel.id = channel.id, new_id or "C" + channel.id[1:]
+        ids = {"old_channel_id": old_id, "new_channel_id": channel.id}
+        self.events.publish({"type": "channel_id_changed"} | ids)
 
     def upgrade_plan(self):
         """The last year comes back. What was older has been erased."""
@@ -120,6 +177,21 @@ class SlackServer(LoopbackServer):
         message = self.channels[channel].messages[ts]
         others = [each for each in message.get("reactions", ()) if each["name"] != emoji]
         message["reactions"] = [*others, {"name": emoji, "users": users, "count": len(users)}]
+        item = {"type": "message", "channel": self.channels[channel].id, "ts": ts}
+        self.events.publish({"type": "reaction_added", "reaction": emoji, "item": item})
+
+    def pin(self, channel, ts):
+        channel = self.channels[channel]
+        channel.messages[ts]["pinned_to"] = [channel.id]
+        item = {"type": "message", "channel": channel.id, "message": self.shown(channel, ts)}
+        self.events.publish({"type": "pin_added", "channel_id": channel.id, "item": item})
+
+    def delete_file(self, file_id):
+        """Its messages keep a tombstone in its place."""
+        file = self.files.pop(file_id)
+        file.clear()
+        file |= {"id": file_id, "mode": "tombstone"}
+        self.events.publish({"type": "file_deleted", "file_id": file_id})
 
     def tick(self):
         self.now_us += 1_234
@@ -136,6 +208,8 @@ class SlackServer(LoopbackServer):
             channel.messages[ts] = {k: v for k, v in message.items() if v is not None}
             if root := fields.get("thread_ts"):
                 channel.threads.setdefault(root, set()).add(ts)
+            if days_ago is None:
+                self._announce_message(channel, **channel.messages[ts])
             return ts
 
     def reply(self, channel, root, text, *, broadcast=False, **fields):
@@ -144,13 +218,26 @@ class SlackServer(LoopbackServer):
 
     def edit(self, channel, ts, text):
         """An edited reply leaves no mark on its parent."""
-        self.channels[channel].messages[ts] |= {"text": text, "edited": {"ts": self.tick()}}
+        channel, now = self.channels[channel], self.tick()
+        before = dict(channel.messages[ts])
+        channel.messages[ts] |= {"text": text, "edited": {"ts": now}}
+        self._announce_change(channel, before)
+
+    def _announce_change(self, channel, before):
+        """A parent that becomes a tombstone counts as changed."""
+        if (ts := before["ts"]) in channel.messages:
+            change = {"subtype": "message_changed", "message": self.shown(channel, ts)}
+        else:
+            change = {"subtype": "message_deleted", "deleted_ts": ts}
+        own_ts = to_ts(self.now_us + 1)
+        self._announce_message(channel, ts=own_ts, hidden=True, previous_message=before, **change)
 
     def delete(self, channel, ts):
         """A parent with replies becomes a tombstone, which goes with its last reply."""
         with self.lock:
             channel = self.channels[channel]
-            root = channel.messages.pop(ts).get("thread_ts")
+            before = channel.messages.pop(ts)
+            root = before.get("thread_ts")
             if channel.threads.get(ts):
                 channel.messages[ts] = {
                     "type": "message",
@@ -164,6 +251,7 @@ class SlackServer(LoopbackServer):
                 channel.threads[root].discard(ts)
                 if not channel.threads[root] and channel.messages[root].get("hidden"):
                     del channel.messages[root]
+            self._announce_change(channel, before)
 
     def purge_thread(self, channel, root):
         """As retention does: no tombstone is left."""
@@ -215,7 +303,13 @@ class SlackServer(LoopbackServer):
         authorized = request.headers.get("Authorization") == f"Bearer {TOKEN}"
         if request.path.startswith("/files-pri/"):
             return self._download(request.path.split("/")[2], authorized)
+        if request.path == "/link/":
+            return self.events.open(request)
         method = request.path.removeprefix("/api/")
+        if method == "apps.connections.open":
+            if authorized:
+                return Response({"ok": False, "error": "not_allowed_token_type"})
+            authorized = request.headers.get("Authorization") == f"Bearer {APP_TOKEN}"
         arguments = request.query | dict(parse_qsl(request.body.decode()))
         self.calls.append((method, arguments))
         try:
@@ -266,6 +360,9 @@ class SlackServer(LoopbackServer):
         if reading and self.is_bot and not channel.member:
             raise SlackError("not_in_channel")
         return channel
+
+    def _apps_connections_open(self, _):
+        return {"url": self.events.address(self.origin)}
 
     def _auth_test(self, _):
         who = {"user": "backscroll", "user_id": "UBOT", "bot_id": "B1"}
@@ -349,8 +446,9 @@ class SlackWorld:
         self.server = SlackServer()
         self.channel = self.server.add_channel("dev")
         self.source = "slack:dev"
-        self.connection = self.server.connection(timeout_seconds=1)
-        self.env = {"SLACK_TOKEN": TOKEN}
+        self.connection = self.server.connection(timeout_seconds=1, app_token_env='"APP_TOKEN"')
+        self.env = {"SLACK_TOKEN": TOKEN, "APP_TOKEN": APP_TOKEN}
+        self.events = self.server.events
 
     def add(self, text):
         return self.server.post("dev", text)
@@ -386,7 +484,7 @@ class SlackWorld:
         return self.server.truth("dev")
 
     def set_readable(self, readable):
-        self.channel.member = readable
+        (self.server.join if readable else self.server.leave)("dev")
 
     def inject(self, faults):
         self.server.inject(faults)

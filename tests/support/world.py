@@ -2,6 +2,8 @@
 
 from typing import Protocol
 
+from tests.support.events import Events
+
 FAULTS = ("429", "500", "502", "timeout", "cut")
 
 
@@ -12,6 +14,8 @@ class World(Protocol):
     connection: str  # the TOML of its connection, with short time-outs; empty for a folder
     env: dict[str, str]
     threaded: bool  # whether `reply` exists
+    # Only where the connector `Watches`: `inject`, `kill`, `silence`, `block`, `muted`, `connected`
+    events: Events
 
     def add(self, text: str) -> str:
         """Post a message or save a text file, and return its id as `items` gives it."""

@@ -130,6 +130,13 @@ def _print_next_steps(draft: "Draft", home: Path | None) -> None:
             url = f"http://127.0.0.1:{DEFAULT_PORT}"
             installs.append(f"hermes install --home {where} -d {name} --url {url} --lockdown")
         print(clean(f"  {name}: {'; '.join(notes)}"))
+    if any(
+        getattr(one, "app_token_env", "") is None for one in draft.settings.connections.values()
+    ):
+        print(
+            "For Slack's events, set `app_token_env`. Use an app that no chat bot uses: on a"
+            " shared one, Backscroll would take the bot's events."
+        )
     print("Next, with --url as Hermes sees `serve`:")
     for command in ("doctor", "sync", *installs, "serve"):
         print(f"  backscroll {command}", flush=True)

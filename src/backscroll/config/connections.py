@@ -7,7 +7,15 @@ from pydantic import Field
 from backscroll.config.base import Table, Url, VariableName
 
 
-class MattermostConnection(Table):
+class ConnectionTable(Table):
+    """The keys that every platform's table has."""
+
+    type: str
+    live: bool = True  # whether `serve` follows it, by events where it can and else by polling
+    poll_seconds: float = Field(default=60, gt=0)  # for the sources that no events cover
+
+
+class MattermostConnection(ConnectionTable):
     type: Literal["mattermost"]
     url: Url
     token_env: VariableName
@@ -16,9 +24,10 @@ class MattermostConnection(Table):
     retries: int = Field(default=4, ge=0)
 
 
-class SlackConnection(Table):
+class SlackConnection(ConnectionTable):
     type: Literal["slack"]
     token_env: VariableName
+    app_token_env: VariableName | None = None  # the app-level token, for Socket Mode
     url: Url = "https://slack.com/api/"
     team_id: str | None = Field(default=None, pattern=r"^T[A-Z0-9]+$")  # Enterprise Grid
     timeout_seconds: float = Field(default=30, gt=0)
@@ -27,7 +36,7 @@ class SlackConnection(Table):
     history_days: int | None = Field(default=None, gt=0)  # older absence is never deletion
 
 
-class DriveConnection(Table):
+class DriveConnection(ConnectionTable):
     type: Literal["drive"]
     credentials_file: str
     url: Url | None = None

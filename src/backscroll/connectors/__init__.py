@@ -26,7 +26,8 @@ def connect(settings: Settings, name: str) -> Connector | None:
             from backscroll.connectors.slack.connector import SlackConnector
 
             token = settings.secret(connection.token_env)
-            return SlackConnector(connection, token, frequent=_is_frequent(settings.schedule))
+            frequent = _is_frequent(settings.schedule)
+            return SlackConnector(connection, token, frequent=frequent, secret=settings.secret)
         case DriveConnection() as connection:
             from backscroll.connectors.drive.connector import DriveConnector
 

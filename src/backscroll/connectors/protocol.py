@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
-from backscroll.records import END_OF_TIME, Platform, Record, Source
+from backscroll.errors import UsageError
+from backscroll.records import END_OF_TIME, ListedMessages, Platform, Record, Source
 
 
 class StoredMessage(NamedTuple):
@@ -44,6 +45,13 @@ class Inventory(Protocol):
 
     def retries(self) -> list[StoredFile]:
         """Files whose last download failed. Every read yields them again, or their removal."""
+
+
+def listings_without(inventory: Inventory, gone: Collection[str]) -> Iterator[ListedMessages]:
+    """Report stored messages as absent. Unlike a `Removal`, that meets the mass-removal guard."""
+    for time_ms in sorted({each.time_ms for each in map(inventory.message, gone) if each}):
+        ids = frozenset(each.id for each in inventory.messages(time_ms, time_ms + 1))
+        yield ListedMessages(ids.difference(gone), time_ms, time_ms + 1)
 
 
 class Connector(Protocol):
@@ -134,12 +142,16 @@ Event = (
 )
 
 
+class NotWatched(UsageError):
+    """A connection was not set up for events, which is no fault: it is polled."""
+
+
 @runtime_checkable
 class Watches(Protocol):
     """A connector that hears of changes. It can be kept for days, since its caches expire.
 
     One thread may run `watch` while one other calls the remaining methods. Whatever an event
-    outdates has been dropped from this connector's caches by the time that it is yielded.
+    outdates is not served from this connector's caches once that event has been yielded.
     """
 
     def watch(self, stop: threading.Event) -> Iterator[Event]:
@@ -147,12 +159,20 @@ class Watches(Protocol):
 
         It reconnects by itself, with back-off, and reports trouble as `Disconnected`. The first
         `Connected` is always followed by a `Gap`. Events hold no text, may repeat or come out of
-        order, and may name sources that are not configured. Raises `UsageError` at once if the
-        connection is not set up for events, in which case it is to be polled.
+        order, and may name sources that are not configured. Raises `UsageError`, such as
+        `NotWatched`, at once if the connection's settings allow no events. It is then polled.
         """
 
     def covers(self, source: Source) -> bool:
         """Whether this source's changes come as events while connected. If not, poll it."""
+
+
+@runtime_checkable
+class ChecksEvents(Protocol):
+    """A connector that `Watches`, and can try that out without taking events from `serve`."""
+
+    def check_events(self) -> list[str]:
+        """For `doctor`: connect for a moment, and return any warnings. Raises if it cannot."""
 
 
 @runtime_checkable

@@ -34,6 +34,12 @@ def is_id(value: object) -> bool:
     return type(value) is str and 0 < len(value) <= _LONGEST_ID and value.isprintable()
 
 
+def checked_id(value: object) -> str:
+    if not is_id(value):
+        raise ValueError("not an id")
+    return str(value)
+
+
 def is_storable(value: object) -> bool:
     """Whether it is a string that UTF-8 can hold."""
     return type(value) is str and not _SURROGATE.search(value)

@@ -6,7 +6,8 @@ from functools import cache
 
 from backscroll.config import Selector, Settings
 from backscroll.connectors import connect
-from backscroll.errors import StorageError, UsageError
+from backscroll.connectors.protocol import ChecksEvents, Connector, NotWatched
+from backscroll.errors import BackscrollError, StorageError, UsageError
 from backscroll.index.store import Store
 from backscroll.scope.routing import Known, Routing
 from backscroll.setup.findings import Finding, guarded
@@ -46,6 +47,23 @@ def check_sources(settings: Settings) -> Iterator[Finding]:
                 yield Finding("warning", label, problem)
 
 
+def _events(name: str, connector: Connector, poll_seconds: float) -> Iterator[Finding]:
+    """Trouble is only a warning, since polling takes over."""
+    if not isinstance(connector, ChecksEvents):
+        return
+    subject, polled = f"events of {name}", f"`serve` polls every {poll_seconds:g} seconds."
+    try:
+        warnings = connector.check_events()
+    except NotWatched as error:
+        yield Finding("ok", subject, f"{polled} {error}")
+    except BackscrollError as error:
+        yield Finding("warning", subject, f"{error} Until then, {polled}")
+    else:
+        yield from (Finding("warning", subject, warning) for warning in warnings)
+        if not warnings:
+            yield Finding("ok", subject, "the websocket is open to us")
+
+
 def _connection(
     settings: Settings,
     name: str,
@@ -63,6 +81,8 @@ def _connection(
         identity = connector.check()
         if name != "folder":
             yield Finding("ok", f"connection {name}", identity)
+            if settings.connections[name].live:
+                yield from _events(name, connector, settings.connections[name].poll_seconds)
         listed = cache(lambda: {source.id for source in connector.available()})
 
         def check(selector: Selector) -> Iterator[Finding]:

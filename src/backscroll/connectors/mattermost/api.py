@@ -1,9 +1,11 @@
 """The few Mattermost calls that Backscroll makes. None of them changes anything."""
 
+import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from itertools import count
 from typing import IO, Any, NamedTuple
+from urllib.parse import quote
 
 from backscroll.config import MattermostConnection
 from backscroll.connectors.mattermost.render import Json
@@ -12,6 +14,7 @@ from backscroll.errors import BackscrollError
 
 PAGE_SIZE = 200  # the most that the server gives
 _IDS_PER_REQUEST = 999  # of the server's 1,000, one is kept for a control
+_LOGIN_RETRY_SECONDS = 60
 
 
 class Posts(NamedTuple):
@@ -46,6 +49,15 @@ class Api:
         self._transport: Transport = self._driver.client
         self._users: dict[str, Json] = {}
         self._login_error: BackscrollError | None = None
+        self._login_retry_at = 0.0
+
+    def forget_users(self, ids: set[str] | None) -> None:
+        """None stands for all. A read that is under way keeps the users that it was given."""
+        if ids is None or ids:
+            self._users = {k: v for k, v in self._users.items() if ids and k not in ids}
+
+    def forget_login_error(self) -> None:
+        self._login_error = None
 
     def close(self) -> None:
         self._transport.close()
@@ -57,11 +69,12 @@ class Api:
     @cached_property
     def me(self) -> Json:
         # A server that is down is waited for once, not once for each of its channels.
-        if self._login_error is None:
+        if self._login_error is None or time.monotonic() > self._login_retry_at:
             try:
                 return self._expect(self._driver.users.get_user("me"), "username")
             except BackscrollError as error:
                 self._login_error = BackscrollError(str(error))
+                self._login_retry_at = time.monotonic() + _LOGIN_RETRY_SECONDS
         raise self._login_error
 
     def users(self, ids: Iterable[str]) -> dict[str, Json]:
@@ -117,6 +130,10 @@ class Api:
         hidden = self._transport.last_headers.get("First-Inaccessible-Post-Time")
         return Posts(_placeable(posts), int(hidden or 0))
 
+    def thread(self, post_id: str) -> Posts:
+        """The live posts of the thread that holds this one."""
+        return self._post_list(self._transport.get(f"/posts/{quote(post_id, safe='')}/thread"))
+
     def file_info(self, file_id: str) -> Json:
         return self._expect(self._driver.files.get_file_metadata(file_id), "name")
 
@@ -125,7 +142,10 @@ class Api:
 
     def _channel_posts(self, channel_id: str, **params: object) -> Posts:
         params["skipFetchThreads"] = "true"
-        answer = self._expect(self._driver.posts.get_posts_for_channel(channel_id, params), "order")
+        return self._post_list(self._driver.posts.get_posts_for_channel(channel_id, params))
+
+    def _post_list(self, listing: object) -> Posts:
+        answer = self._expect(listing, "order")
         # `posts` also holds the roots of threads, which are no part of the page.
         posts = [answer["posts"].get(post_id) for post_id in answer["order"] or ()]
         return Posts(_placeable(posts), answer.get("first_inaccessible_post_time") or 0)

@@ -53,6 +53,9 @@ class Directory:
     def available(self) -> list[Source]:
         return self._readable(map(self._source, self._everything()))
 
+    def is_joined(self, channel_id: str) -> bool:
+        return channel_id in self._joined
+
     def message_count(self, channel_id: str) -> int:
         """The server's own count, which is rough: deletions do not lower it."""
         return int(self._seen.get(channel_id, {}).get("total_msg_count") or 0)

@@ -1,13 +1,17 @@
 """Mattermost's REST API as a `Connector`."""
 
-from collections.abc import Iterator
+import threading
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import closing
 
 from backscroll.config import MattermostConnection
+from backscroll.connectors.longevity import Pace, Staleness
+from backscroll.connectors.mattermost import items as item_reads
 from backscroll.connectors.mattermost.api import Api
 from backscroll.connectors.mattermost.channels import Directory
 from backscroll.connectors.mattermost.history import History
 from backscroll.connectors.mattermost.transport import Refused, site_address
-from backscroll.connectors.protocol import Inventory
+from backscroll.connectors.protocol import Event, Inventory
 from backscroll.errors import AccessLost, BackscrollError, SourceDeleted
 from backscroll.records import Record, Source
 
@@ -17,19 +21,52 @@ class MattermostConnector:
         self._site = site_address(connection.site_url or connection.url)
         self._api = Api(connection, token)
         self._directory = Directory(self._api, self._site)
+        self._connection, self._token = connection, token
+        self._staleness = Staleness()
+        self._pace = Pace(item_reads.REQUESTS_PER_SECOND, item_reads.BURST)
 
     def resolve(self, path: str) -> list[Source]:
+        self._refresh()
         return self._directory.resolve(path)
 
     def read(self, source: Source, inventory: Inventory, *, full: bool) -> Iterator[Record]:
+        self._api.forget_users(self._staleness.take_users())
         history = History(self._api, source, inventory, self._directory.message_count(source.id))
-        try:
-            yield from history.read(full=full)
-        except Refused:
-            self._confirm_access(source)  # the refusal may have been of something else
-            raise
+        yield from self._checking_access(source, history.read(full=full))
+
+    def read_items(
+        self,
+        source: Source,
+        inventory: Inventory,
+        items: Mapping[str, str | None],
+        threads: Collection[str] = (),
+    ) -> Iterator[Record]:
+        self._refresh()
+        read = item_reads.ItemRead(self._api, self._pace, source, inventory)
+        yield from self._checking_access(source, read.run(items, threads))
+
+    def watch(self, stop: threading.Event) -> Iterator[Event]:
+        # Imported here, so that a sync loads no websocket library.
+        from backscroll.connectors.mattermost.events import EventStream
+        from backscroll.connectors.sockets import follow
+
+        with closing(follow(EventStream(self._connection, self._token).session, stop)) as events:
+            for event in events:
+                self._staleness.note(event)
+                yield event
+
+    def covers(self, source: Source) -> bool:
+        self._refresh()
+        return self._directory.is_joined(source.id)
+
+    def check_events(self) -> list[str]:
+        from backscroll.connectors.mattermost.events import EventStream
+
+        EventStream(self._connection, self._token).probe()
+        return []
 
     def available(self) -> list[Source]:
+        self._refresh()
         return self._directory.available()
 
     def check(self) -> str:
@@ -41,6 +78,19 @@ class MattermostConnector:
 
     def close(self) -> None:
         self._api.close()
+
+    def _refresh(self) -> None:
+        self._api.forget_users(self._staleness.take_users())
+        if self._staleness.take_channels():
+            self._api.forget_login_error()
+            self._directory = Directory(self._api, self._site)
+
+    def _checking_access(self, source: Source, records: Iterator[Record]) -> Iterator[Record]:
+        try:
+            yield from records
+        except Refused:
+            self._confirm_access(source)  # the refusal may have been of something else
+            raise
 
     def _confirm_access(self, source: Source) -> None:
         try:

@@ -10,8 +10,8 @@ from backscroll.connectors.mattermost.api import Api, id_batches
 from backscroll.connectors.mattermost.posts import Converter
 from backscroll.connectors.mattermost.render import Json
 from backscroll.connectors.mattermost.walk import Progress, Walk
-from backscroll.connectors.protocol import Inventory
-from backscroll.records import Checkpoint, Expected, ListedMessages, Message, Record, Source
+from backscroll.connectors.protocol import Inventory, listings_without
+from backscroll.records import Checkpoint, Expected, Message, Record, Source
 
 OVERLAP_MS = 10 * 60_000  # allows for clock skew and replica lag between the server's nodes
 SINCE_CAP = 1000  # at this many rows `since` has dropped an arbitrary rest, and does not say so
@@ -90,6 +90,4 @@ class History:
         stored = [each for moment in moments.values() for each in moment if each.id in post_ids]
         findings = investigate(self._api, self._channel_id, stored)
         yield from self._converter.records(findings.posts)
-        for time_ms, moment in moments.items():
-            if (ids := frozenset(each.id for each in moment)) & findings.erased:
-                yield ListedMessages(ids - findings.erased, time_ms, time_ms + 1)
+        yield from listings_without(self._inventory, findings.erased)

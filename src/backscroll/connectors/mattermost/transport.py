@@ -56,6 +56,13 @@ def site_address(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/').removesuffix(API_PATH)}"
 
 
+def network_settings(site: str) -> tuple[dict[str, str], Any]:
+    """The environment's proxies for this server, and its file of authorities or True."""
+    with requests.Session() as session:
+        found = session.merge_environment_settings(site, {}, None, None, None)
+    return dict(found["proxies"]), found["verify"]
+
+
 def make_driver(connection: MattermostConnection, token: str) -> Driver:
     parts = urlsplit(site_address(connection.url))
     host = parts.hostname or ""
@@ -83,8 +90,7 @@ class Transport(Client):  # type: ignore[misc]
         self._session = requests.Session()
         self._session.auth = self._authorize  # a plain header would lose to ~/.netrc
         # Read once, since `requests` would go through the whole environment for every call.
-        found = self._session.merge_environment_settings(self._site, {}, None, None, None)
-        self._session.proxies, self._session.verify = dict(found["proxies"]), found["verify"]
+        self._session.proxies, self._session.verify = network_settings(self._site)
         self._session.trust_env = False
 
     def get(self, endpoint: str, options: None = None, params: Any = None) -> Any:

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from http.client import HTTPException
 from typing import IO, Any, TypeVar
-from urllib.parse import urljoin
-from urllib.request import Request
+from urllib.parse import urljoin, urlsplit
+from urllib.request import Request, proxy_bypass
 
 import requests
 from slack_sdk import WebClient
@@ -29,6 +29,7 @@ MAX_REDIRECTS = 5
 RATE_LIMIT_WAITS = 20  # for one call; being told to wait is routine, so it uses up no `retries`
 
 _CONTENT: dict[str, tuple[str, type]] = {
+    "apps.connections.open": ("url", str),
     "auth.teams.list": ("teams", list),
     "conversations.history": ("messages", list),
     "conversations.info": ("channel", dict),
@@ -90,6 +91,10 @@ class Api:
 
     def close(self) -> None:
         self._downloads.close()
+
+    def proxy_for(self, url: str) -> str | None:
+        """The proxy that a call to this address would go through."""
+        return None if proxy_bypass(urlsplit(url).netloc) else self._client.proxy
 
     def call(self, method: str, check: Check | None = None, /, **arguments: Any) -> Json:
         """An answer that says `ok` but lacks its content, or fails `check`, is tried again."""

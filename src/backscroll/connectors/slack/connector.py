@@ -1,14 +1,18 @@
 """Slack's channels, found by name, id, URL or pattern."""
 
 import re
-from collections.abc import Iterator
-from contextlib import suppress
+import threading
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import closing, suppress
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from backscroll.config import SlackConnection
 from backscroll.config.selectors import is_pattern, matches_pattern
-from backscroll.connectors.protocol import Inventory
+from backscroll.connectors.longevity import Staleness
+from backscroll.connectors.protocol import Event, Inventory, NotWatched
 from backscroll.connectors.slack.api import Api, Refused, missing_scope
+from backscroll.connectors.slack.items import ItemRead, paces
 from backscroll.connectors.slack.render import Json, Renderer, user_author
 from backscroll.connectors.slack.scan import Scan
 from backscroll.connectors.validation import is_id
@@ -16,7 +20,12 @@ from backscroll.errors import AccessLost, BackscrollError, SourceArchived, Usage
 from backscroll.records import Author, Checkpoint, Record, Source
 from backscroll.text import fold
 
+if TYPE_CHECKING:
+    from backscroll.connectors.slack.events import EventStream
+
 REQUIRED_SCOPES = ("channels:history", "channels:read", "files:read", "users:read")
+EVENT_SCOPES = ("pins:read", "reactions:read")
+USER_LOOK_UPS = 50  # for single messages; after so many, listing everyone is cheaper
 ID_PROBES = 5  # stored messages looked for in a channel that may be the same under a new id
 
 _REMOVED = "removed"  # a checkpoint: the app was taken out of the channel while it was open
@@ -24,21 +33,39 @@ _ARCHIVED = (
     "The channel is archived, which removes apps from it. What is stored stays searchable; to"
     " read more, unarchive it and /invite the app, or use a user token or `backscroll import`."
 )
+_SHARED_APP = (
+    "Slack gives each event to only one of an app's connections, so Backscroll and a chat bot would"
+    " take each other's; make Backscroll an app of its own."
+)
 _CHANNEL_ID = re.compile(r"[CG][A-Z0-9]{2,}")
 _CHANNEL_URL = re.compile(r"https?://.*/(?:archives|messages|client/\w+)/([A-Z][A-Z0-9]+)")
 
 
 class SlackConnector:
-    def __init__(self, connection: SlackConnection, token: str, *, frequent: bool = False) -> None:
-        """`frequent` says that syncs are scheduled more than once a day."""
+    def __init__(
+        self,
+        connection: SlackConnection,
+        token: str,
+        *,
+        frequent: bool = False,
+        secret: Callable[[str], str] | None = None,
+    ) -> None:
+        """`frequent` says that syncs run more than once a day. `secret` gives the app's token."""
+        self._secret = secret
         self._connection = connection
         self._frequent = frequent
         self._has_bot_token = token.strip().startswith("xoxb-")
         self._api = Api(connection, token)
         self._renderer = Renderer(self._user, self._public_name)
         self._lists_private = True
+        self._users: dict[str, Author | None] = {}
+        self._users_listed = False
+        self._look_ups_before_listing = 0
+        self._staleness = Staleness()
+        self._paces = paces()
 
     def resolve(self, path: str) -> list[Source]:
+        self._refresh()
         if is_pattern(path):
             return [s for s in self.available() if s.public and matches_pattern(path, s.name)]
         wanted = url[1] if (url := _CHANNEL_URL.match(path)) else path
@@ -64,6 +91,8 @@ class SlackConnector:
         return [self._source(channel)]
 
     def read(self, source: Source, inventory: Inventory, *, full: bool) -> Iterator[Record]:
+        self._refresh()
+        self._look_ups_before_listing = 0
         channel_id, removed = source.current_id, inventory.checkpoint(_REMOVED)
         if not self._is_frozen(self._channels.get(channel_id, {})):
             scan = Scan(self._api, self._renderer, self._connection, channel_id, inventory)
@@ -84,8 +113,56 @@ class SlackConnector:
             )
         raise SourceArchived(_ARCHIVED)
 
+    def read_items(
+        self,
+        source: Source,
+        inventory: Inventory,
+        items: Mapping[str, str | None],
+        threads: Collection[str] = (),
+    ) -> Iterator[Record]:
+        self._refresh()
+        self._look_ups_before_listing = USER_LOOK_UPS
+        channel_id, removed = source.current_id, inventory.checkpoint(_REMOVED)
+        read = ItemRead(
+            self._api, self._paces, self._renderer, self._connection, channel_id, inventory
+        )
+        try:
+            yield from read.run(items, threads)
+        except AccessLost:
+            if not removed and self._is_frozen(self._info(channel_id)):
+                raise SourceArchived(_ARCHIVED) from None
+            yield Checkpoint(True, _REMOVED)
+            raise
+
+    def watch(self, stop: threading.Event) -> Iterator[Event]:
+        return self._noting(self._event_stream(), stop)
+
+    def covers(self, source: Source) -> bool:
+        """Events come from the channels that the app's bot is in, which a user's token hides."""
+        self._refresh()
+        channel = self._channels.get(source.current_id, {})
+        return bool(self._connection.app_token_env and self._is_bot and channel.get("is_member"))
+
+    def check_events(self) -> list[str]:
+        others = self._event_stream().other_connections()
+        warnings = []
+        if not self._is_bot:
+            warnings.append("With a user's token every channel is polled; use the bot's token.")
+        scopes = self._api.scopes or frozenset(EVENT_SCOPES)
+        if "chat:write" in scopes:
+            warnings.append(f"This app can post, as a chat bot's does. {_SHARED_APP}")
+        elif others > 1:  # one may be `serve`
+            warnings.append(f"This app has {others} other connections. {_SHARED_APP}")
+        if missing := [scope for scope in EVENT_SCOPES if scope not in scopes]:
+            warnings.append(
+                f"The app lacks {' and '.join(missing)}, and perhaps its event subscriptions;"
+                " update it from config/slack-manifest.yaml and reinstall it."
+            )
+        return warnings
+
     def new_id(self, old_id: str, name: str, inventory: Inventory | None) -> str | None:
         """Sharing a private channel by Slack Connect changes its id, as a rule from G… to C…."""
+        self._refresh()
         if old_id in self._channels:
             return None
         twin = f"C{old_id[1:]}" if f"C{old_id[1:]}" in self._channels else None
@@ -102,6 +179,7 @@ class SlackConnector:
         return next((one for one in namesakes if self._holds_any(one, stored[-ID_PROBES:])), None)
 
     def available(self) -> list[Source]:
+        self._refresh()
         # A user's token reads every public channel; a bot's, only those that it is in.
         return [
             self._source(channel)
@@ -129,6 +207,35 @@ class SlackConnector:
 
     def close(self) -> None:
         self._api.close()
+
+    def _event_stream(self) -> "EventStream":
+        if not (self._connection.app_token_env and self._secret):
+            raise NotWatched(
+                "Slack sends events only with an app-level token; name one in `app_token_env`,"
+                " from an app that no chat bot uses."
+            )
+        # Imported here, so that a sync loads no websocket library.
+        from backscroll.connectors.slack.events import EventStream
+
+        return EventStream(self._connection, self._secret(self._connection.app_token_env))
+
+    def _noting(self, stream: "EventStream", stop: threading.Event) -> Iterator[Event]:
+        from backscroll.connectors.sockets import follow
+
+        with closing(follow(stream.session, stop)) as events:
+            for event in events:
+                self._staleness.note(event)
+                yield event
+
+    def _refresh(self) -> None:
+        if (users := self._staleness.take_users()) is None:
+            self._users, self._users_listed = {}, False
+        for user_id in users or ():
+            self._users.pop(user_id, None)
+        if self._staleness.take_channels():
+            self._lists_private = True
+            for cached in ("_identity", "_teams", "_channels", "_by_name"):
+                vars(self).pop(cached, None)
 
     def _info(self, channel_id: str) -> Json:
         channel: Json = self._api.call("conversations.info", channel=channel_id)["channel"]
@@ -215,8 +322,7 @@ class SlackConnector:
         channel = self._channels.get(channel_id)
         return channel["name"] if channel and not channel.get("is_private") else None
 
-    @cached_property
-    def _users(self) -> dict[str, Author | None]:
+    def _list_users(self) -> dict[str, Author | None]:
         return {
             user["id"]: self._author(user)
             for team in self._teams
@@ -225,6 +331,10 @@ class SlackConnector:
         }
 
     def _user(self, user_id: str) -> Author | None:
+        if user_id not in self._users and not self._users_listed:
+            self._look_ups_before_listing -= 1
+            if self._look_ups_before_listing < 0:
+                self._users, self._users_listed = self._users | self._list_users(), True
         if user_id not in self._users:  # someone from another workspace, or new since the listing
             if not is_id(user_id):  # such as no request could carry
                 return None

@@ -50,7 +50,7 @@ _HIDDEN_OR_DELETED = (
     "Slack does not say whether some missing messages are hidden or deleted, so they are kept;"
     " set history_days to the days that your plan shows"
 )
-_THREAD_KEY = "thread:"
+THREAD_KEY = "thread:"
 
 log = logging.getLogger(__name__)
 
@@ -83,8 +83,8 @@ class Scan:
         if self._state.get("scan", {}).get("started_ms", 0) > self._started_ms:
             del self._state["scan"]  # begun under a clock that was set ahead
         self._threads = {
-            key.removeprefix(_THREAD_KEY): Thread(*value)
-            for key, value in inventory.checkpoints(_THREAD_KEY).items()
+            key.removeprefix(THREAD_KEY): Thread(*value)
+            for key, value in inventory.checkpoints(THREAD_KEY).items()
         }
         for root, thread in self._threads.items():
             if thread.read_ms > self._started_ms:  # likewise, and it would never be the stalest
@@ -190,7 +190,7 @@ class Scan:
             unlisted = [raw for raw in unlisted if ts_ms(raw["ts"]) < start_ms]
             present = {raw["ts"] for raw in listed}
             self._confirm_absence(present, start_ms, end_ms)
-            yield ListedMessages(_live_ids(listed), start_ms, end_ms, top_level_only=True)
+            yield ListedMessages(live_ids(listed), start_ms, end_ms, top_level_only=True)
             for _, root in known[bisect_left(known, (start_ms,)) : bisect_left(known, (end_ms,))]:
                 if root not in present:
                     yield from self._check_orphans(root)
@@ -248,14 +248,14 @@ class Scan:
 
     def _configured_horizon(self) -> int:
         days = self._connection.history_days
-        return _days_ago_ms(days) if days else 0
+        return days_ago_ms(days) if days else 0
 
     def _horizon(self, oldest_visible_ms: int) -> Generator[Notice, None, int]:
         """Slack says that it hides history but not up to when, unlike a fitting `history_days`."""
         days = self._connection.history_days
         if not self._limited or (days is not None and days <= FREE_PLAN_DAYS):
             return self._configured_horizon()
-        border_ms = _days_ago_ms(FREE_PLAN_DAYS)
+        border_ms = days_ago_ms(FREE_PLAN_DAYS)
         stored = self._inventory.messages(border_ms + 1, oldest_visible_ms)
         if any(message.root_id is None for message in stored):
             # They are too young to be hidden, but are taken for deleted only if Slack agrees.
@@ -317,7 +317,7 @@ class Scan:
             ):
                 for raw in page["messages"]:  # every page repeats the parent
                     if raw["ts"] != root and raw["ts"] not in ids:
-                        ids |= _live_ids([raw])
+                        ids |= live_ids([raw])
                         yield from self._records(raw)
         except Refused as error:
             if error.code != "thread_not_found":
@@ -346,9 +346,9 @@ class Scan:
     def _save_thread(self, root: str, thread: Thread | None) -> Checkpoint:
         if thread is None:
             self._threads.pop(root, None)
-            return Checkpoint(None, _THREAD_KEY + root)
+            return Checkpoint(None, THREAD_KEY + root)
         self._threads[root] = thread
-        return Checkpoint(list(thread), _THREAD_KEY + root)
+        return Checkpoint(list(thread), THREAD_KEY + root)
 
     def _active_threads(self, within_ms: int) -> list[str]:
         """Those with a recent reply that this run has not read, latest first."""
@@ -389,12 +389,12 @@ class _Reached(NamedTuple):
     time_ms: int
 
 
-def _days_ago_ms(days: int) -> int:
+def days_ago_ms(days: int) -> int:
     """An hour later than that, in case Slack's clock is ahead."""
     return max(now_ms() - days * DAY_MS + HOUR_MS, 0)
 
 
-def _live_ids(messages: list[Json]) -> frozenset[str]:
+def live_ids(messages: list[Json]) -> frozenset[str]:
     return frozenset(
         raw["ts"] for raw in messages if not (render.is_tombstone(raw) or render.is_system(raw))
     )
