@@ -31,6 +31,7 @@ CASES = {
         "cut.xlsx": WORKBOOK[:-100],
         "cut.xls": documents.xls("a", [["confidential"]])[:700],
         "cut.pdf": documents.pdf([["confidential"]])[:60],
+        "cut.rtf": rb"{\rtf1 {confidential}",
         "noise.hwp": NOISE,
         "zeros.docx": bytes(4096),
         "a.docx": documents.package({"word/document.xml": "<confidential"}),
@@ -49,8 +50,7 @@ CASES = {
     },
     "unsupported": {
         "a.mp4": NOISE,
-        "a.zip": documents.package({"a.txt": "confidential"}),
-        "rtf.doc": rb"{\rtf1 confidential}",
+        "a.jar": documents.package({"META-INF/MANIFEST.MF": "confidential"}),
         "a.msg": documents.compound_file({"Properties": b"confidential"}),
     },
     "no text": {

@@ -129,7 +129,11 @@ def compound_file(streams):
     return header.ljust(512, b"\xff") + packed(table) + body
 
 
-def xls(name, rows):
+def xls(name, rows, **options):
+    return compound_file({"Workbook": workbook_stream(name, rows, **options)})
+
+
+def workbook_stream(name, rows, *, records=(), hidden=False):
     """One BIFF8 sheet. A cell is text or (number, format code or built-in format number)."""
 
     def record(kind, data=b""):
@@ -153,9 +157,10 @@ def xls(name, rows):
             if isinstance(code, str):
                 formats += record(0x41E, struct.pack("<H", styles[-1]) + text(code))
     head = begin(5) + formats + b"".join(record(0xE0, struct.pack("<2xH16x", s)) for s in styles)
-    tab = b"\0\0" + text(name, "B")
+    tab = bytes([hidden, 0]) + text(name, "B")
+    cells += b"".join(record(*each) for each in records)
     head += record(0x85, struct.pack("<I", len(head) + len(tab) + 12) + tab) + record(0x0A)
-    return compound_file({"Workbook": head + begin(0x10) + cells + record(0x0A)})
+    return head + begin(0x10) + cells + record(0x0A)
 
 
 def _table(rows, table, row, cell):
@@ -180,7 +185,7 @@ def docx(blocks):
     )
 
 
-def pptx(slides):
+def pptx(slides, extra=None):
     """A slide is (title, body, notes)."""
 
     def part(tag, **placeholders):
@@ -206,16 +211,16 @@ def pptx(slides):
         members[f"ppt/slides/_rels/slide{n}.xml.rels"] = relationships(
             ("notesSlide", f"../notesSlides/notesSlide{n}.xml")
         )
-    return package(members)
+    return package(members | (extra or {}))
 
 
-def hwpx(blocks):
-    """A block is a paragraph, or a table as a list of rows."""
+def hwpx(blocks, extra=None):
+    """A block is a paragraph, a paragraph's XML, or a table as a list of rows."""
     paragraph = "<hp:p><hp:run><hp:t>{}</hp:t></hp:run></hp:p>"
 
     def xml(block):
         if isinstance(block, str):
-            return paragraph.format(block)
+            return block if block.startswith("<hp:p") else paragraph.format(block)
         rows = "".join(
             "<hp:tr>"
             + "".join(
@@ -232,17 +237,19 @@ def hwpx(blocks):
     base = "http://www.hancom.co.kr/hwpml/2011"
     start = f'<hs:sec xmlns:hs="{base}/section" xmlns:hp="{base}/paragraph">'
     section = f"{start}{''.join(map(xml, blocks))}</hs:sec>"
-    return package({"mimetype": "application/hwp+zip", "Contents/section0.xml": section})
+    members = {"mimetype": "application/hwp+zip", "Contents/section0.xml": section}
+    return package(members | (extra or {}))
 
 
-def opendocument(kind, body, extra=None):
+def opendocument(kind, body, extra=None, styles=""):
     """`kind` is text, presentation or spreadsheet, and `body` is its XML."""
     spaces = " ".join(
         f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"'
-        for name in ("office", "text", "table", "draw", "presentation")
+        for name in ("office", "text", "table", "draw", "presentation", "style")
     )
     content = (
-        f"<office:document-content {spaces}><office:body><office:{kind}>{body}</office:{kind}>"
+        f"<office:document-content {spaces}><office:automatic-styles>{styles}"
+        f"</office:automatic-styles><office:body><office:{kind}>{body}</office:{kind}>"
         "</office:body></office:document-content>"
     )
     members = {"mimetype": f"application/vnd.oasis.opendocument.{kind}", "content.xml": content}

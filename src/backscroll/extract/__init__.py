@@ -3,6 +3,6 @@
 from backscroll.extract.extractor import Extractor
 
 # Raise this when files would read differently: every stored file is then fetched again.
-EXTRACTOR_VERSION: int = 1
+EXTRACTOR_VERSION: int = 2
 
 __all__ = ["EXTRACTOR_VERSION", "Extractor"]

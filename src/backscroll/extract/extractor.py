@@ -47,7 +47,7 @@ class Extractor:
     ) -> list[Section]:
         """Raises `Unreadable` if another try would not help, else `BackscrollError`.
 
-        `name` is a hint at the type. `excludes` is asked about each attachment of a mail.
+        `name` is a hint at the type. `excludes` is asked about the path of each file inside it.
         What was left out of a file that is otherwise read is added to `gaps`.
         """
         files = self._files
@@ -60,7 +60,12 @@ class Extractor:
             raise Unreadable("oversized", detail)
         languages = files.ocr_languages if files.ocr else None
         job = limits.Job(
-            str(path.absolute()), name, languages, excludes, [] if gaps is None else gaps
+            str(path.absolute()),
+            name,
+            languages,
+            excludes,
+            [] if gaps is None else gaps,
+            limits.Allowance(size_bytes),
         )
         with self._turn:
             try:
@@ -90,7 +95,7 @@ class Extractor:
         cpu_seconds = limits.cpu_seconds_for(size_bytes, self._files.timeout_seconds)
         sections: list[Section] = []
         try:
-            worker.send([job.path, job.name, job.ocr_languages, cpu_seconds])
+            worker.send([job.path, job.name, job.ocr_languages, size_bytes, cpu_seconds])
             for answer in worker.answers(self._files.timeout_seconds):
                 if isinstance(answer, dict):
                     return sections, answer

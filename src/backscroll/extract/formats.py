@@ -1,16 +1,29 @@
 """Which reader a file needs. Its content decides; its name only settles what content cannot."""
 
 import codecs
-import errno
 import re
 import tempfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
-from backscroll.errors import BackscrollError, Unreadable
-from backscroll.extract import limits, mail, markup, office, opendocument, plain, xls, xlsx
+from backscroll.extract import (
+    archive,
+    compound,
+    docx,
+    limits,
+    mail,
+    markup,
+    office,
+    opendocument,
+    plain,
+    pptx,
+    rtf,
+    xls,
+    xlsx,
+)
 from backscroll.extract.decoding import decode_file, looks_like_text
+from backscroll.extract.package import Package
 from backscroll.records import Section
 
 _HEAD_BYTES = 8192
@@ -21,32 +34,19 @@ _IMAGE = re.compile(
 )
 # The wrappers of document DRM products that are common in Korean offices.
 _DRM = re.compile(rb"\x9b DRMONE|SCDSA\d|<DOCUMENT SAFER|<## NASCA DRM")
-_OTHER_FORMATS = (b"{\\rtf", b"%!PS", b"HWP Document File V")
+_OTHER_FORMATS = (b"%!PS", b"HWP Document File V")
 _BINARY_SUFFIXES = re.compile(r"\.(pdf|docx?|pptx?|xls[xmb]?|hwpx?|od[tsp]|png|jpe?g)")
+_OFFICE_READERS: dict[str, Callable[[Package, str, limits.Job], Iterable[Section]]] = {
+    "document": docx.read,
+    "presentation": pptx.read,
+    "workbook": xlsx.read,
+}
 _MAIL_HEADERS = re.compile(rb"(From \S.*\n)?([!-9;-~]+:.*\n([ \t].*\n)*){2,}")
 _MAIL_ONLY_HEADER = re.compile(rb"^(mime-version|message-id|received):", re.I | re.M)
 
 
 def read(job: limits.Job) -> Iterator[Section]:
-    """Whatever a parser raises comes out as `Unreadable` or `BackscrollError`."""
-    try:
-        yield from _read(job)
-    except BackscrollError:
-        raise
-    except MemoryError:
-        raise limits.out_of_memory() from None
-    except ImportError as error:
-        raise BackscrollError(
-            f"The file reader cannot load {error.name}; reinstall Backscroll, "
-            "or raise files.memory_megabytes."
-        ) from None
-    except BaseException as error:  # a panic in Rust is no `Exception`
-        if isinstance(error, GeneratorExit):
-            raise
-        # A seek to a damaged offset is EINVAL, and a decompressor's complaint has no number.
-        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
-            raise BackscrollError(f"Cannot read the file ({error.strerror}); sync again.") from None
-        raise limits.damaged() from None
+    return limits.translated(lambda: _read(job))
 
 
 def _read(job: limits.Job) -> Iterator[Section]:
@@ -61,14 +61,16 @@ def _read(job: limits.Job) -> Iterator[Section]:
     if head.startswith(_COMPOUND_FILE):
         yield from _read_compound_file(job)
     elif head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
-        yield from _read_package(path)
+        yield from _read_package(job)
+    elif head.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{\\rtf"):
+        yield from rtf.read(path.read_bytes(), job)
     elif _IMAGE.match(head):
         if job.ocr_languages:
             from backscroll.extract import pdf
 
             yield from pdf.read_picture(path, job.ocr_languages)
         elif job.depth:
-            job.gaps.append("an attachment is a picture (set files.ocr = true)")
+            job.gaps.append("a file inside it is a picture (set files.ocr = true)")
     elif _PDF.match(head.lstrip()) or (suffix == ".pdf" and _PDF.search(head, 0, 1024)):
         from backscroll.extract import pdf
 
@@ -76,17 +78,17 @@ def _read(job: limits.Job) -> Iterator[Section]:
     elif _MAIL_HEADERS.match(head.removeprefix(codecs.BOM_UTF8)) and (
         suffix == ".eml" or _MAIL_ONLY_HEADER.search(re.split(rb"\n\r?\n", head)[0])
     ):
-        yield from mail.read(job, read)
+        yield from mail.read(job)
     elif looks_like_text(head):
-        yield from _read_text(decode_file(path.read_bytes()), suffix)
+        yield from _read_text(decode_file(path.read_bytes()), suffix, job)
     else:
         raise limits.damaged() if _BINARY_SUFFIXES.fullmatch(suffix) else limits.unsupported()
 
 
-def _read_text(text: str, suffix: str) -> Iterator[Section]:
+def _read_text(text: str, suffix: str, job: limits.Job) -> Iterator[Section]:
     if suffix in (".md", ".markdown", ".mdx"):
         return plain.read_markdown(text)
-    if reader := markup.reader_for(text, suffix):
+    if reader := markup.reader_for(text, suffix, job.gaps):
         return reader(text)
     if separator := plain.separator_of(text, suffix):
         return plain.read_separated(text, separator)
@@ -95,49 +97,62 @@ def _read_text(text: str, suffix: str) -> Iterator[Section]:
     return iter([Section(text.strip("\n"))])
 
 
-def _read_package(path: Path) -> Iterator[Section]:
-    with zipfile.ZipFile(path) as package:
-        members = package.infolist()
+def _read_package(job: limits.Job) -> Iterator[Section]:
+    with zipfile.ZipFile(job.path) as file:
+        members = file.infolist()
         # `zipfile` never unpacks more than a member declares, so the sum can be trusted.
         unpacked_bytes = sum(member.file_size for member in members)
-        allowed_megabytes = limits.unpacked_megabytes_for(path.stat().st_size)
-        if unpacked_bytes > allowed_megabytes * limits.MEGABYTE:
-            raise limits.oversized(f"it unpacks to over {allowed_megabytes} MB")
-        if any(member.flag_bits & 1 for member in members):
-            raise limits.encrypted()
-        names = set(package.namelist())
-        media_type = package.read("mimetype").strip() if "mimetype" in names else b""
+        job.allowance.check_bytes(unpacked_bytes)
+        package = Package(file)
+        is_locked = any(member.flag_bits & 1 for member in members)
+        has_type = "mimetype" in file.namelist() and not is_locked
+        media_type = file.read("mimetype").strip() if has_type else b""
         if media_type.startswith(b"application/vnd.oasis.opendocument."):
-            yield from opendocument.read(package)
-        elif "xl/workbook.xml" in names:
-            yield from xlsx.read(package)
-        elif "xl/workbook.bin" in names:
-            yield from xls.read(path, b"")
+            yield from opendocument.read(package, job)
         elif media_type == b"application/hwp+zip":
-            yield from office.read(path, "hwpx")
-        elif any(re.fullmatch(r"word/document\d*\.xml|ppt/presentation\.xml", n) for n in names):
-            yield from office.read(path, "ooxml")
+            from backscroll.extract import hwpx
+
+            yield from hwpx.read(package, job)
+        elif is_locked or not (part := package.main_part()):
+            yield from archive.read(file, job)
+        elif part.endswith(".bin"):
+            yield from xls.read(None, job)
+        elif reader := _OFFICE_READERS.get(package.root_name(part)):
+            yield from reader(package, part, job)
         else:
-            raise Unreadable("unsupported", "an archive is not opened; add the files in it")
+            raise limits.unsupported()
 
 
 def _read_compound_file(job: limits.Job) -> Iterator[Section]:
+    """Each of these readers loads much of dochan, so only the one that is needed is imported."""
     from dochan.cfb import OleFileIO
 
-    path = Path(job.path)
     with OleFileIO(job.path) as container:
-        if container.exists("EncryptedPackage"):
+        storage = compound.Storage(container)
+        if "EncryptedPackage" in storage:
             with tempfile.NamedTemporaryFile() as package:
                 package.write(office.unlock(container))
                 package.flush()
-                yield from _read_package(Path(package.name))
-        elif container.exists("Workbook"):
-            yield from xls.read(path, container.openstream("Workbook").read())
-        elif container.exists("Book"):
-            yield from xls.read(path, b"")
-        elif container.exists("FileHeader"):
-            yield from office.read(path, "hwp")
-        elif container.exists("WordDocument") or container.exists("PowerPoint Document"):
-            yield from office.read(path, "binary")
+                yield from _read_package(job._replace(path=package.name))
+        elif b"MSGraph.Chart" in storage.read("\x01CompObj"):
+            yield from compound.read_object(storage, job)
+        elif "Workbook" in storage or "Book" in storage:
+            yield from xls.read(storage, job)
+        elif "FileHeader" in storage:
+            from backscroll.extract import hwp
+
+            yield from hwp.read(storage, job)
+        elif "WordDocument" in storage:
+            from backscroll.extract import doc
+
+            yield from doc.read(storage, job)
+        elif "PowerPoint Document" in storage:
+            from backscroll.extract import ppt
+
+            yield from ppt.read(job)
+        elif "__properties_version1.0" in storage:
+            from backscroll.extract import msg
+
+            yield from msg.read(job)
         else:
-            raise limits.unsupported()
+            yield from compound.read_object(storage, job)

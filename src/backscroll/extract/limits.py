@@ -1,9 +1,11 @@
 """The fixed limits on a file, and the refusals that several formats share."""
 
-from collections.abc import Callable
+import errno
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from backscroll.errors import Unreadable
+from backscroll.errors import BackscrollError, Unreadable
+from backscroll.records import Section
 
 MEGABYTE = 1024 * 1024
 MAX_UNPACKED_MEGABYTES = 1024
@@ -11,7 +13,8 @@ MAX_PAGES = 5_000
 MAX_TEXT_CHARS = 30_000_000
 MAX_SECTIONS = 50_000
 MAX_COLUMNS = 16_384
-MAX_ATTACHMENT_DEPTH = 5
+MAX_DEPTH = 5
+MAX_INNER_FILES = 1000
 OUT_OF_MEMORY_STATUS = 12  # how a worker ends that has no memory left even to say so
 # What a file may cost also grows with its size, so that a small one is never a large job.
 MAX_EXPANSION = 200
@@ -53,6 +56,10 @@ def too_many_sections() -> Unreadable:
     return oversized(f"it has over {MAX_SECTIONS:,} headings, tables or parts")
 
 
+def too_many_files() -> Unreadable:
+    return oversized(f"it holds over {MAX_INNER_FILES:,} files")
+
+
 def out_of_memory() -> Unreadable:
     return Unreadable("oversized", "it needs too much memory; raise files.memory_megabytes")
 
@@ -74,12 +81,60 @@ def check_pages(count: int) -> None:
         raise oversized(f"it has over {MAX_PAGES:,} pages or slides")
 
 
+def translated(read: Callable[[], Iterable[Section]]) -> Iterator[Section]:
+    """Whatever a parser raises comes out as `Unreadable` or `BackscrollError`."""
+    try:
+        yield from read()
+    except BackscrollError:
+        raise
+    except MemoryError:
+        raise out_of_memory() from None
+    except ImportError as error:
+        raise BackscrollError(
+            f"The file reader cannot load {error.name}; reinstall Backscroll, "
+            "or raise files.memory_megabytes."
+        ) from None
+    except BaseException as error:  # a panic in Rust is no `Exception`
+        if isinstance(error, GeneratorExit):
+            raise
+        # A seek to a damaged offset is EINVAL, and a decompressor's complaint has no number.
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            raise BackscrollError(f"Cannot read the file ({error.strerror}); sync again.") from None
+        raise damaged() from None
+
+
+class Allowance:
+    """What a file and all the files inside it, at any depth, may still unpack to."""
+
+    def __init__(self, size_bytes: int) -> None:
+        self._megabytes = unpacked_megabytes_for(size_bytes)
+        self._bytes_left = self._megabytes * MEGABYTE
+        self._files_left = MAX_INNER_FILES
+
+    def check_bytes(self, count: int) -> None:
+        if count > self._bytes_left:
+            raise oversized(f"it unpacks to over {self._megabytes} MB")
+
+    def take_bytes(self, count: int) -> None:
+        self.check_bytes(count)
+        self._bytes_left -= count
+
+    def take_file(self, depth: int) -> None:
+        if depth >= MAX_DEPTH:
+            raise oversized(f"files are nested over {MAX_DEPTH} deep")
+        if not self._files_left:
+            raise too_many_files()
+        self._files_left -= 1
+
+
 class Job(NamedTuple):
     """One file for the worker to read."""
 
     path: str
     name: str  # a hint at the type, and no more
     ocr_languages: str | None  # None while OCR is off
-    excludes: Callable[[str], bool]  # whether an attachment of this name must stay out
+    excludes: Callable[[str], bool]  # whether a file inside it, at this path, must stay out
     gaps: list[str]  # where readers note what they left out of a file that was otherwise read
-    depth: int = 0  # how many mails it is nested in
+    allowance: Allowance
+    depth: int = 0  # how many files it is nested in
+    folder: str = ""  # the path to its own members, through the files that it is nested in

@@ -1,45 +1,47 @@
 """EML with its attachments, and web pages saved in the same form."""
 
 import codecs
+import io
 import re
-import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from email import message_from_bytes
 from email.errors import HeaderParseError
 from email.header import decode_header
 from email.message import Message
+from functools import partial
 from pathlib import Path
 from typing import cast
 
 from backscroll.errors import Unreadable
-from backscroll.extract import limits, markup
+from backscroll.extract import html, limits, nested
 from backscroll.extract.decoding import decode_file
 from backscroll.records import Section
 
-Reader = Callable[[limits.Job], Iterator[Section]]
 _ENCODED_WORDS = re.compile(r"=\?[^?\s]+\?[bq]\?[^?]*\?=(\s*=\?[^?\s]+\?[bq]\?[^?]*\?=)*", re.I)
 
 
-def read(job: limits.Job, read_file: Reader) -> Iterator[Section]:
-    data = Path(job.path).read_bytes().removeprefix(codecs.BOM_UTF8)
-    message = message_from_bytes(data)
+def read(job: limits.Job) -> Iterator[Section]:
+    message = message_from_bytes(Path(job.path).read_bytes().removeprefix(codecs.BOM_UTF8))
     if message.get_content_subtype() in ("encrypted", "pkcs7-mime", "x-pkcs7-mime"):
         raise limits.encrypted()
     shown = ("From", "To", "Cc", "Date", "Subject")
-    lines = [f"{name}: {value}" for name in shown if (value := _header(message, name))]
-    headings = tuple(filter(None, [_header(message, "Subject")]))
-    yield Section("\n".join(lines), None, headings)
+    yield (first := opening({name: _header(message, name) for name in shown}))
     for part in _leaves(message):
-        name = _file_name(part)
-        if part.get("Content-ID") and part.get_content_maintype() == "image":
-            continue  # a logo or a signature
-        if name or part.get_content_maintype() == "message":
-            yield from _read_attachment(part, name or "message.eml", job, read_file)
-        elif part.get_content_type() in ("text/html", "text/plain"):
+        name, kind = _file_name(part), part.get_content_type()
+        if (part.get("Content-ID") and kind.startswith("image/")) or kind.endswith("-signature"):
+            continue  # a logo, or a signature of either sort
+        if not name and kind in ("text/html", "text/plain"):
             text = decode_file(_content(part), part.get_content_charset())
-            is_html = part.get_content_subtype() == "html"
-            for section in markup.read_html(text) if is_html else [Section(text.strip())]:
-                yield section._replace(headings=headings + section.headings)
+            for section in html.read(text) if kind == "text/html" else [Section(text.strip())]:
+                yield section._replace(headings=first.headings + section.headings)
+        elif name or not (part.get("Content-Location") or kind.startswith("image/")):
+            name = name or ("message.eml" if kind.startswith("message/") else "unnamed")
+            yield from nested.read_file(job, "attachment", name, partial(_open, part))
+
+
+def opening(headers: dict[str, str]) -> Section:
+    lines = [f"{name}: {value}" for name, value in headers.items() if value]
+    return Section("\n".join(lines), None, tuple(filter(None, [headers["Subject"]])))
 
 
 def _leaves(part: Message) -> Iterator[Message]:
@@ -61,25 +63,8 @@ def _content(part: Message) -> bytes:
     return cast(bytes, part.get_payload(decode=True))
 
 
-def _read_attachment(
-    part: Message, name: str, job: limits.Job, read_file: Reader
-) -> Iterator[Section]:
-    if job.excludes(name):
-        return
-    place = f"attachment {name}"
-    with tempfile.NamedTemporaryFile() as file:
-        file.write(_content(part))
-        file.flush()
-        try:
-            if job.depth >= limits.MAX_ATTACHMENT_DEPTH:
-                raise limits.oversized("it is nested too deeply")
-            for section in read_file(job._replace(path=file.name, name=name, depth=job.depth + 1)):
-                locator = ", ".join(filter(None, [place, section.locator]))
-                yield section._replace(locator=locator, headings=(name, *section.headings))
-        except Unreadable as refusal:
-            # Without its name, which may be excluded later.
-            job.gaps.append(f"an attachment was left out ({refusal.reason})")
-            yield Section(f"Attachment {name} was not read: {refusal.reason}.", place, (name,))
+def _open(part: Message) -> io.BytesIO:
+    return io.BytesIO(_content(part))
 
 
 def _header(message: Message, name: str) -> str:

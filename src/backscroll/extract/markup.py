@@ -1,29 +1,25 @@
-"""HTML, and the XML forms in which ERP systems and Hangul export documents."""
+"""Which markup a text is in, and the XML forms in which ERP systems and Hangul export."""
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from html.parser import HTMLParser
+from functools import partial
 from xml.etree.ElementTree import Element
 
+from backscroll.extract import html
 from backscroll.extract.cells import display, display_iso
+from backscroll.extract.numbering import HANGUL_STYLES, Counters, Level, hangul_level
 from backscroll.extract.outline import Outline
-from backscroll.extract.tables import Grid
-from backscroll.extract.xmlstream import attribute, elements, pieces_of
+from backscroll.extract.tables import UNSAVED_FORMULA, Grid, cell_name, sheet_locator
+from backscroll.extract.xmlstream import attribute, child, elements, integer, pieces_of
 from backscroll.records import Section
 
-MAX_COLUMN_SPAN = 1000
 _HTML_SUFFIXES = (".html", ".htm", ".xhtml", ".svg")
 _EXPORT_SUFFIXES = (".xls", ".xlsx", ".doc", ".hwp", "")
 _PROLOGUE = r"\s*(<\?[^>]*>\s*|<!--.*?-->\s*)*+"
 _PAGE_START = re.compile(_PROLOGUE + r"<(!doctype html|html|head|body|meta|table)\b", re.I | re.S)
 _WORKBOOK_START = re.compile(_PROLOGUE + r"<(\w+:)?Workbook\b[^>]*office:spreadsheet", re.S)
 _HANGUL_START = re.compile(_PROLOGUE + r"(<!DOCTYPE |<)HWPML\b", re.S)
-_HIDDEN = frozenset(["script", "style", "template", "xml"])
-_BLOCK = re.compile(
-    "p|div|li|[uod]l|d[td]|h[1-6r]|pre|blockquote|section|article|header|footer|nav|aside|main"
-    "|title|caption|figcaption|address|summary|option|text|body"
-)
+_HANGUL_CHARACTERS = {"TAB": "\t", "LINEBREAK": "\n", "HYPEN": "-", "NBSPACE": " ", "FWSPACE": " "}
 _NAMED_FORMATS = {
     "General Number": "General",
     "General Date": "yyyy-mm-dd hh:mm",
@@ -42,154 +38,34 @@ _NAMED_FORMATS = {
 }
 
 
-def reader_for(text: str, suffix: str) -> Callable[[str], Iterator[Section]] | None:
+def reader_for(
+    text: str, suffix: str, gaps: list[str]
+) -> Callable[[str], Iterator[Section]] | None:
     head = text[:8192]
     if _WORKBOOK_START.match(head):
-        return read_spreadsheet_xml
+        return partial(read_spreadsheet_xml, gaps=gaps)
     if _HANGUL_START.match(head):
         return read_hangul_xml
     exported_table = suffix in _EXPORT_SUFFIXES and re.search(r"<table\b", head, re.IGNORECASE)
     if suffix in _HTML_SUFFIXES or exported_table or _PAGE_START.match(head):
-        return read_html
+        return html.read
     return None
 
 
-def read_html(text: str) -> Iterator[Section]:
-    page = _Page()
-    page.feed(text)
-    page.close()
-    return iter(page.outline.sections())
-
-
-@dataclass
-class _Table:
-    grid: Grid = field(default_factory=Grid)
-    row: int = 0
-    cells: list[str] = field(default_factory=list)
-    open_span: int = 0  # the columns of the cell being read; 0 between cells
-    taken_until: dict[int, int] = field(default_factory=dict)  # column to last row of a rowspan
-    is_layout: bool = False  # it holds tables or headings, so its cells are read as prose
-
-
-class _Page(HTMLParser):
-    """End tags are optional in HTML, so whatever begins also ends what cannot contain it."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.outline = Outline()
-        self._text: list[str] = []
-        self._tables: list[_Table] = []
-        self._hidden_by: str | None = None
-        self._heading_level = 0
-        self._preformatted = False
-
-    def handle_data(self, data: str) -> None:
-        if not self._hidden_by:
-            self._text.append(data if self._preformatted else re.sub(r"\s+", " ", data))
-
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        if self._hidden_by or tag in _HIDDEN:
-            self._hidden_by = self._hidden_by or tag
-        elif tag == "br":
-            self._text.append("\n")
-        elif tag == "table":
-            self._give_up_table()
-            self._end_block()
-            self._tables.append(_Table())
-        elif tag in ("td", "th") and (table := self._data_table()):
-            self._end_cell(table)
-            self._start_cell(table, dict(attrs))
-        else:
-            if tag in ("h1", "h2"):
-                self._give_up_table()
-            self._border(tag)
-            if re.fullmatch("h[1-6]", tag):
-                self._heading_level = int(tag[1])
-            self._preformatted |= tag == "pre"
-
-    def handle_endtag(self, tag: str) -> None:
-        if self._hidden_by:
-            self._hidden_by = None if tag == self._hidden_by else self._hidden_by
-        elif tag == "table" and self._tables:
-            self._border("tr")
-            self.outline.table(self._tables.pop().grid)
-        else:
-            self._border(tag)
-            self._preformatted &= tag != "pre"
-            if re.fullmatch("h[1-6]", tag):
-                self._heading_level = 0
-
-    def close(self) -> None:
-        # What is left begins with something unclosed. The parser would search for the end of
-        # each such thing in turn, in quadratic time.
-        rest = self.rawdata.replace("<!--", "")
-        self.rawdata = rest[: rest.rfind(">") + 1] if rest.startswith("<") else rest
-        super().close()
-        self._hidden_by = None
-        while self._tables:
-            self.handle_endtag("table")
-        self._end_block()
-
-    def _data_table(self) -> _Table | None:
-        return self._tables[-1] if self._tables and not self._tables[-1].is_layout else None
-
-    def _border(self, tag: str) -> None:
-        table = self._data_table()
-        if table and tag in ("td", "th", "tr"):
-            self._end_cell(table)
-            if tag == "tr" and table.cells:
-                table.grid.add(table.row, table.cells)
-                table.row, table.cells = table.row + 1, []
-        elif tag in ("td", "th", "tr") or _BLOCK.fullmatch(tag):
-            if table and table.open_span:
-                self._text.append("\n")
-            else:
-                self._end_block()
-
-    def _start_cell(self, table: _Table, attributes: dict[str, str | None]) -> None:
-        while table.taken_until.get(len(table.cells), -1) >= table.row:
-            table.cells.append("")
-        column = len(table.cells)
-        table.open_span = min(_span(attributes.get("colspan")), MAX_COLUMN_SPAN)
-        last_row = table.row + _span(attributes.get("rowspan")) - 1
-        table.taken_until |= dict.fromkeys(range(column, column + table.open_span), last_row)
-        table.grid.merge_down(table.row, column, last_row)
-
-    def _end_cell(self, table: _Table) -> None:
-        if table.open_span:
-            table.cells += ["".join(self._text), *[""] * (table.open_span - 1)]
-            table.open_span, self._text, self._heading_level = 0, [], 0
-        else:
-            self._end_block()
-
-    def _give_up_table(self) -> None:
-        if table := self._data_table():
-            table.grid.add(table.row, table.cells)
-            self.outline.table(table.grid)
-            self._tables[-1] = _Table(is_layout=True)
-
-    def _end_block(self) -> None:
-        text, self._text = "".join(self._text), []
-        if not self._preformatted:
-            text = "\n".join(" ".join(line.split()) for line in text.split("\n"))
-        if self._heading_level:
-            self.outline.heading(self._heading_level, text)
-        else:
-            self.outline.paragraph(text)
-
-
-def _span(written: str | None) -> int:
-    return max(1, int(match[0])) if (match := re.search(r"\d{1,7}", written or "")) else 1
-
-
-def read_spreadsheet_xml(text: str) -> Iterator[Section]:
+def read_spreadsheet_xml(text: str, gaps: list[str]) -> Iterator[Section]:
     """Excel 2003's SpreadsheetML."""
     formats: dict[str, str] = {}
-    grid, row = Grid(), 0
-    for name, element in elements(pieces_of(text), {"Style", "Row"}, ends={"Worksheet"}):
+    grid, row, hidden = Grid(), 0, False
+    notes: list[str] = []
+    records = {"Style", "Row", "Visible"}
+    for name, element in elements(pieces_of(text), records, ends={"Worksheet"}):
         if name == "Worksheet":
-            yield from grid.sections(f"sheet {attribute(element, 'Name')}")
-            grid, row = Grid(), 0
+            locator = sheet_locator(attribute(element, "Name"), hidden=hidden)
+            yield from grid.sections(locator)
+            yield Section("\n\n".join(notes), locator)
+            grid, row, hidden, notes = Grid(), 0, False, []
+        elif name == "Visible":
+            hidden = "Hidden" in (element.text or "")
         elif name == "Style":
             for number_format in element.iterfind("{*}NumberFormat"):
                 code = attribute(number_format, "Format")
@@ -200,6 +76,10 @@ def read_spreadsheet_xml(text: str) -> Iterator[Section]:
             for cell in element.iterfind("{*}Cell"):
                 cells += [""] * (int(attribute(cell, "Index") or 0) - 1 - len(cells))
                 grid.merge_down(row, len(cells), row + int(attribute(cell, "MergeDown") or 0))
+                if note := "".join(child(cell, "Comment").itertext()).strip():
+                    notes.append(f"Note on {cell_name(row - 1, len(cells))}: {note}")
+                if attribute(cell, "Formula") and not child(cell, "Data").tag:
+                    gaps.append(UNSAVED_FORMULA)
                 cells.append(_shown(cell, formats.get(attribute(cell, "StyleID"), "")))
                 cells += [""] * int(attribute(cell, "MergeAcross") or 0)
             grid.add(row, cells)
@@ -218,9 +98,35 @@ def _shown(cell: Element, code: str) -> str:
 
 def read_hangul_xml(text: str) -> Iterator[Section]:
     """HWPML, in which Korean government sites serve some `.hwp` files."""
-    outline = Outline()
-    for _, body in elements(pieces_of(text), {"BODY"}):
-        for paragraph in body.iter("P"):
+    outline, counters = Outline(), Counters()
+    lists: dict[str, dict[int, Level]] = {}
+    shapes: dict[str, Element] = {}
+    for name, element in elements(pieces_of(text), {"NUMBERING", "PARASHAPE", "BODY"}):
+        if name == "NUMBERING":
+            lists[element.get("Id", "")] = dict(map(_hangul_xml_level, element.iter("PARAHEAD")))
+        elif name == "PARASHAPE":
+            shapes[element.get("Id", "")] = element
+        for comment in list(element.iter("HIDDENCOMMENT")):
+            comment.clear()
+        for paragraph in element.iter("P"):
+            shape, label = shapes.get(paragraph.get("ParaShape", ""), paragraph), ""
+            if (kind := shape.get("HeadingType")) in ("Outline", "Number"):
+                key = shape.get("Heading", "") if kind == "Number" else "1"
+                label = counters.label((kind, key), lists.get(key, {}), integer(shape.get("Level")))
             runs = paragraph.iterfind("TEXT/CHAR")
-            outline.paragraph("".join("".join(run.itertext()) for run in runs))
+            outline.paragraph(label + "".join(map(_hangul_xml_text, runs)))
+            for art in paragraph.iterfind("TEXT/TEXTART"):
+                outline.paragraph(art.get("Text", ""))
     return iter(outline.sections())
+
+
+def _hangul_xml_level(head: Element) -> tuple[int, Level]:
+    depth = min(max(integer(head.get("Level"), 1), 1), 10) - 1
+    name = re.sub("(?<!^)(?=[A-Z])", "_", head.get("NumFormat", "")).upper()
+    style = HANGUL_STYLES.get(name, "1")
+    return depth, hangul_level(depth, head.text or "", style, integer(head.get("Start")))
+
+
+def _hangul_xml_text(run: Element) -> str:
+    marks = (_HANGUL_CHARACTERS.get(mark.tag, mark.text or "") + (mark.tail or "") for mark in run)
+    return (run.text or "") + "".join(marks)

@@ -43,6 +43,17 @@ class Outline:
                 self._flush()
                 self._sections.append(section._replace(headings=self._path()))
 
+    def insert(self, sections: list[Section]) -> None:
+        """The sections of a file that is embedded here."""
+        for section in sections:
+            if section.locator is None and section.table_header is None:
+                self.paragraph(section.text)
+                continue
+            self._flush()
+            locator = ", ".join(filter(None, [self._locator, section.locator])) or None
+            headings = self._path() + section.headings
+            self._sections.append(section._replace(locator=locator, headings=headings))
+
     def sections(self) -> list[Section]:
         self._flush()
         return self._sections

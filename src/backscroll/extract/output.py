@@ -35,14 +35,19 @@ def bounded(sections: Iterable[Section], size_bytes: int) -> Iterator[Section]:
                 raise limits.too_much_text(allowed_chars)
             if count > limits.MAX_SECTIONS:
                 raise limits.too_many_sections()
-            yield Section(clean(part), locator, headings, header and clean(header), approximate)
+            yield Section(_plain(part), locator, headings, header and _plain(header), approximate)
 
 
 def _label(text: str, max_chars: int) -> str:
     if len(text) > max_chars:
         # Between words, as half of a secret would not be recognised and redacted.
         text = (text[:max_chars].rpartition(" ")[0] or text[: max_chars - 1]) + "…"
-    return clean(text)
+    return _plain(text)
+
+
+def _plain(text: str) -> str:
+    """Nobody types a non-breaking hyphen into a search, and redaction looks for the plain one."""
+    return clean(text).replace("\u2011", "-")
 
 
 def _parts(text: str) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """The process that parses files.
 
 It reads one job a line and answers in lines of JSON: a list for each section, null as a sign of
-life after a page that OCR added nothing to, a string to ask whether that attachment is excluded,
+life after a page that OCR added nothing to, a string to ask whether that inner file is excluded,
 and last an object that says how the job ended.
 """
 
@@ -40,8 +40,8 @@ def main(lifeline: int, memory_megabytes: int) -> None:
 
         send("ready")
         for line in sys.stdin:
-            path, name, ocr_languages, cpu_seconds = json.loads(line)
-            job = limits.Job(path, name, ocr_languages, excludes, [])
+            path, name, ocr_languages, size_bytes, cpu_seconds = json.loads(line)
+            job = limits.Job(path, name, ocr_languages, excludes, [], limits.Allowance(size_bytes))
             try:
                 for answer in _answer(job, cpu_seconds):
                     send(answer)

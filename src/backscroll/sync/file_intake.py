@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -127,7 +128,8 @@ class FileIntake:
                     sink.seek(0)
                     row = row._replace(bytes_hash=hashlib.file_digest(sink, "sha256").hexdigest())
             name = row.name + file.export_suffix
-            sections = self._run.extractor.extract(path, name, self._rules.excludes, gaps)
+            excludes = partial(self._rules.excludes_inside, clean(file.path))
+            sections = self._run.extractor.extract(path, name, excludes, gaps)
         except Unreadable as refusal:
             tally.files_skipped += 1
             return row._replace(state="skipped", reason=str(refusal)), []

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from itertools import filterfalse
+from itertools import accumulate, filterfalse
 from typing import Any
 
 from backscroll.config import Settings
@@ -18,7 +18,7 @@ from backscroll.scope.redaction import REDACTION_VERSION, Redactor
 from backscroll.sync.editor import Editor
 from backscroll.text import clean, fold
 
-MAIL_SUFFIXES = (".eml", ".mht", ".mhtml")
+CONTAINER_SUFFIXES = (".eml", ".mht", ".mhtml", ".msg", ".zip")
 
 
 class Rules:
@@ -43,6 +43,10 @@ class Rules:
             "extractor": [EXTRACTOR_VERSION, files.ocr and files.ocr_languages],
             "limits": [files.max_megabytes, files.timeout_seconds, files.memory_megabytes],
         }
+
+    def excludes_inside(self, container: str, path: str) -> bool:
+        """An archive or a mail counts both as a folder of its source and as a root of its own."""
+        return self.excludes(path) or self.excludes(f"{container}/{path}")
 
     def text(self, text: str) -> str:
         return self._redactor.redact(clean(text))
@@ -125,16 +129,22 @@ class Rules:
             editor.put_file(forgotten_stub(file), file, [])
         else:
             stored = editor.index.files.sections(file.key)
-            sections = [self.section(one) for one in stored if not self._excludes_attached(one)]
+            sections = [
+                self.section(one) for one in stored if not self._excludes_attached(file, one)
+            ]
             changed = sections if sections != stored else None
             editor.put_file(file._replace(path=self.text(file.path)), file, changed)
 
-    def _excludes_attached(self, section: Section) -> bool:
-        """A mail's attachment is named in its sections' locators and headings."""
-        return any(
-            f"attachment {name}" in (section.locator or "") and self.excludes(name)
+    def _excludes_attached(self, file: FileRow, section: Section) -> bool:
+        """A file inside another is named in its sections' locators and headings."""
+        locator = section.locator or ""
+        names = (
+            name
             for name in section.headings
+            if f"attachment {name}" in locator or f"member {name}" in locator
         )
+        paths = accumulate(names, "{}/{}".format)
+        return any(self.excludes_inside(file.path, path) for path in paths)
 
     def _refetch_what_was_withheld(
         self, editor: Editor, old: dict[str, Any], new: dict[str, Any]
@@ -151,8 +161,8 @@ class Rules:
         if "forget" in reasons:
             states.append("forgotten")
         for file in editor.index.files.of(editor.key):
-            may_lack_attachments = "exclude" in reasons and fold(file.path).endswith(MAIL_SUFFIXES)
-            if file.state in states or may_lack_attachments:
+            is_container = fold(file.path).endswith(CONTAINER_SUFFIXES)
+            if file.state in states or (is_container and "exclude" in reasons):
                 editor.index.files.put(file._replace(outdated=1))
         if reasons:
             editor.update(reconciled_ms=None, pass_unfinished=False)
