@@ -137,7 +137,10 @@ def test_word_art(shown):
 
 def test_master_pages_and_margins(shown):
     space = 'xmlns:hp="http://www.hancom.co.kr/hwpml/2011/paragraph"'
-    page = f"<masterPage {space}><hp:subList>{rich.hwpx_paragraph('<hp:t>대외비</hp:t>')}</hp:subList></masterPage>"
+    page = (
+        f"<masterPage {space}>"
+        f"<hp:subList>{rich.hwpx_paragraph('<hp:t>대외비</hp:t>')}</hp:subList></masterPage>"
+    )
     master = '<s><master-page name="Standard"><footer><p>대외비</p></footer></master-page></s>'
     for content in (
         documents.hwpx(["본문"], {"Contents/masterpage0.xml": page}),
@@ -266,7 +269,10 @@ def test_slides_number_their_lines_and_leave_out_hidden_shapes(shown):
 def test_a_hidden_sheet_or_slide_is_read_and_says_so(read):
     tab = '<workbook><sheet name="a" state="veryHidden" id="r0"/></workbook>'
     style = '<style:style style:name="h"><style:p table:display="false"/></style:style>'
-    row = "<table:table-row><table:table-cell><text:p>값</text:p></table:table-cell></table:table-row>"
+    row = (
+        "<table:table-row><table:table-cell><text:p>값</text:p>"
+        "</table:table-cell></table:table-row>"
+    )
     table = f'<table:table table:name="a" table:style-name="h">{row}</table:table>'
     for content in (
         documents.xlsx({"a": [["값"]]}, extra={"xl/workbook.xml": tab}),
@@ -286,13 +292,22 @@ def test_a_hidden_sheet_or_slide_is_read_and_says_so(read):
         "<p hidden>x<p>보임",
         '<ul><li style="opacity:0">x<li>보임</ul>',
         '<table><tr style="display:none"><td>x</div>x<tr><td>보임</table>',
-        '<div style="font-size:0">x<p style="font-size:14px">보임</p><p style="font-size:2em">x</div>',
+        (
+            '<div style="font-size:0">x<p style="font-size:14px">보임</p>'
+            '<p style="font-size:2em">x</div>'
+        ),
         '<div style="visibility:hidden">x<b style="visibility:visible">보임</b></div>',
         '<div style="max-height:0;overflow:hidden">x</div><p style="height:0">보임',
         '<i style="position:absolute;left:-9999px">x</i>보임',
-        "<p class='a b'>x</p><p class=a id=c>보임</p><style>/* } */ .a {display:none} #c {display:block}</style>",
+        (
+            "<p class='a b'>x</p><p class=a id=c>보임</p><style>/* }"
+            " */ .a {display:none} #c {display:block}</style>"
+        ),
         "<style>div .a, p:hover {display:none}</style><div><p class=a>x</div><p class=a>보임",
-        "<style>@media print {p {display:none}} @media (max-width:600px) {p {display:none}}</style><p>보임",
+        (
+            "<style>@media print {p {display:none}}"
+            " @media (max-width:600px) {p {display:none}}</style><p>보임"
+        ),
         '<body style="display:none"><img hidden>보임',
     ],
 )
@@ -304,7 +319,10 @@ def test_a_page_shows_what_a_browser_would(shown, page):
 
 
 def test_a_pages_lists_are_numbered(shown):
-    page = '<ol start=3><li>a<ol style="list-style-type:hangul"><li><p>b<li>c</ol><li>d<ul><li>e</ul></ol>'
+    page = (
+        '<ol start=3><li>a<ol style="list-style-type:hangul">'
+        "<li><p>b<li>c</ol><li>d<ul><li>e</ul></ol>"
+    )
     assert shown(page, "a.html") == "3. a 가. b 나. c 4. d e"
 
 

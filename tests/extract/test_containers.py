@@ -107,7 +107,10 @@ def test_exclusion_and_redaction_reach_every_member(deploy):
     assert found() == ["salary", "roster", "notice"]
 
 
-WRAPPED = r"\fromhtml1{\*\htmltag64 <p hidden>}x{\*\htmltag64 <p>}\htmlrtf {\b y\htmlrtf0 샘\u54540? 발송\htmlrtf }"
+WRAPPED = (
+    r"\fromhtml1{\*\htmltag64 <p hidden>}x{\*\htmltag64 <p>}"
+    r"\htmlrtf {\b y\htmlrtf0 샘\u54540? 발송\htmlrtf }"
+)
 
 
 @pytest.mark.parametrize(

@@ -94,7 +94,7 @@ def doc(paragraphs, *, superseded="", password=False, levels=(), hidden=None):
 
 
 def msg(properties, attachments=()):
-    """Properties are text or bytes by id. An attachment is (name, bytes or a message's properties)."""
+    """Properties are text or bytes by id. An attachment is a name, with bytes or properties."""
 
     def streams(values, header_size, folder=""):
         found, listing = {}, bytes(header_size)

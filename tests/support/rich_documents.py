@@ -139,7 +139,8 @@ def rules_hwpx():
 
 def rules_hwpml():
     heads = "".join(
-        f'<PARAHEAD Level="{depth + 1}" NumFormat="{style.title().replace("_", "")}">{template}</PARAHEAD>'
+        f'<PARAHEAD Level="{depth + 1}" NumFormat="{style.title().replace("_", "")}">'
+        f"{template}</PARAHEAD>"
         for depth, (template, style, _) in enumerate(HANGUL_LEVELS)
     )
     shapes = "".join(

@@ -134,7 +134,9 @@ class _Rewriter:
                 self._text += token
         else:
             raise limits.damaged()  # cut short
-        return b"".join([self._text, *(rb"\par\pard\plain " + t for t in self._trailers), b"}"])
+        return b"".join(
+            [self._text, *(rb"\par\pard\plain " + t for t in dict.fromkeys(self._trailers)), b"}"]
+        )
 
     def _control_word(self, group: _Group, word: bytes, number: bytes | None, token: bytes) -> None:
         if group.is_text:
