@@ -110,7 +110,8 @@ def memory(embedder: EmbeddingServer):
 
 
 def commit(embedder: EmbeddingServer):
-    with copies(embedder, **{DEPARTMENT: LARGE}) as site, MattermostServer() as server:
+    # With the corpus's own seed, the server would give the new channel the id of an old one.
+    with copies(embedder, **{DEPARTMENT: LARGE}) as site, MattermostServer(seed=1) as server:
         department = f'[departments.{DEPARTMENT}]\nsources = ["mattermost:acme/*"]\n'
         site.configure(embedder.toml + server.connection() + department, server.env)
         channel, first, steady = server.add_channel("acme/live"), [], []

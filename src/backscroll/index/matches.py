@@ -31,15 +31,16 @@ NEAREST = 110  # candidates of the vector leg
 # Hamming distance keeps a shortlist, weighted Hamming distance keeps `RESCORED` of that, and their
 # stored vectors give the cosines. Signs say less in fewer dimensions, and more come near by chance
 # among more chunks, so either raises the count.
-RESCORED, AT_DIMENSIONS, MOST_RESCORED = 180, 1536, 768
+RESCORED, AT_DIMENSIONS, MOST_RESCORED = 340, 1024, 1024
 AT_CHUNKS = 100_000
-SHORTLIST_FACTOR = 8
+SHORTLIST_FACTOR = 7
 # The share of the query's part along the scope's mean that the first passes ignore. That part is
 # mostly noise where a model's vectors all lean one way, and mostly signal elsewhere.
-CENTRING = 0.15
+CENTRING = 0.1
 LEAST_OWN_SHARE = 0.5  # of a chunk's text, for its vector to stand for what one author wrote
 IDENTIFIER_BONUS = 1024  # above any BM25 share
 BATCH = 64
+ROWS_AS_FLOATS = 32  # at once, which stay in the processor's cache
 LEAST_SCANNED_APART = 20_000  # rows; a longer scan runs on another core, beside the keyword leg
 
 _scanners = ThreadPoolExecutor(thread_name_prefix="scan")
@@ -116,6 +117,15 @@ def unit_rows(vectors: NDArray[np.int8]) -> tuple[Floats, Floats]:
     lengths = np.maximum(np.sqrt(np.vecdot(rows, rows)), 1)
     rows /= lengths[:, None]
     return rows, lengths
+
+
+def _cosines(vectors: NDArray[np.int8], query: Floats) -> Floats:
+    cosines = np.empty(len(vectors), np.float32)
+    for start in range(0, len(vectors), ROWS_AS_FLOATS):
+        rows = vectors[start : start + ROWS_AS_FLOATS].astype(np.float32)
+        lengths = np.maximum(np.sqrt(np.vecdot(rows, rows)), 1)
+        cosines[start : start + len(rows)] = np.vecdot(rows, query) / lengths
+    return cosines
 
 
 class ArrayMatches:
@@ -286,9 +296,8 @@ class ArrayMatches:
         if missing and self._vector is not None:
             new = np.array(missing)
             new = np.sort(new[self._scope.embedded(self._vector)[new]])
-            vectors = self._scope.stored_vectors(new, len(self._values)).astype(np.float32)
-            lengths = np.maximum(np.sqrt(np.vecdot(vectors, vectors)), 1)
-            cosines = np.vecdot(vectors, self._values) / lengths
+            vectors = self._scope.stored_vectors(new, len(self._values))
+            cosines = _cosines(vectors, self._values)
             self._cosines.update(zip(new.tolist(), cosines.tolist(), strict=True))
         return list(map(self._cosines.get, rows.tolist()))
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float32]
 Bits = NDArray[np.uint8]
 
+MOST_BITS = 1024  # of a vector: further dimensions count only once the stored vector is read
 QUERY_BITS = 4
 SPARE_SHARE = 0.25  # room for new rows, which takes no memory until it is written
 
@@ -24,7 +25,7 @@ class Signs:
     def __init__(self, rows: int, dimensions: int) -> None:
         capacity = int(rows * (1 + SPARE_SHARE)) + 64
         self._dimensions = dimensions
-        self.bits: Bits = np.zeros((capacity, -(-dimensions // 8)), np.uint8)
+        self.bits: Bits = np.zeros((capacity, -(-min(dimensions, MOST_BITS) // 8)), np.uint8)
         self.loaded = np.zeros(capacity, bool)
 
     def with_room_for(self, rows: int) -> "Signs":
@@ -42,7 +43,7 @@ class Signs:
         self.loaded[own] = True
 
     def put(self, rows: NDArray[np.intp], vectors: NDArray[np.int8]) -> None:
-        self.bits[rows] = np.packbits(vectors > 0, axis=1)
+        self.bits[rows] = np.packbits(vectors[:, :MOST_BITS] > 0, axis=1)
         self.loaded[rows] = True
 
 
@@ -50,7 +51,7 @@ class QueryBits:
     """A query as bit planes, each worth half of the one before. The first holds its signs."""
 
     def __init__(self, query: Floats) -> None:
-        rest = query.copy()
+        rest = query[:MOST_BITS].copy()
         step = 1.35 * float(np.sqrt(rest @ rest / len(rest)))  # about the best for a normal spread
         planes = []
         for _ in range(QUERY_BITS):

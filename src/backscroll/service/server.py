@@ -24,8 +24,9 @@ log = logging.getLogger("backscroll")
 SHUTDOWN_SECONDS = 3
 # A search gives up Python's lock at each row that it reads. At the default of 5 ms, a quick search
 # would wait that long each time behind a slow one of another department.
-THREAD_SWITCH_SECONDS = 0.00005
-M_ARENA_MAX = -8  # from glibc's malloc.h
+THREAD_SWITCH_SECONDS = 0.0002
+M_MMAP_THRESHOLD, M_ARENA_MAX = -3, -8  # from glibc's malloc.h
+LEAST_MAPPED_BYTES = 256 << 10
 
 
 class _LibraryFailures(logging.Handler):
@@ -48,6 +49,8 @@ def serve(
     if platform.libc_ver()[0] == "glibc":
         # Otherwise each thread that has ever searched keeps a heap of its own.
         ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
+        # And the arrays of a burst of searches would stay in that heap.
+        ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, LEAST_MAPPED_BYTES)
     sys.setswitchinterval(THREAD_SWITCH_SECONDS)
     for library in ("uvicorn", "apscheduler", "asyncio"):
         logging.getLogger(library).addHandler(_LibraryFailures(logging.ERROR))
