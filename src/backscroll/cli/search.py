@@ -22,6 +22,22 @@ Channel = Annotated[
     str | None,
     typer.Option(help="Ask as if inside the channel with this id, which may be restricted."),
 ]
+Asker = Annotated[
+    str | None, typer.Option("--as", help="Ask as this user name or id, whom `me` then means.")
+]
+Source = Annotated[str | None, typer.Option(help="Only this channel or folder.")]
+Author = Annotated[str | None, typer.Option(help="Only what this person wrote.")]
+After = Annotated[str | None, typer.Option(help="From this date or time, inclusive.")]
+Before = Annotated[str | None, typer.Option(help="Up to this date or time, exclusive.")]
+Kind = Annotated[
+    Literal["conversation", "document"] | None, typer.Option(help="Only chat, or only files.")
+]
+Mentions = Annotated[str | None, typer.Option(help="Only messages that mention this person.")]
+Pinned = Annotated[bool, typer.Option("--pinned", help="Only pinned messages.")]
+Reaction = Annotated[
+    str | None, typer.Option(help="Only messages with this reaction: an emoji or its name.")
+]
+FileType = Annotated[str | None, typer.Option(help="Only files of this type: pdf, excel, 엑셀.")]
 
 
 @app.command(epilog=example('search "견적 단가" -d sales --after 2026-07-01'))
@@ -31,13 +47,15 @@ def search(
         str | None, typer.Argument(help="Key words or a question. Leave it out to list a period.")
     ] = None,
     limit: Annotated[int, typer.Option(help="The most hits, up to 100.")] = 10,
-    source: Annotated[str | None, typer.Option(help="Only this channel or folder.")] = None,
-    author: Annotated[str | None, typer.Option(help="Only what this person wrote.")] = None,
-    after: Annotated[str | None, typer.Option(help="From this date or time, inclusive.")] = None,
-    before: Annotated[str | None, typer.Option(help="Up to this date or time, exclusive.")] = None,
-    kind: Annotated[
-        Literal["conversation", "document"] | None, typer.Option(help="Only chat, or only files.")
-    ] = None,
+    source: Source = None,
+    author: Author = None,
+    after: After = None,
+    before: Before = None,
+    kind: Kind = None,
+    mentions: Mentions = None,
+    pinned: Pinned = False,
+    reaction: Reaction = None,
+    file_type: FileType = None,
     sort: Annotated[
         Literal["relevance", "newest"], typer.Option(help="The order of hits.")
     ] = "relevance",
@@ -47,6 +65,7 @@ def search(
     cursor: Cursor = None,
     max_chars: MaxChars = None,
     channel: Channel = None,
+    asker: Asker = None,
     as_json: JsonOption = False,
     config: ConfigOption = None,
 ) -> None:
@@ -60,7 +79,7 @@ def search(
     }
     arguments = check_arguments(SearchArguments, given)
     with closing(Searcher(settings())) as searcher:
-        _print(searcher.search(Caller(department, channel=channel), arguments), query, as_json)
+        _print(searcher.search(Caller(department, asker, channel), arguments), query, as_json)
 
 
 @app.command(epilog=example("read https://chat.example.com/acme/pl/8xk3f9 -d dev"))

@@ -76,6 +76,10 @@ class Service(Table):
     requests_per_minute: int = Field(default=6000, gt=0)
 
 
+class Person(Table):
+    aliases: list[str] = []
+
+
 class Department(Table):
     token_env: VariableName | None = None
     sources: list[SourceEntry] = []
@@ -102,6 +106,7 @@ class Settings(Table):
     redact: list[Annotated[str, AfterValidator(_check_expression)]] = []
     bots: list[str] = []
     synonyms: list[SynonymGroup] = []
+    people: dict[str, Person] = {}  # by user name
     embedding: Embedding | None = None
     reranker: Reranker | None = None
     files: Files = Field(default_factory=Files)

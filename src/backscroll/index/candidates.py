@@ -10,8 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from backscroll.index.chunks import Chunk
-from backscroll.index.messages import Post
-from backscroll.records import END_OF_TIME
+from backscroll.index.filters import Filters as Filters
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -20,29 +19,6 @@ if TYPE_CHECKING:
 class ChunkKey(NamedTuple):
     department: str
     id: int
-
-
-class Filters(NamedTuple):
-    """Which items of the scope may be returned. Unlike the scope, filters change no statistic."""
-
-    start_ms: int = -END_OF_TIME
-    end_ms: int = END_OF_TIME
-    kind: str | None = None
-    authors: Mapping[str, Sequence[int]] | None = None  # their keys, by department
-
-    @property
-    def dated(self) -> bool:
-        return (self.start_ms, self.end_ms) != (-END_OF_TIME, END_OF_TIME)
-
-    def authors_in(self, department: str) -> Sequence[int] | None:
-        return None if self.authors is None else self.authors.get(department, ())
-
-    def in_period(self, post: Post) -> bool:
-        return self.start_ms <= post.time_ms < self.end_ms
-
-    def passes(self, department: str, post: Post) -> bool:
-        authors = self.authors_in(department)
-        return self.in_period(post) and (authors is None or post.author in authors)
 
 
 class Clause(NamedTuple):

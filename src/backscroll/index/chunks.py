@@ -3,12 +3,13 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple
 
 from backscroll.chunking.document import without_row_note
 from backscroll.index.database import Database
+from backscroll.index.filters import Conditions
 from backscroll.index.messages import END, PAGE_ROWS, START, Position
 from backscroll.index.scope import Hidden
 from backscroll.index.terms import ANALYSER_VERSION, analyse
@@ -122,6 +123,27 @@ _SHOWING = f"""
     UNION SELECT c.id FROM json_each(?2) j CROSS JOIN files f ON f.key = j.value
     CROSS JOIN chunks c ON c.source = f.source AND c.unit = '{FILE}' || f.key
 """
+# The chunks that span the time of some messages: in their conversations, then as a thread's root
+# or a bot's answer.
+_HOLDING = f"""
+    WITH passing AS MATERIALIZED (
+        SELECT m.source, m.id, m.time_ms, coalesce('{THREAD}' || m.root_id, '{STREAM}') AS unit
+        FROM json_each(?1) j CROSS JOIN messages m INDEXED BY {{index}}
+        ON m.source = j.value AND m.time_ms >= ?2 AND m.time_ms < ?3 WHERE {{where}})
+    SELECT c.id FROM passing p CROSS JOIN chunks c
+    ON c.source = p.source AND c.unit = p.unit AND c.end_ms >= p.time_ms
+    AND c.start_ms <= p.time_ms AND c.start_ms >= coalesce((
+        SELECT max(start_ms) FROM chunks
+        WHERE source = p.source AND unit = p.unit AND start_ms < p.time_ms), p.time_ms)
+    UNION ALL SELECT c.id FROM passing p CROSS JOIN chunks c
+    ON c.source = p.source AND c.unit IN ('{THREAD}' || p.id, '{BOT_ANSWER}' || p.id)
+    AND c.first_id = p.id
+"""
+_OF_FILES = f"""
+    SELECT c.id FROM (
+        SELECT key, source FROM files WHERE source IN (SELECT value FROM json_each(?)) AND {{where}}
+    ) f CROSS JOIN chunks c ON c.source = f.source AND c.unit = '{FILE}' || f.key
+"""
 _PLACE = ", ".join(Place._fields)
 _CHUNKS = f"SELECT id, context, body, {_PLACE} FROM chunks CROSS JOIN chunk_texts ON chunk = id"
 
@@ -163,6 +185,16 @@ class Chunks:
         """Return the chunks that hold a hidden item, or quote one as their thread's topic."""
         values = (json.dumps(list(hidden.messages)), json.dumps(list(hidden.files)))
         return self._db.column(_SHOWING, values)
+
+    def of_messages(
+        self, sources: Collection[int], only: Conditions, start_ms: int, end_ms: int
+    ) -> list[int]:
+        """Return the chunks that hold a message that meets the conditions, and a few beside."""
+        sql = _HOLDING.format(index=only.via, where=only.messages)
+        return self._db.column(sql, (json.dumps(list(sources)), start_ms, end_ms))
+
+    def of_files(self, sources: Collection[int], only: Conditions) -> list[int]:
+        return self._db.column(_OF_FILES.format(where=only.files), (json.dumps(list(sources)),))
 
     def removed_since(self, generation: int) -> list[int] | None:
         """Return the ids removed after a generation, or None if the change log cannot say."""

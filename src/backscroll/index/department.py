@@ -7,8 +7,9 @@ from pathlib import Path
 from backscroll.index.authors import Authors
 from backscroll.index.chunks import Chunks
 from backscroll.index.database import Database, Mode
-from backscroll.index.files import Files
-from backscroll.index.messages import Messages
+from backscroll.index.files import FileRow, Files
+from backscroll.index.filters import Conditions, Filters
+from backscroll.index.messages import Messages, Position, Post
 from backscroll.index.schema import MIGRATIONS
 from backscroll.index.scope import Hidden
 from backscroll.index.sources import SourceRow, Sources
@@ -75,6 +76,21 @@ class Index:
             define("hidden_message", lambda *message: message in hidden.messages, 2)
             define("hidden_file", lambda *file: file[0] in hidden.files, 1)
         self.messages.hiding = self.files.hiding = self.authors.hiding = bool(hidden)
+
+    def period(
+        self,
+        source: int,
+        filters: Filters,
+        start: Position,
+        end: Position,
+        limit: int,
+        *,
+        back: bool,
+    ) -> list[Post] | list[FileRow]:
+        """Return the first items of the filters' kind that pass in a range, or the last."""
+        table = self.files if filters.kind == "document" else self.messages
+        only = Conditions.of(filters, self.department)
+        return table.period(source, start, end, limit, only=only, back=back)
 
     def item_count(self, source: int) -> int:
         return self.messages.count(source) + self.files.count(source)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 from backscroll.index.database import Database
+from backscroll.index.filters import Conditions
 from backscroll.records import Section
 
 # A skipped file is findable by name. A failed one keeps its earlier text. A forgotten one is a
@@ -80,14 +81,13 @@ class Files:
         end: tuple[int, str],
         limit: int,
         *,
-        authors: Sequence[int] | None,
+        only: Conditions,
         back: bool,
     ) -> list[FileRow]:
         """The first `limit` files of a half-open range of time and handle, or the last."""
         order = "DESC" if back else "ASC"
-        by = "1" if authors is None else f"author IN ({','.join(map(str, authors))})"
         return self._where(
-            f"source = ? AND state != 'forgotten' AND {by}"
+            f"source = ? AND {only.files}"
             " AND (time_ms, handle) >= (?, ?) AND (time_ms, handle) < (?, ?)"
             f" ORDER BY time_ms {order}, handle {order} LIMIT ?",
             *(source, *start, *end, limit),

@@ -155,10 +155,10 @@ class ArrayMatches:
 
     def _passing_in_part(self) -> Mask | None:
         filters, arrays = self._filters, self._scope.arrays
-        if filters.authors is None and not filters.dated:
+        if not (filters.picks_messages or filters.dated):
             return None
         in_part: Mask = self._allowed & (arrays.kinds != int(Kind.DOCUMENT))
-        if filters.authors is None:
+        if not filters.picks_messages:
             for _, catalog, start, stop in self._scope.parts:
                 columns = catalog.columns
                 in_part[start:stop] &= (columns.starts_ms < filters.start_ms) | (

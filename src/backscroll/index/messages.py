@@ -1,11 +1,12 @@
 """Stored messages, and the conversations that they form."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from backscroll.index.database import Database
+from backscroll.index.filters import Conditions
 from backscroll.index.units import STREAM, THREAD
 from backscroll.records import END_OF_TIME, ListedMessages
 
@@ -249,19 +250,25 @@ class Messages:
         end: Position,
         limit: int,
         *,
-        authors: Sequence[int] | None,
+        only: Conditions,
         back: bool,
     ) -> list[Post]:
-        where = "1" if authors is None else f"m.author IN ({','.join(map(str, authors))})"
-        return self._range(where, source, start, end, limit, back)
+        return self._range(only.messages, source, start, end, limit, back, only.via)
 
     def _range(
-        self, where: str, source: int, start: Position, end: Position, limit: int, back: bool
+        self,
+        where: str,
+        source: int,
+        start: Position,
+        end: Position,
+        limit: int,
+        back: bool,
+        index: str = "messages_by_time",
     ) -> list[Post]:
         """The first `limit` posts of a half-open range, or with `back` the last; oldest first."""
         order = "DESC" if back else "ASC"
         posts = self._posts(
-            "messages_by_time",
+            index,
             f"m.time_ms BETWEEN ?2 AND ?4 AND (m.time_ms > ?2 OR m.id >= ?3)"
             f" AND (m.time_ms < ?4 OR m.id < ?5) AND {where}"
             f" ORDER BY m.time_ms {order}, m.id {order} LIMIT ?6",

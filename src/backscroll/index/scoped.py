@@ -22,6 +22,7 @@ from backscroll.index.candidates import (
 from backscroll.index.catalog import Catalog, Mask, Postings, Rows, occurring
 from backscroll.index.chunks import Chunk, Kind
 from backscroll.index.department import Index
+from backscroll.index.filters import Conditions
 from backscroll.index.matches import ArrayMatches, unit_rows
 from backscroll.index.scope import DepartmentScope, Scope
 from backscroll.index.signs import Floats
@@ -47,6 +48,7 @@ class ScopeArrays:
     """What follows from a scope and its catalogs alone, and so serves until the next commit."""
 
     def __init__(self, scope: Scope, indexes: Sequence[Index], catalogs: list[Catalog]) -> None:
+        self.scope = scope
         self.catalogs = catalogs
         self.starts = [0, *accumulate(map(len, catalogs))]
         self.visible: Mask = join(list(map(_visible, scope, indexes, catalogs)), bool)
@@ -164,13 +166,15 @@ class SqliteScope:
     def allowed(self, filters: Filters) -> Mask:
         """Return the rows that may pass the filters. Only a chunk's messages can tell for sure."""
         arrays = self.arrays
-        allowed = arrays.unfiltered
+        allowed = arrays.visible if filters.admits_bots else arrays.unfiltered
         if filters.authors is not None:
             allowed = np.zeros_like(allowed)
             for index, catalog, start, _ in self.parts:
                 for author in filters.authors_in(index.department) or ():
                     allowed[start + catalog.written_by(index, author)] = True
             allowed &= arrays.visible
+        if filters.annotated or filters.file_type:
+            allowed = allowed & self._passing(filters)
         if filters.kind:
             documents = arrays.kinds == int(Kind.DOCUMENT)
             allowed = allowed & (documents == (filters.kind == "document"))
@@ -178,6 +182,19 @@ class SqliteScope:
             begun = [part.catalog.columns.starts_ms < filters.end_ms for part in self.parts]
             allowed = allowed & join(begun, bool) & (arrays.ends_ms >= filters.start_ms)
         return allowed
+
+    def _passing(self, filters: Filters) -> Mask:
+        """Look up the chunks by their items, for filters that no column or posting can tell."""
+        passing = np.zeros_like(self.arrays.visible)
+        for (index, catalog, start, _), scope in zip(self.parts, self.arrays.scope, strict=True):
+            only = Conditions.of(filters, index.department)
+            ids = index.chunks.of_files(scope.sources, only)
+            if filters.kind != "document":
+                ids += index.chunks.of_messages(
+                    scope.sources, only, filters.start_ms, filters.end_ms
+                )
+            passing[start + catalog.rows_of(ids)] = True
+        return passing
 
     def embedded(self, vector: QueryVector) -> Mask:
         """Return the rows of the scope whose vectors compare with the query's."""

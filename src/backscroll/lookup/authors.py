@@ -2,18 +2,32 @@
 
 import difflib
 import re
-from collections.abc import Mapping
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
 
+from backscroll.lookup.loanwords import sound_alike
+from backscroll.lookup.titles import (
+    same_post,
+    split_rank,
+    split_title,
+    title_forms,
+    without_honorifics,
+)
 from backscroll.records import Author
 from backscroll.text import fold, some_of
 
-K = TypeVar("K")
-
-_KOREAN_TITLE = re.compile(
-    r"\s*(?:사원|주임|대리|과장|차장|부장|팀장|실장|본부장|파트장|센터장|그룹장|이사|상무|전무|"
-    r"부사장|사장|대표|회장|선임|책임|수석|연구원|매니저|프로|인턴|선생|박사)?\s*(?:님|씨)?$"
-)
+# The commonest family names, whose usual spellings do not follow their sound.
+_FAMILY_NAMES = """
+    김 kim; 이 lee yi rhee; 박 park; 최 choi; 정 jung jeong chung; 강 kang; 조 cho jo; 윤 yoon yun;
+    장 jang chang; 임 lim im; 한 han; 오 oh; 서 seo suh; 신 shin; 권 kwon; 황 hwang; 안 ahn an;
+    송 song; 류 ryu; 유 yoo yu; 전 jeon jun; 홍 hong; 고 ko koh; 문 moon; 양 yang; 손 son sohn;
+    배 bae; 백 baek paik; 허 heo huh; 남 nam; 노 noh roh
+"""
+_SPELLINGS = {row.split()[0]: row.split()[1:] for row in _FAMILY_NAMES.split(";")}
+_HANGUL = re.compile("[가-힣]+")
+_MOST_TITLES = 2  # beside one name, as in `영업팀 김부장`
 
 
 def person(author: Author) -> str:
@@ -21,50 +35,199 @@ def person(author: Author) -> str:
 
 
 def describe_author(author: Author) -> str:
-    named = author.username and author.username != author.label
-    return f"{author.label} (@{author.username})" if named else author.label
+    name = author.label
+    if author.title and author.title not in name:
+        name = f"{name}, {author.title}"
+    return f"{name} (@{author.username})" if author.username not in ("", name) else name
 
 
-def find_authors(written: str, authors: Mapping[K, Author]) -> tuple[list[K], str | None]:
-    """Every key of the people meant, and a warning unless that is exactly one person."""
-    whole = fold(written).strip().lstrip("@")
-    bare = _KOREAN_TITLE.sub("", whole)
-    distinct = set(authors.values())
-    found = (
-        [author for author in distinct if fold(author.username) == whole]
-        or [author for author in distinct if _squeeze(whole) in _names(author)]
-        or [author for author in distinct if _squeeze(bare) in _names(author)]
-        or [author for author in distinct if bare and _is_part_of_name(bare, author)]
-    )
-    people = {person(author): describe_author(author) for author in sorted(found)}
-    ids = {author.id for author in found if author.id}  # the same account under an earlier name
-    keys = [key for key, one in authors.items() if person(one) in people or one.id in ids]
-    if len(people) == 1:
-        return keys, None
-    if people:
-        return keys, f"`{written}` fits several authors: {some_of(list(people.values()))}."
-    by_name = {name: author for author in sorted(distinct) for name in _names(author)}
-    near = difflib.get_close_matches(_squeeze(bare), by_name, n=10, cutoff=0.4) or list(by_name)
-    candidates = list(dict.fromkeys(describe_author(by_name[name]) for name in near))[:5]
-    hint = f"; the nearest are {', '.join(candidates)}" if candidates else ""
-    return [], f"No author is called `{written}`{hint}."
+@dataclass(eq=False)
+class Person:
+    """Every way in which one account has appeared. A title from any of them counts."""
+
+    authors: list[Author] = field(default_factory=list)  # in the order that they were stored
+    aliases: set[str] = field(default_factory=set)
+
+    def __str__(self) -> str:
+        return describe_author(max(reversed(self.authors), key=lambda author: bool(author.title)))
+
+    @cached_property
+    def usernames(self) -> set[str]:
+        return {fold(author.username) for author in self.authors} - {""}
+
+    @cached_property
+    def _shown(self) -> list[str]:
+        names = (name for author in self.authors for name in (author.full_name, author.nickname))
+        return list(map(fold, filter(None, names)))
+
+    @cached_property
+    def names(self) -> set[str]:
+        """Whole names, without spaces. A profile may hold the family name first or last."""
+        forms = [form.split() for name in self._shown for form in (name, split_rank(name)[0])]
+        whole = {"".join(order) for words in forms for order in (words, words[::-1])}
+        return (whole | self.usernames) - {""}
+
+    @cached_property
+    def parts(self) -> set[str]:
+        """Given and family names alone: `minsu`, `민수`, `김`."""
+        names = [*(split_rank(name)[0] for name in self._shown), *self.usernames]
+        words = {word for name in names for word in re.split(r"[\s._()/-]+", name)}
+        full = {split_rank(fold(author.full_name))[0] for author in self.authors}
+        for word in list(filter(_HANGUL.fullmatch, words)):
+            if 3 <= len(word) <= 4 or (len(word) == 2 and word in full):
+                words |= {word[0], word[1:], word[-2:], word[: len(word) // 2]}
+        return words - {""}
+
+    @cached_property
+    def titles(self) -> frozenset[str]:
+        titles = [fold(author.title) for author in self.authors]
+        titles += [split_rank(name)[1] for name in self._shown]
+        return frozenset[str]().union(*map(title_forms, filter(None, titles)))
+
+
+class Match(NamedTuple):
+    people: Sequence[Person] = ()
+    inferred: bool = False  # from a title, an alias or a sound, and not only the name as written
+    contradicted: Sequence[Person] = ()  # they have the name, and another title
+
+
+class People:
+    """The people behind some authors. Nobody else can be a candidate, or be named in a warning."""
+
+    def __init__(
+        self, authors: Iterable[Author], aliases: Mapping[str, Sequence[str]] | None = None
+    ) -> None:
+        """`aliases` are by user name."""
+        self._aliases = {
+            fold(username).lstrip("@"): {_squeeze(fold(alias)) for alias in own}
+            for username, own in (aliases or {}).items()
+        }
+        self._all = _group(authors)
+        for one in self._all if self._aliases else ():
+            one.aliases.update(*(self._aliases.get(name, ()) for name in one.usernames))
+
+    def account(self, id_or_username: str) -> list[Person]:
+        return [
+            one for one in self._all if any(id_or_username == author.id for author in one.authors)
+        ] or self.with_username(id_or_username)
+
+    def with_username(self, username: str) -> list[Person]:
+        username = fold(username).lstrip("@")
+        return [one for one in self._all if username in one.usernames]
+
+    def aliased(self, written: str) -> set[str]:
+        """Return the user names that have this alias, whether or not they are among the authors."""
+        forms = set(map(_squeeze, without_honorifics(_plain(written))))
+        return {username for username, own in self._aliases.items() if own & forms}
+
+    def find(self, written: str) -> Match:
+        if exact := self.with_username(_plain(written)):
+            return Match(exact)
+        forms = without_honorifics(_plain(written))
+        if self.aliased(written):  # then it is nobody else's name, even if they never wrote here
+            return next(
+                filter(None, (match for name in forms for match in self._by_alias(name))), Match()
+            )
+        matches = (match for name in forms for match in self._readings(name, _MOST_TITLES))
+        return next(matches, Match())
+
+    def warning(self, written: str, match: Match) -> str | None:
+        """Return what the asker should know, unless the name was plainly one person's."""
+        named = some_of(sorted(map(str, match.people or match.contradicted)))
+        if len(match.people) > 1:
+            return f"`{written}` fits several authors: {named}."
+        if match.people:
+            return f"`{written}` was taken to mean {named}." if match.inferred else None
+        if match.contradicted:
+            return f"No author is `{written}`; the name fits {named}, but the title does not."
+        by_name = {name: one for one in self._all for name in sorted(one.names)}
+        bare = _squeeze(split_rank(_plain(written))[0])
+        near = difflib.get_close_matches(bare, by_name, n=10, cutoff=0.4) or sorted(by_name)[:20]
+        candidates = list(dict.fromkeys(str(by_name[name]) for name in near))[:5]
+        hint = f"; the nearest are {', '.join(candidates)}" if candidates else ""
+        return f"No author is called `{written}`{hint}."
+
+    def _readings(self, name: str, titles_left: int) -> Iterator[Match]:
+        """Yield whom the name may mean, the surest reading first."""
+        squeezed, spellings = _squeeze(name), _SPELLINGS.get(name, ())
+        yield from self._by_alias(name)
+        yield from self._where(lambda one: squeezed in one.names)
+        yield from self._where(lambda one: name in one.parts)
+        for rest, title in split_title(name, self._titles) if titles_left else ():
+            if not rest:
+                yield Match(_holders(title, self._all), inferred=True)
+            elif named := list(self._readings(rest, titles_left - 1)):
+                yield _with_title(title, named)
+        yield from self._where(
+            lambda one: any(
+                own in spellings or _sound_alike(squeezed, own) for own in one.names | one.parts
+            ),
+            inferred=True,
+        )
+
+    def _by_alias(self, name: str) -> Iterator[Match]:
+        return self._where(lambda one: _squeeze(name) in one.aliases, inferred=True)
+
+    def _where(self, fits: Callable[[Person], bool], *, inferred: bool = False) -> Iterator[Match]:
+        if found := list(filter(fits, self._all)):
+            yield Match(found, inferred)
+
+    @cached_property
+    def _titles(self) -> set[str]:
+        return {title for one in self._all for title in one.titles}
+
+
+def _group(authors: Iterable[Author]) -> list[Person]:
+    """Join the authors that share a user name, or an id as after a change of name."""
+    authors = list(dict.fromkeys(authors))
+    leaders: dict[str, str] = {}
+
+    def leader(name: str) -> str:
+        while name in leaders:
+            name = leaders[name]
+        return name
+
+    by_id: dict[str, str] = {}
+    names = list(map(person, authors))
+    for author, name in zip(authors, names, strict=True):
+        if author.id and (own := leader(name)) != (
+            first := leader(by_id.setdefault(author.id, name))
+        ):
+            leaders[own] = first
+    people: dict[str, Person] = {}
+    for author, name in zip(authors, names, strict=True):
+        people.setdefault(leader(name), Person()).authors.append(author)
+    return list(people.values())
+
+
+def _holders(title: str, people: Sequence[Person]) -> list[Person]:
+    others = same_post(title)
+    return [one for one in people if title in one.titles] or [
+        one for one in people if others & one.titles
+    ]
+
+
+def _with_title(title: str, named: Sequence[Match]) -> Match:
+    """Choose those who hold the title. Failing that, those whose profile gives none."""
+    for match in named:
+        if holders := _holders(title, match.people):
+            return Match(holders, inferred=True)
+    people, inferred, contradicted = named[0]
+    if untitled := [one for one in people if not one.titles]:
+        return Match(untitled, inferred or len(untitled) < len(people))
+    return Match(contradicted=people or contradicted)
+
+
+def _sound_alike(one: str, other: str) -> bool:
+    """A single syllable sounds like too many words."""
+    hangul, latin = (other, one) if one.isascii() else (one, other)
+    in_hangul = len(hangul) > 1 and _HANGUL.fullmatch(hangul) is not None
+    return in_hangul and latin.isascii() and sound_alike(hangul, latin)
+
+
+def _plain(written: str) -> str:
+    return " ".join(fold(written).split()).lstrip("@")
 
 
 def _squeeze(name: str) -> str:
     return "".join(name.split())
-
-
-def _names(author: Author) -> set[str]:
-    # A profile may hold the family name first or last, and may end in a title.
-    words = fold(author.full_name).split()
-    names = {fold(author.username), fold(author.nickname), "".join(words), "".join(words[::-1])}
-    return {_squeeze(form) for name in names for form in (name, _KOREAN_TITLE.sub("", name))} - {""}
-
-
-def _is_part_of_name(part: str, author: Author) -> bool:
-    """A given or family name alone: `Minsu`, `민수`, or the `김` of `김 과장님`."""
-    words = re.split(
-        r"[\s._()/-]+", fold(f"{author.full_name} {author.nickname} {author.username}")
-    )
-    korean = [word for word in words if re.fullmatch("[가-힣]{3,4}", word)]
-    return part in words or any(part in (word[0], word[1:], word[-2:]) for word in korean)

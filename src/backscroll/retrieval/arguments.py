@@ -20,6 +20,8 @@ class Arguments(BaseModel):
         extra="forbid", frozen=True, defer_build=True, str_strip_whitespace=True
     )
 
+
+class PageArguments(Arguments):
     max_chars: int | None = Field(
         default=None, ge=1, le=MAX_CHARS, description="The most text to return."
     )
@@ -30,18 +32,14 @@ class Arguments(BaseModel):
     )
 
 
-class SearchArguments(Arguments):
-    query: str | None = Field(
-        default=None,
-        max_length=MAX_QUERY_CHARS,
-        description="Key words or a question. Leave it out to list a period in order.",
-    )
-    limit: int = Field(default=10, ge=1, le=100, description="The most hits to return.")
+class FilterArguments(Arguments):
     source: str | None = Field(
         default=None, max_length=500, description="Only this channel or folder, by name."
     )
     author: str | None = Field(
-        default=None, max_length=200, description="Only what this person wrote, by any name."
+        default=None,
+        max_length=200,
+        description='Only what this person wrote: any name or title, or "me".',
     )
     after: str | None = Field(
         default=None, max_length=40, description="From this date (YYYY-MM-DD) or time, inclusive."
@@ -52,6 +50,31 @@ class SearchArguments(Arguments):
     kind: Literal["conversation", "document"] | None = Field(
         default=None, description="Only chat, or only files."
     )
+    mentions: str | None = Field(
+        default=None,
+        max_length=200,
+        description='Only messages that @mention this person, or "me".',
+    )
+    pinned: bool = Field(default=False, description="Only pinned messages.")
+    reaction: str | None = Field(
+        default=None, max_length=100, description="Only messages with this reaction, such as ✅."
+    )
+    file_type: str | None = Field(
+        default=None, max_length=40, description="Only files of this type: pdf, xlsx, 엑셀, image."
+    )
+
+    @property
+    def filtered(self) -> bool:
+        return any(getattr(self, name) for name in FilterArguments.model_fields)
+
+
+class SearchArguments(PageArguments, FilterArguments):
+    query: str | None = Field(
+        default=None,
+        max_length=MAX_QUERY_CHARS,
+        description="Key words or a question. Leave it out to list a period in order.",
+    )
+    limit: int = Field(default=10, ge=1, le=100, description="The most hits to return.")
     sort: Literal["relevance", "newest"] = Field(
         default="relevance", description="`newest` puts the latest of the good hits first."
     )
@@ -65,7 +88,7 @@ class SearchArguments(Arguments):
         return self.max_chars or min(by_limit, MAX_CHARS)
 
 
-class ReadArguments(Arguments):
+class ReadArguments(PageArguments):
     ref: str = Field(
         min_length=1, max_length=2000, description="A hit's `ref`, a permalink or a message id."
     )

@@ -1,5 +1,6 @@
 """Hits as callers receive them: who, when, where, and a link."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
@@ -10,11 +11,15 @@ from backscroll.clock import iso_time, local_time
 from backscroll.index.files import FileRow
 from backscroll.index.messages import Origin, Post
 from backscroll.links import permalink
+from backscroll.lookup.reactions import shown_as
 from backscroll.lookup.refs import file_ref, message_ref
 from backscroll.lookup.sources import OpenSource
 from backscroll.scope.inert import make_inert
+from backscroll.text import some_of
 
 Json = dict[str, Any]
+
+MOST_REACTIONS = 10  # kinds shown on one line
 
 
 class Line(NamedTuple):
@@ -34,12 +39,25 @@ def _minute(minutes: int, zone: tzinfo) -> str:
     return local_time(minutes * 60_000, zone).isoformat(" ", "minutes")[:16]
 
 
+def speaker_of(post: Post) -> str:
+    """Return what stands before a message's text, where the text cannot forge a reaction."""
+    if not (post.own_bot or post.pinned or post.reactions):
+        return post.speaker
+    notes = ["bot answer"] * post.own_bot + ["pinned"] * post.pinned
+    counts: Counter[str] = Counter()
+    for name, count in post.reaction_counts.items():
+        counts[shown_as(name)] += count
+    if counts:
+        shown = [f"{emoji} {count}" for emoji, count in counts.most_common()]
+        notes.append(f"reactions {some_of(shown, MOST_REACTIONS)}")
+    return f"{post.speaker} ({'; '.join(notes)})"
+
+
 def _speech(line: Line) -> str:
     post = line.post
-    speaker = f"{post.speaker} (bot answer)" if post.own_bot else post.speaker
     # Indented, so that a message cannot pass for another person's line.
     text = (line.text if post.text else "(file)").replace("\n", "\n  ")
-    return f"{speaker}: {text}"
+    return f"{speaker_of(post)}: {text}"
 
 
 def most_chars(lines: Sequence[Line], zone: tzinfo) -> int:

@@ -37,7 +37,7 @@ def list_period(view: View, filters: Filters, arguments: SearchArguments) -> Pag
         resume = (time_ms, item_id, handle)
     events = heapq.merge(
         *(
-            _events(source, filters, kind, resume, back)
+            _events(source, filters._replace(kind=kind), resume, back)
             for source in view.sources
             for kind in ("conversation", "document")
             if filters.kind in (None, kind)
@@ -53,7 +53,7 @@ def list_period(view: View, filters: Filters, arguments: SearchArguments) -> Pag
 
 
 def _events(
-    source: OpenSource, filters: Filters, kind: str, resume: _Order | None, back: bool
+    source: OpenSource, filters: Filters, resume: _Order | None, back: bool
 ) -> Iterator[_Event]:
     index, row = source.index, source.row
     start, end = (filters.start_ms, ""), (filters.end_ms, "")
@@ -61,9 +61,8 @@ def _events(
         end = min(end, just_after(resume[:2]) if row.handle <= resume[2] else resume[:2])
     elif resume:
         start = max(start, just_after(resume[:2]) if row.handle < resume[2] else resume[:2])
-    table = index.messages if kind == "conversation" else index.files
-    authors, rows = filters.authors_in(index.department), FIRST_FETCH_ROWS
-    while items := table.period(row.key, start, end, rows, authors=authors, back=back):
+    rows = FIRST_FETCH_ROWS
+    while items := index.period(row.key, filters, start, end, rows, back=back):
         ordered: list[Post | FileRow] = [*items]
         ordered.sort(key=lambda item: item.position, reverse=back)
         yield from (_Event((*item.position, row.handle), source, item) for item in ordered)

@@ -122,7 +122,7 @@ class Passages:
             text = line.text.casefold()
             return sum([weight for start, weight in self._beginnings if start in text])
 
-        if self._filters.authors is not None:
+        if self._filters.picks_messages:
             lines = [line for line in lines if self._filters.passes(department, line.post)]
         return max(lines, key=weight)
 

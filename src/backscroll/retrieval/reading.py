@@ -12,7 +12,7 @@ from backscroll.index.messages import END, START, Position, Post
 from backscroll.lookup.refs import Target, file_ref, find_targets, message_ref
 from backscroll.lookup.sources import OpenSource
 from backscroll.retrieval.arguments import ReadArguments
-from backscroll.retrieval.hits import Json, Line, Page, Transcript, document_hit
+from backscroll.retrieval.hits import Json, Line, Page, Transcript, document_hit, speaker_of
 from backscroll.retrieval.paging import just_after, make_cursor, parse_cursor
 from backscroll.retrieval.view import View
 from backscroll.scope.inert import make_inert
@@ -114,7 +114,7 @@ def _conversation_hit(transcript: Transcript, thread: list[Post], target: Post) 
 
 def _line_chars(post: Post) -> int:
     """No less than its line will take."""
-    return len(post.text) + 2 * post.text.count("\n") + len(post.speaker) + LINE_HEAD_CHARS
+    return len(post.text) + 2 * post.text.count("\n") + len(speaker_of(post)) + LINE_HEAD_CHARS
 
 
 def _before(source: OpenSource, thread: list[Post], post: Post) -> Iterable[Post]:

@@ -56,8 +56,7 @@ class Searcher:
     def search(self, caller: Caller, arguments: SearchArguments, *, rerank: bool = True) -> Json:
         self.settings.department(caller.department)
         query = clean((arguments.query or "").replace("\0", " ")).strip()
-        filtered = arguments.model_dump(include={"source", "author", "after", "before", "kind"})
-        listing = not query and (any(filtered.values()) or arguments.sort == "newest")
+        listing = not query and (arguments.filtered or arguments.sort == "newest")
         if arguments.query is None and not listing:
             raise UsageError("There is nothing to look for; give a query, or a filter to list by.")
         vector, trouble = None, None
@@ -116,4 +115,4 @@ def _result(view: View, page: Page) -> Json:
         "next_cursor": page.next_cursor,
         "warnings": list(map(make_inert, [*view.warnings, *view.freshness_warnings()])),
         "now": iso_time(now_ms(), view.settings.zone),
-    }
+    } | ({"people": view.people} if view.people else {})

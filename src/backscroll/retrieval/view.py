@@ -55,6 +55,7 @@ class View:
     withdrawn: list[OpenSource] = field(default_factory=list)
     unread: list[Selector] = field(default_factory=list)  # configured, but not yet stored
     warnings: list[str] = field(default_factory=list)
+    people: dict[str, list[str]] = field(default_factory=dict)  # whom each argument named
 
     def scoped_index(self) -> ScopedIndex:
         """Open the chunks of `sources`, less those that show a hidden item."""

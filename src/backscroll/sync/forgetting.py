@@ -13,7 +13,7 @@ from backscroll.index.files import FileRow
 from backscroll.index.ledger import ForgetRule, key_hash
 from backscroll.index.messages import MessageRow, Origin
 from backscroll.index.store import Store
-from backscroll.lookup.authors import describe_author, find_authors, person
+from backscroll.lookup.authors import People, describe_author, person
 from backscroll.lookup.refs import Target, file_ref, find_targets, message_ref
 from backscroll.lookup.sources import OpenSource, sources_named
 from backscroll.records import Author
@@ -165,8 +165,8 @@ def _exactly_named(name: str, authors: list[Author]) -> list[Author]:
     accounts = {one.id or person(one) for one in meant}
     if len(accounts) == 1 or (len({person(one) for one in meant}) == 1 and meant[0].username):
         return meant
-    keys, _ = find_authors(name, dict(enumerate(distinct)))
-    near = list(dict.fromkeys(map(describe_author, meant or [distinct[key] for key in keys])))
+    guessed = People(distinct).find(name)
+    near = list(dict.fromkeys(map(describe_author, meant))) or list(map(str, guessed.people))
     hint = f", such as that of {some_of(near)}" if near else ""
     trouble = "fits several authors" if meant else "is no author's exact name"
     raise UsageError(f"`{name}` {trouble}; give one user name{hint}.")
