@@ -9,7 +9,7 @@ import typer.main
 from pydantic import BaseModel
 
 from backscroll.cli.app import app
-from backscroll.config import Settings
+from backscroll.config import DriveConnection, MattermostConnection, Settings, SlackConnection
 from backscroll.retrieval.arguments import ReadArguments, SearchArguments
 from tests.support.shared import CHECKOUT
 
@@ -55,7 +55,8 @@ def test_a_command_has_help_an_example_and_a_row_with_every_option(name):
 
 
 def test_every_configuration_key_is_documented():
-    found = set(keys(Settings))
+    tables = MattermostConnection | SlackConnection | DriveConnection
+    found = {*keys(Settings), *keys(tables, ("connections",))}
     assert {("connections", "token_env"), ("erp", "tools", "statement")} < found
     undocumented = [
         path

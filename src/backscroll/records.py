@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import IO, Any, Literal, NamedTuple
 
-Platform = Literal["mattermost", "slack", "drive", "folder"]
 END_OF_TIME = 2**62
 
 
@@ -12,7 +11,7 @@ END_OF_TIME = 2**62
 class Source:
     """A channel, a Drive folder or a local folder, as its platform describes it now."""
 
-    platform: Platform
+    platform: str  # its name in the registry
     id: str  # survives a rename; empty where an export gives none
     name: str  # what follows the colon in `sources`, and what patterns match: `acme/dev`
     title: str  # what people see: `개발팀`

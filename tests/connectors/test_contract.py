@@ -11,6 +11,7 @@ from contextlib import closing
 import pytest
 
 from backscroll import retrying
+from tests.support.board import BoardWorld
 from tests.support.contents import contents, data_bytes, differences, problems
 from tests.support.drive_world import DriveWorld
 from tests.support.embeddings import EmbeddingServer
@@ -27,6 +28,7 @@ WORLDS = (
     SlackWorld,
     DriveWorld,
     FolderWorld,
+    BoardWorld,
 )
 WORDS = ("견적서를", "보냈습니다", "release", "DS-1234", "내일", "회의", "rollback", "맞나요?")
 MARKER = r"mk\d{6}q"
@@ -35,6 +37,8 @@ MARKER = r"mk\d{6}q"
 @pytest.fixture(params=WORLDS, ids=lambda world: world.__name__.removesuffix("World").lower())
 def world(request, tmp_path, monkeypatch):
     monkeypatch.setattr(retrying, "FIRST_WAIT_SECONDS", 0)
+    if request.param is BoardWorld:
+        request.getfixturevalue("add_packages")(request.getfixturevalue("board_target"))
     with closing(request.param(tmp_path)) as world:
         yield world
 

@@ -48,6 +48,10 @@ class LoopbackServer:
     def rate_limited(self):
         return Response("limit exceeded", 429, {"Retry-After": "0"})
 
+    def use_tls(self, context):
+        """Speak TLS on the connections that follow."""
+        self._http.tls = context
+
     def inject(self, faults):
         """Answer the coming requests with these in turn.
 
@@ -70,6 +74,13 @@ class LoopbackServer:
 class _Server(ThreadingHTTPServer):
     request_queue_size = 128
     block_on_close = False
+    tls = None
+
+    def get_request(self):
+        connection, address = super().get_request()
+        if self.tls:
+            connection = self.tls.wrap_socket(connection, server_side=True)
+        return connection, address
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -130,7 +141,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body[: len(body) // 2] if cut else body)
 
-    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = answer
+    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = do_CONNECT = answer
 
     def log_message(self, *_):
         pass

@@ -1,6 +1,6 @@
 """`[connections.NAME]`: one table for each platform."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
 from pydantic import Field
 
@@ -44,8 +44,3 @@ class DriveConnection(ConnectionTable):
     follow_shortcuts: bool = False
     timeout_seconds: float = Field(default=60, gt=0)
     retries: int = Field(default=4, ge=0)
-
-
-Connection = Annotated[
-    MattermostConnection | SlackConnection | DriveConnection, Field(discriminator="type")
-]

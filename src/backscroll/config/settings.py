@@ -5,21 +5,25 @@ import re
 from collections.abc import Iterator
 from itertools import combinations
 from pathlib import Path
-from typing import Annotated, Any, Self, cast
+from typing import Annotated, Any, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, Field, PrivateAttr, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PrivateAttr,
+    field_validator,
+    model_validator,
+)
 
 from backscroll.config.base import Table, Url, VariableName, nearest
-from backscroll.config.connections import Connection
+from backscroll.config.connections import ConnectionTable
 from backscroll.config.erp import Erp
+from backscroll.config.platforms import connection_table, is_chat, needs_connection
 from backscroll.config.selectors import Selector
 from backscroll.errors import UsageError
-from backscroll.records import Platform
 from backscroll.text import fold
-
-# A source on one of these needs no connection: a folder is local, and exports fill the others.
-_CONNECTIONLESS = ("folder", "mattermost", "slack")
 
 
 def _check_expression(pattern: str) -> str:
@@ -32,6 +36,7 @@ def _check_expression(pattern: str) -> str:
     return pattern
 
 
+Connection = Annotated[ConnectionTable, BeforeValidator(connection_table)]
 SourceEntry = Annotated[str, AfterValidator(lambda text: str(Selector.parse(text)))]
 SynonymGroup = Annotated[list[str], Field(min_length=2)]
 
@@ -162,10 +167,10 @@ class Settings(Table):
             for selector in department.selectors:
                 yield name, selector
 
-    def platform(self, connection: str) -> Platform:
+    def platform(self, connection: str) -> str:
         if connection in self.connections:
             return self.connections[connection].type
-        return cast(Platform, connection)
+        return connection
 
     @field_validator("timezone")
     @classmethod
@@ -208,13 +213,15 @@ class Settings(Table):
             raise ValueError(f"there is no department `{name}`; did you mean `{guess}`?")
         owners: dict[str, str] = {}
         for name, selector in self.selectors():
-            if selector.connection not in (*self.connections, *_CONNECTIONLESS):
+            if selector.connection not in self.connections and needs_connection(
+                selector.connection
+            ):
                 raise ValueError(f"{selector} needs a [connections.{selector.connection}]; add it")
             if (owner := owners.setdefault(fold(str(selector)), name)) != name:
                 raise ValueError(_overlap(str(selector), owner, name))
         for name, department in self.departments.items():
             for selector in map(Selector.parse, department.restricted):
-                if self.platform(selector.connection) in ("drive", "folder"):
+                if not is_chat(self.platform(selector.connection)):
                     raise ValueError(f"only a channel can be restricted; move {selector} in {name}")
             for selector in map(Selector.parse, department.share_private):
                 if selector.is_pattern:

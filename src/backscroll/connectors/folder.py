@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from backscroll.config import DriveConnection, Settings
+from backscroll.connectors import Context
 from backscroll.connectors.protocol import Inventory
 from backscroll.errors import BackscrollError, Unreadable, UsageError
 from backscroll.records import Checkpoint, Failure, File, ListedFiles, Notice, Record, Source
@@ -85,6 +86,10 @@ class FolderConnector:
             with suppress(OSError):
                 identities.add(_identity(path.stat()))
         return identities
+
+
+def connect(context: Context) -> FolderConnector:
+    return FolderConnector(context.settings)
 
 
 class _Walk:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from backscroll.errors import UsageError
-from backscroll.records import END_OF_TIME, ListedMessages, Platform, Record, Source
+from backscroll.records import END_OF_TIME, ListedMessages, Record, Source
 
 
 class StoredMessage(NamedTuple):
@@ -198,7 +198,7 @@ class ReadsItems(Protocol):
 class Export(Protocol):
     """An export file or folder, open for reading."""
 
-    platform: Platform
+    platform: str
 
     def sources(self) -> list[Source]:
         """Its channels, private ones included. Never direct messages."""

@@ -46,8 +46,8 @@ def find_targets(written: str, sources: list[OpenSource]) -> Iterator[Target]:
                 found = _posts(source, message_id)
             yield from (Target(source, item, int(offset or 0)) for item in found)
         return
-    item_id, source_id = linked_item(written) or (written, None)
     for source in sources:
+        item_id, source_id = linked_item(source.row.source.platform, written) or (written, None)
         if source_id in (None, source.row.source.id, source.row.source.current_id):
             files = _kept(source.index.files.copies(source.row.key, item_id))
             yield from (Target(source, item) for item in _posts(source, item_id) or files)

@@ -5,6 +5,7 @@ from contextlib import closing, suppress
 from functools import cache
 
 from backscroll.config import Selector, Settings
+from backscroll.config.platforms import is_chat
 from backscroll.connectors import connect
 from backscroll.connectors.protocol import ChecksEvents, Connector, NotWatched
 from backscroll.errors import BackscrollError, StorageError, UsageError
@@ -38,7 +39,7 @@ def check_sources(settings: Settings) -> Iterator[Finding]:
             owners = " and ".join(route.departments)
             problem = f"It belongs to {owners}; keep it in one and use `reads`."
             yield Finding("failed", source.name, problem)
-        elif route.department and source.platform in ("mattermost", "slack") and not source.public:
+        elif route.department and is_chat(source.platform) and not source.public:
             if route.went_private:
                 yield Finding("warning", label, went_private(route.department))
             elif not (route.restricted or routing.shares(route.departments, connection, source)):
@@ -93,7 +94,7 @@ def _connection(
             for source in sources:
                 if source.archived:
                     yield Finding("warning", entry, "It is archived, so only its history is found.")
-                elif source.platform in ("mattermost", "slack") and source.id not in listed():
+                elif is_chat(source.platform) and source.id not in listed():
                     raise UsageError(
                         "The token's account is not in this channel; add it, or /invite the app."
                     )

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from backscroll.config import DriveConnection
+from backscroll.connectors import Context
 from backscroll.connectors.drive.api import FOLDER, Api
 from backscroll.connectors.drive.credentials import load_credentials
 from backscroll.connectors.drive.reading import Reading, open_root
@@ -71,3 +72,13 @@ class DriveConnector:
 
 def _source(folder_id: str, title: str) -> Source:
     return Source("drive", folder_id, folder_id, title)
+
+
+def connect(context: Context) -> DriveConnector:
+    connection, settings = context.connection, context.settings
+    paths = [
+        selector.path
+        for _, selector in settings.selectors()
+        if settings.platform(selector.connection) == "drive"
+    ]
+    return DriveConnector(connection, settings.path(connection.credentials_file), paths)

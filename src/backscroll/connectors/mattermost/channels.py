@@ -124,7 +124,7 @@ class Directory:
                 return self._by_name(f"{match[1]}/{match[2]}") or self._by_id(match[2])
             if "/messages/" in path:
                 raise _direct_message()
-        if linked := linked_item(url):
+        if linked := linked_item("mattermost", url):
             for post in self._api.posts_by_ids([linked.item_id]).posts:
                 return self._by_id(post["channel_id"])
         return None

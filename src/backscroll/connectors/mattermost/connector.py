@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing
 
 from backscroll.config import MattermostConnection
+from backscroll.connectors import Context
 from backscroll.connectors.longevity import Pace, Staleness
 from backscroll.connectors.mattermost import items as item_reads
 from backscroll.connectors.mattermost.api import Api
@@ -104,3 +105,7 @@ class MattermostConnector:
                 f"@{self._api.me['username']} may not read {source.name}; add that account to the "
                 "channel, and if it is archived, let users view archived channels."
             ) from None
+
+
+def connect(context: Context) -> MattermostConnector:
+    return MattermostConnector(context.connection, context.secret(context.connection.token_env))

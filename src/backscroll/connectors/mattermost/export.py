@@ -17,7 +17,7 @@ from backscroll.connectors.mattermost.annotations import mentions, reactions, wi
 from backscroll.connectors.mattermost.render import Json, post_author, post_text
 from backscroll.connectors.validation import MALFORMED, check
 from backscroll.errors import Unreadable, UsageError
-from backscroll.records import Failure, File, Message, Platform, Record, Skipped, Source
+from backscroll.records import Failure, File, Message, Record, Skipped, Source
 from backscroll.text import clean, decode
 
 _LAST_TIME_MS = 10**14  # a later time cannot be shown as a date
@@ -66,7 +66,7 @@ def _is_bulk_file(archive: Archive, name: str) -> bool:
 
 
 class MattermostExport:
-    platform: Platform = "mattermost"
+    platform = "mattermost"
 
     def __init__(self, archive: Archive, name: str) -> None:
         self._archive = archive

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from backscroll.config import SlackConnection
 from backscroll.config.selectors import is_pattern, matches_pattern
+from backscroll.connectors import Context
 from backscroll.connectors.longevity import Staleness
 from backscroll.connectors.protocol import Event, Inventory, NotWatched
 from backscroll.connectors.slack.api import Api, Refused, missing_scope
@@ -350,6 +351,11 @@ class SlackConnector:
     def _author(self, user: Json) -> Author:
         is_us = user["id"] == self._identity.get("user_id")
         return user_author(user, own_bot=self._is_bot and is_us)
+
+
+def connect(context: Context) -> SlackConnector:
+    connection, token = context.connection, context.secret(context.connection.token_env)
+    return SlackConnector(connection, token, frequent=context.frequent, secret=context.secret)
 
 
 def _is_direct(channel: Json) -> bool:

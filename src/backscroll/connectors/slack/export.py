@@ -20,7 +20,6 @@ from backscroll.records import (
     Failure,
     File,
     Message,
-    Platform,
     Record,
     Removal,
     Skipped,
@@ -60,7 +59,7 @@ def find_workspaces(archive: Archive) -> list[str]:
 
 
 class SlackExport:
-    platform: Platform = "slack"
+    platform = "slack"
 
     def __init__(self, archive: Archive, workspaces: list[str]) -> None:
         self._archive = archive

@@ -7,6 +7,7 @@ from typing import Any
 
 from backscroll.clock import DAY_MS, HOUR_MS, age_ms, now_ms
 from backscroll.config import Settings
+from backscroll.config.platforms import is_chat
 from backscroll.index.ledger import Ledger
 from backscroll.index.store import Store
 from backscroll.lookup.sources import OpenSource
@@ -108,7 +109,7 @@ def _chart(
     channels = {
         source.row.handle: source.index.messages.count_by_day(source.row.key, offset_ms)
         for source in sources
-        if source.row.source.platform in ("mattermost", "slack")
+        if is_chat(source.row.source.platform)
     }
     days = [day for counts in channels.values() for day in counts]
     if not days:
