@@ -11,7 +11,8 @@ from backscroll.retrieval import ranking
 from backscroll.retrieval.view import open_view
 from backscroll.scope.access import Caller
 
-LEAST_USEFUL_AGREEMENT = 0.42  # a sample's usual error below where trust starts
+# Well below where trust starts: at 0.31, a model still improved search in meeting transcripts.
+LEAST_USEFUL_AGREEMENT = 0.27
 
 
 class Balance(NamedTuple):

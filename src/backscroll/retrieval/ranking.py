@@ -17,6 +17,7 @@ TRUST_RANGE = (0.45, 0.7)  # the agreements at which trust starts, and is full
 TRUST_POWER = 3  # steep, as a middling model harms more than it helps
 ASSUMED_AGREEMENT = 0.54  # where there is too little text to measure it
 RUNNERS_UP = 4
+RESPELLED_SCORE = 0.2  # about the keyword score of a close spelling of the whole query
 MOST_LOST = 0.3  # of a keyword score, for a cosine below the background
 BACKGROUND_RANK = 50  # the cosine at this rank is what an unrelated chunk can reach
 # A large index has stray keyword matches for any query, which would bury an answer in other words
@@ -97,7 +98,9 @@ def fuse(candidates: Sequence[Candidate], agreement: float | None = None) -> lis
     background = cosines[min(BACKGROUND_RANK, len(cosines) // 2)] if len(cosines) > 1 else 0
     leaders = sorted(candidates, key=lambda one: -one.keyword)[:LEADERS]
     best, *others = [one.keyword for one in leaders] or [0]
-    coverage = min(1, max((one.coverage for one in leaders), default=0))
+    # A match by spelling alone has no coverage, but a mistyped query is no paraphrase.
+    held = (one.coverage or one.respelled * one.keyword / RESPELLED_SCORE for one in leaders)
+    coverage = min(1, max(held, default=0))
     runners_up = sum(others[:RUNNERS_UP]) / RUNNERS_UP / (best or 1)
     weight = vector_weight(agreement, coverage=coverage, runners_up=runners_up)
     # Only a trusted model may count against a keyword match.

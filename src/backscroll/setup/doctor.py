@@ -132,8 +132,8 @@ def _balance(settings: Settings, name: str) -> Iterator[Finding]:
     if balance.model_adds_nothing:
         message = (
             f"{settings.embedding.model} seems to add nothing to keywords on this data: "
-            f"{balance}. Choose a model that knows its language and reads 1,400 characters, and "
-            "compare them with `backscroll eval`."
+            f"{balance}. Choose a model that knows its language, and compare the two with "
+            "`backscroll eval`."
         )
         yield Finding("warning", f"balance {name}", message)
     else:
