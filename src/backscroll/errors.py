@@ -40,4 +40,4 @@ class StorageError(BackscrollError):
 
 
 class Busy(BackscrollError):
-    """Another run holds the writers' lock."""
+    """Another run holds a lock that this one needs."""

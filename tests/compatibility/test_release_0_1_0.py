@@ -102,7 +102,7 @@ def test_every_command_keeps_its_flags(site):
 def test_nothing_is_migrated_without_the_lock_or_by_a_backup(site, monkeypatch):
     monkeypatch.setattr(lock, "UPGRADE_WAIT_SECONDS", 0)
     before = {path: path.read_bytes() for path in site.data.iterdir()}
-    with lock.writer_lock(site.data):
+    with lock.WriterLock(site.data):
         with pytest.raises(StorageError, match="another run holds the lock"):
             site.search("pelican", "dev")
         assert len(backup(site.settings, site.root / "copy").files) == 4

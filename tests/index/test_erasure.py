@@ -22,7 +22,7 @@ KILLED_BEFORE_SCRUB = """
 import os, signal
 from backscroll.cli import main
 from backscroll.index.department import Index
-Index.scrub = lambda _: os.kill(os.getpid(), signal.SIGKILL)
+Index.scrub = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
 main()
 """
 

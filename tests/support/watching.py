@@ -4,9 +4,10 @@ import threading
 from contextlib import closing, contextmanager
 from queue import SimpleQueue
 
+from backscroll.sync.inventory import IndexInventory
+
 from backscroll.connectors import connect
 from backscroll.connectors.protocol import Connected, Gap
-from backscroll.sync.inventory import IndexInventory
 
 
 class Heard:

@@ -93,7 +93,7 @@ def test_a_source_that_keeps_failing_goes_stale_in_search(office):
     assert "Stale" in str(answer["warnings"]) and answer["synced_at"] == synced_at
 
 
-def test_the_lock_keeps_writers_apart_lets_searches_in_and_dies_with_its_process(office):
+def test_a_run_keeps_another_out_lets_searches_in_and_dies_with_its_process(office):
     post = office.say("alpaca")
     office.sync()
     office.say("files", uploads={"a.txt": "badger"})  # so that the run has a child process too
@@ -104,8 +104,6 @@ def test_the_lock_keeps_writers_apart_lets_searches_in_and_dies_with_its_process
             wait_for(lambda: office.embedder.texts, "the sync to reach the embedder")
             with pytest.raises(Busy):
                 office.site.sync()
-            with pytest.raises(Busy):
-                office.forget(post)
             assert office.found("alpaca") == [post] and office.found("badger")
             assert not problems(office.site)
         finally:

@@ -17,6 +17,7 @@ from backscroll.index.units import BOT_ANSWER, FILE, STREAM, THREAD
 
 # Erasing one chunk's terms in place costs about as much as rewriting this many chunks' terms.
 CHUNKS_PER_ERASURE = 500
+LIVE_ERASURES = 64
 # The change log, a ring in `meta`, tells readers which chunks each recent change removed.
 LOGGED_CHANGES = 256
 MOST_LOGGED_IDS = 200
@@ -248,8 +249,8 @@ class Chunks:
         sql = "SELECT DISTINCT unit, start_ms FROM chunks WHERE source = ?"
         return [(unit, start_ms) for unit, start_ms in self._db.rows(sql, (source,))]
 
-    def ids(self, source: int) -> list[int]:
-        return self._db.column("SELECT id FROM chunks WHERE source = ?", (source,))
+    def ids(self, source: int, limit: int = -1) -> list[int]:
+        return self._db.column("SELECT id FROM chunks WHERE source = ? LIMIT ?", (source, limit))
 
     def last_id(self) -> int:
         return int(self._db.value("SELECT coalesce(max(id), 0) FROM chunks"))
@@ -293,6 +294,10 @@ class Chunks:
         self._log_change(chunk_ids)
         self._db.add_to_setting("churn", len(chunk_ids))
         return vectors - {None}
+
+    def allow_erasures(self) -> None:
+        """Erase the next few chunks' terms in place, so that `scrub` has nothing to rewrite."""
+        self._erasures_left = max(self.last_id() // CHUNKS_PER_ERASURE, LIVE_ERASURES)
 
     def _choose_erasure(self, count: int) -> None:
         """Erase terms in place while that is cheaper than one rewrite of them all in `scrub`."""

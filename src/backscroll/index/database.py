@@ -1,8 +1,9 @@
 """One SQLite file: opening, migrating, transactions and erasing."""
 
 import os
+import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,12 +12,14 @@ import apsw
 from backscroll.errors import StorageError
 from backscroll.index.filesystem import shared_file_system
 
-# `rehearse` writes inside a transaction that is never committed. `inspect` reads an older format.
+# `rehearse` writes to a private, temporary copy. `inspect` reads an older format.
 Mode = Literal["read", "write", "rehearse", "inspect"]
 Row = tuple[Any, ...]
 
 APPLICATION_ID = 0x42534352  # "BSCR"
 BUSY_TIMEOUT_MS = 30_000
+# Emptying the log keeps writers out while it waits for readers, so it waits in short turns.
+TRUNCATE_TURN_MS = 100
 _READ_WRITE = apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_CREATE
 _UNWRITABLE = (apsw.CantOpenError, apsw.ReadOnlyError, apsw.FullError, apsw.IOError)
 
@@ -27,6 +30,16 @@ class Damaged(StorageError):
 
 class Outdated(StorageError):
     """A file needs migrating, and whoever opened it does not hold the writers' lock."""
+
+
+def _private_copy(original: apsw.Connection) -> apsw.Connection:
+    """Copy a database to a temporary file that has no name, and close the original."""
+    with closing(original):
+        original.set_busy_timeout(BUSY_TIMEOUT_MS)
+        copy = apsw.Connection("")
+        with copy.backup("main", original, "main") as backup:
+            backup.step()
+    return copy
 
 
 class Database:
@@ -63,6 +76,8 @@ class Database:
                 # SQLite gives its journals the mode of the main file.
                 os.close(os.open(self.path, os.O_CREAT | os.O_WRONLY, 0o600))
             self.connection = apsw.Connection(name, flags)
+            if self.mode == "rehearse" and name:
+                self.connection = _private_copy(self.connection)
         except (OSError, apsw.Error) as error:
             raise self._explain(error) from error
         try:
@@ -110,7 +125,7 @@ class Database:
         self.connection.config(apsw.SQLITE_DBCONFIG_ENABLE_QPSG, 1)
         version = self._check_format(len(migrations))
         if self._reads_only and self.on_disk and not version:
-            # A writer is making the file, and may keep its lock for a whole backfill.
+            # A writer is making the file.
             self.connection.close()
             self.connection, self.on_disk = apsw.Connection(""), False
         if self.mode == "inspect" and version:
@@ -118,17 +133,15 @@ class Database:
         if 0 < version < len(migrations) and not self._may_migrate:
             raise Outdated(f"{self.path} is in an earlier release's format; run `backscroll sync`.")
         self.run("PRAGMA secure_delete = ON")
-        if self.on_disk and not self._unguarded_at:
+        if self.on_disk and not self._unguarded_at and self.mode != "rehearse":
             self._choose_journal()
         if self.mode == "write":
             # Message ids are random, so every batch touches pages all over their index.
             self.run("PRAGMA cache_size = -12000; PRAGMA wal_autocheckpoint = 8000")
             with suppress(OSError):  # a restored file may have come back open to others
                 self.path.chmod(0o600)
-        elif self.mode == "rehearse":
-            self.run("BEGIN")
         for number in range(version, len(migrations)):
-            with self.transaction(writing=True):
+            with self.transaction():
                 if self.value("PRAGMA user_version") == number:  # unless another process was first
                     self.run(migrations[number])
                     self.run(f"PRAGMA application_id = {APPLICATION_ID}")
@@ -152,8 +165,7 @@ class Database:
         if shared_file_system(self.path.parent):
             self.run("PRAGMA cache_spill = OFF")  # it would lock readers out until the commit
             # Readers too: one that kept the log open would bar every writer from leaving it.
-            if self.mode != "rehearse":
-                self.run("PRAGMA journal_mode = DELETE")
+            self.run("PRAGMA journal_mode = DELETE")
         elif self.mode == "write":
             self.run("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
 
@@ -199,10 +211,10 @@ class Database:
         self.set_setting(key, (self.setting(key) or 0) + amount)
 
     @contextmanager
-    def transaction(self, *, writing: bool = False) -> Iterator[None]:
+    def transaction(self) -> Iterator[None]:
         """All or nothing when writing, and one unchanging view when reading. It nests."""
         outermost = not self.connection.in_transaction
-        begin = "BEGIN IMMEDIATE" if writing else "BEGIN"
+        begin = "BEGIN IMMEDIATE" if self.mode == "write" else "BEGIN"
         self.run(begin if outermost else "SAVEPOINT step")
         try:
             yield
@@ -212,13 +224,24 @@ class Database:
                 self.run("ROLLBACK" if outermost else "ROLLBACK TO step; RELEASE step")
             raise
 
-    def truncate_log(self) -> None:
+    def truncate_log(self, *, patient: bool = True) -> None:
         """Empty the write-ahead log, which holds old copies of pages."""
-        if self.value("PRAGMA wal_checkpoint(TRUNCATE)"):
-            raise StorageError(
-                f"Removed text may remain in {self.path}-wal, as a backup or another reader is "
-                "holding it; run `backscroll sync` again when that ends."
-            )
+        timeout_ms = self.value("PRAGMA busy_timeout")
+        give_up = time.monotonic() + (timeout_ms / 1000 if patient else 0)
+        self.connection.set_busy_timeout(min(timeout_ms, TRUNCATE_TURN_MS))
+        try:
+            while self.value("PRAGMA wal_checkpoint(TRUNCATE)"):
+                if time.monotonic() >= give_up:
+                    raise StorageError(
+                        f"Removed text may remain in {self.path}-wal, as a backup or another "
+                        "reader is holding it; run `backscroll sync` again when that ends."
+                    )
+                time.sleep(2 * TRUNCATE_TURN_MS / 1000)
+        finally:
+            self.connection.set_busy_timeout(timeout_ms)
+
+    def use_small_cache(self) -> None:
+        self.run("PRAGMA cache_size = -2000")
 
     def check(self) -> None:
         """Raise if SQLite finds the file damaged."""
@@ -241,11 +264,6 @@ class Database:
             raise StorageError(f"{self.path} was written to while it was copied; run this again.")
 
     def close(self) -> None:
-        if self.mode == "rehearse" and self.connection.in_transaction:
-            # What outgrew the cache went to the log, which `serve` would keep on disk.
-            with suppress(StorageError):
-                self.run("ROLLBACK")
-                self.truncate_log()
         self.connection.close()
 
     def _explain(self, error: Exception, path: Path | None = None) -> StorageError:

@@ -1,7 +1,7 @@
 """One department's file."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from backscroll.index.authors import Authors
@@ -100,20 +100,26 @@ class Index:
             self.vectors.drop_unused(self.chunks.remove(self.chunks.ids(row.key)))
             self.sources.remove(row)
 
-    def scrub(self) -> None:
-        """Leave nothing removed in the bytes on disk. Every writer ends with this."""
-        database = self.database
+    def scrub(
+        self, lock: AbstractContextManager[None] | None = None, *, quick: bool = False
+    ) -> None:
+        """Leave nothing removed in the bytes on disk. Every writer ends with this.
+
+        `lock` is held for each step that writes. `quick` neither compacts nor waits for readers.
+        """
+        database, lock = self.database, lock or nullcontext()
         if database.mode != "write":
             return
-        with self.transaction():
+        with lock, self.transaction():
             self.chunks.scrub()
-        database.truncate_log()  # first, since compacting needs room and may fail
-        if self._churned():
+        database.truncate_log(patient=not quick)  # first, since compacting needs room and may fail
+        if not quick and self._churned():
             try:
-                with self.transaction():
+                with lock, self.transaction():
                     self.vectors.compact()
-                database.run("VACUUM")
-                database.set_setting("churn", 0)
+                with lock:
+                    database.run("VACUUM")
+                    database.set_setting("churn", 0)
             finally:
                 database.truncate_log()
 

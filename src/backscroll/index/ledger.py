@@ -102,6 +102,9 @@ class Ledger:
     def rules(self) -> list[ForgetRule]:
         return list(map(parse_rule, self._db.rows("SELECT * FROM rules ORDER BY id")))
 
+    def rule_ids(self) -> list[int]:
+        return self._db.column("SELECT id FROM rules ORDER BY id")
+
     def add_rule(self, rule: ForgetRule) -> int:
         hashes, sources = json.dumps(sorted(rule.hashes)), json.dumps(sorted(rule.sources))
         sql = "INSERT INTO rules VALUES (NULL, ?, ?, ?, ?, ?, ?)"

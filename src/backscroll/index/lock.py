@@ -1,8 +1,9 @@
-"""The lock that keeps writers apart, and under which files are migrated."""
+"""The writers' lock, which is held for one commit or one migration at a time."""
 
+import fcntl
+import os
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
@@ -10,30 +11,81 @@ from backscroll.errors import Busy, StorageError
 from backscroll.index.database import Outdated
 
 LOCK_FILE = "writer.lock"
+QUEUE_FILE = "writer.queue"
+# Long enough for `reindex`, or for compacting a large file.
+WAIT_SECONDS = 600.0
+POLL_SECONDS = 0.002
 # A writer migrates every file before it does anything else, so a reader's wait is short.
 UPGRADE_WAIT_SECONDS = 5.0
 
 T = TypeVar("T")
 
 
-@contextmanager
-def writer_lock(folder: Path) -> Iterator[None]:
-    from filelock import FileLock, Timeout
+def unwritable(folder: Path, error: OSError) -> StorageError:
+    return StorageError(
+        f"{folder} cannot be written ({error.strerror}); check its owner and its disk, or set "
+        "`data_dir`."
+    )
 
-    with ExitStack() as held:
+
+class WriterLock:
+    """Excludes other threads and processes. It nests, and each thread needs its own.
+
+    A writer holds a second lock while it waits, so that a backfill cannot take the first again
+    before a waiting writer has had its turn.
+    """
+
+    def __init__(self, folder: Path, wait_seconds: float = WAIT_SECONDS) -> None:
+        self._folder = folder
+        self._wait_seconds = wait_seconds
+        self._depth = 0
+
+    @property
+    def held(self) -> bool:
+        return self._depth > 0
+
+    def __enter__(self) -> None:
+        if not self._depth:
+            give_up = time.monotonic() + self._wait_seconds
+            try:
+                self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                queue = self._acquire(QUEUE_FILE, give_up)
+                try:
+                    self._descriptor = self._acquire(LOCK_FILE, give_up)
+                finally:
+                    os.close(queue)
+            except OSError as error:
+                raise unwritable(self._folder, error) from None
+        self._depth += 1
+
+    def __exit__(self, *_: object) -> None:
+        self._depth -= 1
+        if not self._depth:
+            os.close(self._descriptor)
+
+    def _acquire(self, name: str, give_up: float) -> int:
+        descriptor = os.open(self._folder / name, os.O_CREAT | os.O_RDWR, 0o600)
         try:
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            held.enter_context(FileLock(folder / LOCK_FILE, timeout=0, mode=0o600))
-        except Timeout:
-            raise Busy(
-                f"Another Backscroll run is writing to {folder}; try again when it ends."
-            ) from None
-        except OSError as error:
-            raise StorageError(
-                f"{folder} cannot be written ({error.strerror}); check its owner and its "
-                "disk, or set `data_dir`."
-            ) from None
-        yield
+            while not try_lock(descriptor):
+                if time.monotonic() >= give_up:
+                    raise busy(self._folder)
+                time.sleep(POLL_SECONDS)
+        except BaseException:
+            os.close(descriptor)
+            raise
+        return descriptor
+
+
+def try_lock(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def busy(folder: Path) -> Busy:
+    return Busy(f"Another Backscroll run is writing to {folder}; try again when it ends.")
 
 
 def open_upgraded(path: Path, open_file: Callable[[], T], migrate: Callable[[], None]) -> T:
@@ -45,7 +97,7 @@ def open_upgraded(path: Path, open_file: Callable[[], T], migrate: Callable[[], 
         except Outdated:
             pending = f"{path} must be upgraded from an earlier release's format"
         try:
-            with writer_lock(path.parent):
+            with WriterLock(path.parent, wait_seconds=0):
                 migrate()
         except Busy:
             if time.monotonic() > give_up:

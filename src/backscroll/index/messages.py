@@ -108,6 +108,9 @@ class Messages:
     def replies(self, source: int, root_id: str) -> list[MessageRow]:
         return self._rows("source = ? AND root_id = ? ORDER BY time_ms, id", source, root_id)
 
+    def between(self, source: int, start_ms: int, end_ms: int) -> list[MessageRow]:
+        return self._rows("source = ? AND time_ms >= ? AND time_ms < ?", source, start_ms, end_ms)
+
     def any_provisional(self, source: int) -> bool:
         return bool(self._rows("source = ? AND origin = 2 LIMIT 1", source))
 
@@ -126,6 +129,17 @@ class Messages:
         ):
             yield from rows
             last = rows[-1].id
+
+    def ids(self, source: int) -> Iterator[str]:
+        """Every message's id, oldest first, a page at a time."""
+        last = [-END_OF_TIME, 0]
+        while rows := self._db.rows(
+            "SELECT id, time_ms, key FROM messages INDEXED BY messages_by_time WHERE source = ?1"
+            " AND time_ms >= ?2 AND (time_ms > ?2 OR key > ?3) ORDER BY time_ms, key LIMIT ?4",
+            (source, *last, PAGE_ROWS),
+        ):
+            yield from (row[0] for row in rows)
+            _, *last = rows[-1]
 
     def from_api(self, source: int, start_ms: int, end_ms: int) -> list[tuple[Any, ...]]:
         return self._db.rows(
@@ -169,9 +183,9 @@ class Messages:
             values,
         )
 
-    def clear_missing(self, source: int) -> None:
-        sql = "UPDATE messages SET missing = 0 WHERE source = ? AND missing AND missing = 1"
-        self._db.run(sql, (source,))
+    def clear_missing(self, source: int, until_ms: int) -> None:
+        sql = "UPDATE messages INDEXED BY missing_messages SET missing = 0 WHERE source = ?"
+        self._db.run(f"{sql} AND missing AND missing = 1 AND time_ms <= ?", (source, until_ms))
 
     def mark_hidden(self, source: int, hidden_until_ms: int) -> None:
         if hidden_until_ms:

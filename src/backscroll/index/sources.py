@@ -55,6 +55,10 @@ class Sources:
     def get(self, key: int) -> SourceRow:
         return _source_row(self._db.rows("SELECT * FROM sources WHERE key = ?", (key,))[0])
 
+    def by_handle(self, handle: str) -> SourceRow | None:
+        rows = self._db.rows("SELECT * FROM sources WHERE handle = ?", (handle,))
+        return _source_row(rows[0]) if rows else None
+
     def by_id(self, source: Source) -> SourceRow | None:
         sql = "SELECT * FROM sources WHERE id = ? AND platform = ? ORDER BY name, key LIMIT 1"
         rows = self._db.rows(sql, (source.id, source.platform))

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Collection
-from contextlib import ExitStack, closing, suppress
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -11,7 +11,7 @@ from backscroll.index.audit import AUDIT_FILE, AuditLog
 from backscroll.index.database import Database, Mode
 from backscroll.index.department import Index
 from backscroll.index.ledger import LEDGER_FILE, Ledger
-from backscroll.index.lock import open_upgraded, writer_lock
+from backscroll.index.lock import WriterLock, open_upgraded
 from backscroll.index.losses import (
     Lag,
     Register,
@@ -25,36 +25,40 @@ from backscroll.index.marks import read_mark
 File = TypeVar("File", Index, Ledger)
 
 
-def _identity(path: Path) -> object:
-    """It changes when a file is replaced or emptied. The ledger's changes with any write."""
+def _identity(path: Path, mode: Mode) -> object:
+    """It changes when a file is replaced or emptied, and for a reader with each ledger write."""
     try:
         status = path.stat()
     except OSError:
         return None
-    return status.st_ino, status.st_size > 0, path.name == LEDGER_FILE and status.st_mtime_ns
+    follows_writes = mode == "read" and path.name == LEDGER_FILE
+    return status.st_ino, status.st_size > 0, follows_writes and status.st_mtime_ns
 
 
 class Store:
-    def __init__(self, folder: Path, mode: Mode) -> None:
+    """One thread's connections. Writers hold `lock` for each transaction, and no longer."""
+
+    def __init__(self, folder: Path, mode: Mode, *, background: bool = False) -> None:
+        """A `background` writer opens files as needed, and never replaces one that was lost."""
         self.folder = folder
         self.mode = mode
+        self.background = background
         self.warnings: list[str] = []  # of losses that a writer carried on from
         self._indexes: dict[str, Index] = {}
         self._ledger: Ledger | None = None
         self._identities: dict[Path, object] = {}
-        self._cleanup = ExitStack()
-        self.locked = mode == "write" or (mode == "rehearse" and folder.is_dir())
-        if self.locked:
-            self._cleanup.enter_context(writer_lock(folder))
-        if mode == "write":
+        self._lock = WriterLock(folder)
+        self.lock: AbstractContextManager[None] = self._lock if mode == "write" else nullcontext()
+        if mode == "write" and not background:
             try:
-                self._open_everything()
+                with self.lock:
+                    self._open_everything()
             except BaseException:
                 self.close()
                 raise
 
     def _open_everything(self) -> None:
-        """Migrate every file at once, since readers cannot while this holds the lock."""
+        """Migrate every file at once, so that no reader has to wait for the lock to do it."""
         register, path = self._register, self.folder / AUDIT_FILE
         try:
             if path.exists():
@@ -77,8 +81,9 @@ class Store:
             self._ledger.close()
             self._ledger = None
         if self._ledger is None:
-            check_ledger(self.folder)
-            self._ledger = self._open(Ledger, self.folder / LEDGER_FILE)
+            with self.lock:
+                check_ledger(self.folder)
+                self._ledger = self._open(Ledger, self.folder / LEDGER_FILE)
         return self._ledger
 
     @property
@@ -89,12 +94,13 @@ class Store:
         if department in self._indexes and self._replaced(self._indexes[department].database):
             self._indexes.pop(department).close()
         if department not in self._indexes:
-            self._indexes[department] = self._open_index(self.folder / f"{department}.db")
+            with self.lock:
+                self._indexes[department] = self._open_index(self.folder / f"{department}.db")
         return self._indexes[department]
 
     def _open_index(self, path: Path) -> Index:
         # Moving a file away is how an operator asks for it to be built afresh.
-        afresh = self.mode != "read" and not path.exists()
+        afresh = self.mode != "read" and not self.background and not path.exists()
         if not afresh:
             with closing(inspect(path)) as found:
                 if not found.on_disk:
@@ -111,21 +117,25 @@ class Store:
 
     def _open(self, kind: Callable[[Path, Mode], File], path: Path) -> File:
         def attempt() -> File:
-            self._identities[path] = _identity(path)
-            return kind(path, self.mode)
+            self._identities[path] = _identity(path, self.mode)
+            file = kind(path, self.mode)
+            if self.background:
+                self._identities[path] = _identity(path, self.mode)  # it may have just been made
+                file.database.use_small_cache()
+            return file
 
         return open_upgraded(path, attempt, lambda: kind(path, "write").close())
 
     def _replaced(self, database: Database) -> bool:
-        """A reader lives long enough to see a file appear, go, or be restored."""
-        if self.mode != "read":
+        """Whether a file appeared, went or was restored since a long-lived store opened it."""
+        if self.mode != "read" and not self.background:
             return False
         opened = self._identities[database.path] if database.on_disk else None
-        return opened != _identity(database.path) or database.disturbed
+        return opened != _identity(database.path, self.mode) or database.disturbed
 
     def audit(self) -> AuditLog:
         """The caller closes it."""
-        return AuditLog(self.folder, self.mode, locked=self.locked)
+        return AuditLog(self.folder, self.mode, locked=self._lock.held or self.mode == "rehearse")
 
     def departments(self) -> list[str]:
         """Every department with a file, whether or not it is still configured."""
@@ -144,7 +154,8 @@ class Store:
 
     def adopt(self, department: str) -> None:
         """Accept a restored file, once what the ledger knows has been applied to it."""
-        self._register.enter(self.index(department).database, rebuilt=True)
+        with self.lock:
+            self._register.enter(self.index(department).database, rebuilt=True)
 
     def check_audit(self, *, thoroughly: bool = False) -> None:
         """Raise if the audit log has lost calls."""
@@ -155,22 +166,23 @@ class Store:
 
     def seal(self, removed_from: Collection[str] = ()) -> None:
         """Record what this run wrote. `removed_from` are departments whose text was removed."""
-        ledger_mark = save_spare(self.ledger)
-        for department, index in self._indexes.items():
-            database = index.database
-            with suppress(StorageError):  # a file that cannot be written has been reported
-                if (database.written or not read_mark(database)) and not self.lag(department):
-                    removed = department in removed_from or index.sources.withdrew
-                    self._register.enter(database, removed=removed)
-                if read_mark(database, "ledger") != ledger_mark:
-                    database.set_setting("ledger", json.dumps(ledger_mark))
+        with self.lock:
+            ledger_mark = save_spare(self.ledger)
+            for department, index in list(self._indexes.items()):
+                database = index.database
+                with suppress(StorageError):  # a file that cannot be written has been reported
+                    if (database.written or not read_mark(database)) and not self.lag(department):
+                        removed = department in removed_from or index.sources.withdrew
+                        self._register.enter(database, removed=removed)
+                        index.sources.withdrew = False
+                    if read_mark(database, "ledger") != ledger_mark:
+                        database.set_setting("ledger", json.dumps(ledger_mark))
 
     def close(self) -> None:
-        with self._cleanup:
-            for index in self._indexes.values():
-                index.close()
-            if self._ledger is not None:
-                self._ledger.close()
+        for index in self._indexes.values():
+            index.close()
+        if self._ledger is not None:
+            self._ledger.close()
 
     def __enter__(self) -> Self:
         return self

@@ -12,6 +12,7 @@ from zlib import crc32
 from backscroll.errors import BackscrollError, StorageError
 from backscroll.index.chunks import chunk_text
 from backscroll.index.database import Database
+from backscroll.index.units import FILE
 
 if TYPE_CHECKING:
     import numpy as np
@@ -20,6 +21,10 @@ if TYPE_CHECKING:
 PAGE_ROWS = 256
 # The fewest that sqlite-vec allows: fetching one vector walks the pages of its block.
 BLOCK_ROWS = 8
+# A new message can move the border between a conversation's last two chunks.
+_SETTLED = f"""(unit GLOB '{FILE}*' OR (end_ms <= ?4 AND coalesce((
+    SELECT next.end_ms FROM chunks next WHERE next.source = c.source AND next.unit = c.unit
+    AND next.start_ms > c.start_ms ORDER BY next.start_ms LIMIT 1), 0) <= ?4))"""
 
 
 class Vectors:
@@ -49,16 +54,19 @@ class Vectors:
         return "vector IS NULL" if self.space in (None, space) else "1"
 
     def wanted(
-        self, space: str, sources: Sequence[int], after: int, until: int
+        self, space: str, sources: Sequence[int], after: int, until: int, settled_ms: int | None
     ) -> Iterator[tuple[int, str]]:
-        """The hashes and texts of those sources' chunks, in a range of ids, that `space` lacks."""
+        """The hashes and texts of those sources' chunks, in a range of ids, that `space` lacks.
+
+        With `settled_ms`, the end of a conversation that went on after that time is left out.
+        """
         keys = ",".join(map(str, sources))
         while True:
             rows = self._db.rows(
-                "SELECT id, hash, context, body FROM chunks CROSS JOIN chunk_texts ON chunk = id"
-                f" WHERE {self._lacking(space)} AND id > ? AND id <= ? AND +source IN ({keys})"
-                " ORDER BY id LIMIT ?",
-                (after, until, PAGE_ROWS),
+                "SELECT id, hash, context, body FROM chunks c CROSS JOIN chunk_texts ON chunk = id"
+                f" WHERE {self._lacking(space)} AND id > ?1 AND id <= ?2 AND +source IN ({keys})"
+                f" AND (?4 IS NULL OR {_SETTLED}) ORDER BY id LIMIT ?3",
+                (after, until, PAGE_ROWS, settled_ms),
             )
             if not rows:
                 return

@@ -1,8 +1,7 @@
-"""What the steps of one run share."""
+"""The writer: one thread's access to the data folder, and the report of what it did."""
 
-import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
 
@@ -15,40 +14,72 @@ from backscroll.index.filesystem import shared_file_system
 from backscroll.index.ledger import ForgetRule
 from backscroll.index.sources import SourceRow
 from backscroll.index.store import Store
+from backscroll.scope.identities import source_probes
 from backscroll.scope.routing import Routing
-from backscroll.sync.editor import Editor
+from backscroll.sync.claims import BULK_RUN, Claims
+from backscroll.sync.editor import Editor, SourceGone
 from backscroll.sync.report import Progress, Report, SourceReport
 from backscroll.sync.rules import Rules
 
 
 class Run:
-    def __init__(self, settings: Settings, store: Store, progress: Progress) -> None:
+    """Several writers may work at once. Each holds the writers' lock only while it commits."""
+
+    def __init__(self, settings: Settings, store: Store, progress: Progress | None = None) -> None:
         self.settings = settings
         self.store = store
-        self.progress = progress
+        self.progress = progress or Progress()
         self.started_ms = now_ms()
         self.dry_run = store.mode == "rehearse"
         self.report = Report(dry_run=self.dry_run)
+        self.claims = Claims(store.folder)
+        self.after_commit: Callable[[Index], None] = lambda index: None
         self._forgetting = False
-        self._rules: dict[str, Rules] = {}
-        self.extractor = Extractor(settings.files, store.folder / "scratch")
+        self._rules: dict[str, tuple[list[int], Rules]] = {}
+        self._file_reading = ExitStack()
 
     @cached_property
     def scratch(self) -> Path:
-        """Where a download waits to be read."""
-        folder = self.store.folder / "scratch"
-        folder.mkdir(mode=0o700, exist_ok=True)
-        return folder
+        """The private folder in which a download waits to be read."""
+        return self._file_reading.enter_context(self.claims.folder())
+
+    @cached_property
+    def extractor(self) -> Extractor:
+        extractor = Extractor(self.settings.files, self.scratch)
+        return self._file_reading.enter_context(closing(extractor))
+
+    def stop_reading_files(self) -> None:
+        """End the extractor's process and remove the scratch folder, until they are next needed."""
+        self._file_reading.close()
+        vars(self).pop("scratch", None)
+        vars(self).pop("extractor", None)
+
+    def claim(self, name: str, *, wait: bool = True) -> AbstractContextManager[object]:
+        """Keep other writers from one job. A dry run works on copies, and so needs no claim."""
+        return nullcontext() if self.dry_run else self.claims.hold(name, wait=wait)
 
     def rules(self, department: str) -> Rules:
-        if department not in self._rules:
-            self._rules[department] = Rules(self.settings, department, self.store.ledger.rules())
-        return self._rules[department]
+        """Return the department's rules, with the forget rules as they stand at this moment."""
+        ledger = self.store.ledger
+        ids = ledger.rule_ids()
+        if department not in self._rules or self._rules[department][0] != ids:
+            self._rules[department] = ids, Rules(self.settings, department, ledger.rules())
+        return self._rules[department][1]
+
+    @contextmanager
+    def commit(self, editor: Editor) -> Iterator[Rules]:
+        """Open the transaction in which fetched records are stored, under the rules it yields."""
+        with editor.batch():
+            rules = self.rules(editor.index.department)
+            if rules.forgets(source_probes(editor.row.source)):
+                raise SourceGone(editor.row.label)
+            rules.note_use(editor)
+            yield rules
 
     def add_rule(self, rule: ForgetRule) -> int:
-        self._rules.clear()
         self._forgetting = True
-        rule_id = self.store.ledger.add_rule(rule)
+        with self.store.lock:  # so that no batch that began without the rule commits after it
+            rule_id = self.store.ledger.add_rule(rule)
         with self.contained("", ""):
             self.store.seal()
         return rule_id
@@ -61,18 +92,20 @@ class Run:
 
     def editor(self, index: Index, row: SourceRow, tally: SourceReport | None = None) -> Editor:
         tally = tally or SourceReport(index.department, row.label)
-        return Editor(index, row, self.settings.timezone, tally)
+        return Editor(index, row, self.settings.timezone, tally, self.store.lock)
 
     def routing(self, rows: list[SourceRow]) -> Routing:
         known = [(row.connection, row.source) for row in rows]
         return Routing(self.settings, self.store.ledger.bindings(), known)
 
     def indexes(self) -> Iterator[Index]:
-        """Every file that opens. One that does not is a failure of its department alone."""
+        """Yield each file that opens. One that does not is a failure of its department alone."""
         for department in self.store.departments():
             index = None
             with self.contained(department, ""):
-                index = self.store.index(department)
+                # Going on from a restored file is the operator's decision, made by a sync.
+                if not (self.store.background and self.store.lag(department)):
+                    index = self.store.index(department)
             if index is not None:
                 yield index
 
@@ -81,6 +114,8 @@ class Run:
         """Turn an error into a failure in the report, so that it stops nothing else."""
         try:
             yield
+        except SourceGone as gone:
+            self.report.warn(str(gone))
         except Exception as error:
             self.report.misconfigured |= isinstance(error, UsageError)
             self.report.fail(department, source, describe(error))
@@ -88,12 +123,12 @@ class Run:
     def scrub(self) -> None:
         for index in self.indexes():
             with self.contained(index.department, ""):
-                index.scrub()
+                index.scrub(self.store.lock)
 
     def finish(self, command: str, departments: list[str], tried: set[str] | None) -> None:
         """Store the failures for `status`, in place of those of what was tried (None for all)."""
         for department in departments:
-            with self.contained(department, ""):
+            with self.contained(department, ""), self.store.lock:
                 self._store_failures(self.store.index(department), tried)
         self.scrub()
         with self.contained("", ""):
@@ -144,28 +179,32 @@ def describe(error: Exception) -> str:
 
 @contextmanager
 def start_run(
-    settings: Settings, progress: Progress | None = None, *, dry_run: bool = False
+    settings: Settings,
+    progress: Progress | None = None,
+    *,
+    dry_run: bool = False,
+    bulk: bool = True,
 ) -> Iterator[Run]:
-    """Hold the writers' lock for one run."""
-    with Store(settings.data_path, "rehearse" if dry_run else "write") as store:
-        run = Run(settings, store, progress or Progress())
-        if kind := shared_file_system(store.folder):
+    """Open a writer for one command. A second `bulk` run is refused while the first lasts."""
+    folder = settings.data_path
+    with ExitStack() as stack:
+        if not dry_run:
+            claims = Claims(folder)
+            if bulk:
+                stack.enter_context(claims.hold(BULK_RUN, wait=False))
+            claims.sweep()
+        store = stack.enter_context(Store(folder, "rehearse" if dry_run else "write"))
+        run = Run(settings, store, progress)
+        if kind := shared_file_system(folder):
             run.report.warn(
-                f"{store.folder} is on a shared file system ({kind}), so the slower rollback "
+                f"{folder} is on a shared file system ({kind}), so the slower rollback "
                 "journal is used; a local disk or a Docker named volume is safer."
             )
-        _clear_scratch(store)  # of what a killed run left, as this one may be killed too
         try:
             yield run
         finally:
-            run.extractor.close()
-            _clear_scratch(store)
+            run.stop_reading_files()
             if not dry_run:
                 run.seal()
             for warning in store.warnings:
                 run.report.warn(warning)
-
-
-def _clear_scratch(store: Store) -> None:
-    if store.locked:
-        shutil.rmtree(store.folder / "scratch", ignore_errors=True)

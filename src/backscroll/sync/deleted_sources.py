@@ -27,7 +27,7 @@ def erase_deleted(run: Run, deleted: Iterable[Held], *, allow_removal: bool) -> 
                     "erase them."
                 )
             _bury_messages(run, index, row)
-            index.remove_source(row)
+            run.editor(index, row).remove_source()
             run.report.begin(index.department, row.label).removed = items
             run.report.warn(f"{row.label} was permanently deleted, so it is erased.")
 

@@ -1,10 +1,13 @@
 """Changes to one source's records, and with them its chunks, terms and vectors."""
 
 import json
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from itertools import chain, islice
+from typing import Any, TypeVar
 
+from backscroll.errors import BackscrollError
 from backscroll.index.chunks import Chunk
 from backscroll.index.department import Index
 from backscroll.index.files import FileRow
@@ -17,47 +20,132 @@ from backscroll.sync.derive import Changes, Deriver, Recipe
 from backscroll.sync.report import SourceReport
 
 CHUNKS_PER_WRITE = 500
+# A long job commits in slices, between which other writers have their turn.
+SLICE_ITEMS = 1000
+SLICE_UNITS = 50  # threads and files, which cost far more than a message
+SLICE_SECONDS = 0.1
+# Precedes a stored recipe while some of the source's chunks may have been made by another.
+UNFINISHED = "~"
+
+T = TypeVar("T")
+
+
+class SourceGone(BackscrollError):
+    """Another writer forgot, moved or erased a source while this one was working on it."""
+
+    def __init__(self, label: str) -> None:
+        super().__init__(f"{label} was forgotten, moved or erased while it was being read.")
 
 
 class Editor:
-    """Use it inside `batch`, and not again after a batch has raised."""
+    """Change a source inside `batch`, which reloads all that another writer may have changed."""
 
-    def __init__(self, index: Index, row: SourceRow, timezone: str, tally: SourceReport) -> None:
+    def __init__(
+        self,
+        index: Index,
+        row: SourceRow,
+        timezone: str,
+        tally: SourceReport,
+        lock: AbstractContextManager[None] | None = None,
+    ) -> None:
         self.index = index
         self.row = row
         self.key = row.key
         self.keys = ItemKeys(row.handle, row.source)
         self.tally = tally
-        self._recipe = Recipe(timezone, row.source.title)
+        self._timezone = timezone
+        self._lock = lock or nullcontext()
         self._changes = Changes()
-        self._authors = index.authors.of(row.key)
-        self._author_keys = {author: key for key, author in self._authors.items()}
+        self._authors: dict[int, Author] = {}
+        self._author_keys: dict[Author, int] = {}
         self._loose_authors: set[int] = set()
 
     @contextmanager
     def batch(self) -> Iterator[None]:
-        """Records, chunks, terms and checkpoints commit together, or not at all."""
-        with self.index.transaction():
+        """Commit records, chunks, terms and checkpoints together, or not at all."""
+        with self._lock, self.index.transaction():
+            self._reload()
             yield
-            if self.row.derivation != (recipe := json.dumps(self._recipe)):
-                self.chunk_everything_again()
-                self.update(derivation=recipe)
+            recipe = json.dumps(self._recipe)
+            if self.row.derivation.removeprefix(UNFINISHED) != recipe:
+                self.update(derivation=UNFINISHED + recipe if self.row.derivation else recipe)
             self._write_chunks()
 
+    def _reload(self) -> None:
+        row = self.index.sources.by_handle(self.row.handle)
+        if row is None or row.key != self.key:
+            raise SourceGone(self.row.label)
+        self.row, self.keys = row, ItemKeys(row.handle, row.source)
+        self._changes = Changes()
+        self._authors, self._author_keys, self._loose_authors = {}, {}, set()
+
+    @property
+    def _recipe(self) -> Recipe:
+        return Recipe(self._timezone, self.row.source.title)
+
+    def in_slices(
+        self, items: Iterable[T], change: Callable[[T], object], most: int = SLICE_ITEMS
+    ) -> None:
+        """Call `change` for each item, in short batches. It must read the item's row afresh."""
+        items = iter(items)
+        for first in items:
+            with self.batch():
+                deadline = time.monotonic() + SLICE_SECONDS
+                for item in chain([first], islice(items, most - 1)):
+                    change(item)
+                    if time.monotonic() > deadline:
+                        break
+
+    def update_chunks(self) -> None:
+        """Chunk the source again if its title, the time zone or the chunker has changed."""
+        if self.row.derivation != json.dumps(self._recipe):
+            self.chunk_everything_again()
+
     def chunk_everything_again(self) -> None:
-        self._changes.note_everything(self.index, self.key)
+        with self.batch():
+            recipe = json.dumps(self._recipe)
+            self.update(derivation=UNFINISHED + recipe)
+        everything = Changes()
+        everything.note_everything(self.index, self.key)
+        units, times = sorted(everything.units), sorted(everything.times)
+        self.in_slices(units, lambda unit: self._changes.units.add(unit), SLICE_UNITS)
+        self.in_slices(times, lambda time_ms: self._changes.times.add(time_ms))
+        with self.batch():
+            if self.row.derivation == UNFINISHED + recipe:
+                self.update(derivation=recipe)
+
+    def remove_source(self) -> None:
+        """Erase the source. The caller has already taken it out of search."""
+        while True:
+            with self._lock, self.index.transaction():
+                self._reload()
+                chunk_ids = self.index.chunks.ids(self.key, CHUNKS_PER_WRITE)
+                if len(chunk_ids) < CHUNKS_PER_WRITE:
+                    self.index.remove_source(self.row)
+                    return
+                self.update(derivation=UNFINISHED)
+                self.index.vectors.drop_unused(self.index.chunks.remove(chunk_ids))
 
     def update(self, **columns: Any) -> None:
         self.row = self.index.sources.update(self.key, **columns)
 
     def author(self, key: int) -> Author:
-        return self._authors[key]
+        if key not in self._authors:
+            self._load_authors()
+        # Outside a batch, another writer may just have removed the author's last item.
+        return self._authors.get(key) or Author("", "")
 
     def author_key(self, author: Author) -> int:
+        if not self._authors:
+            self._load_authors()
         if (key := self._author_keys.get(author)) is None:
             key = self._author_keys[author] = self.index.authors.add(self.key, author)
             self._authors[key] = author
         return key
+
+    def _load_authors(self) -> None:
+        self._authors = self.index.authors.of(self.key)
+        self._author_keys = {author: key for key, author in self._authors.items()}
 
     def put_message(self, new: MessageRow, old: MessageRow | None) -> None:
         if new == old:
@@ -125,7 +213,7 @@ class Editor:
         self._changes.units.add(f"{FILE}{old.key}")
 
     def _note(self, message: MessageRow) -> None:
-        bot = self._authors[message.author].own_bot
+        bot = self.author(message.author).own_bot
         self._changes.note_message(message.id, message.time_ms, message.root_id, bot)
 
     def _write_chunks(self) -> None:
@@ -144,6 +232,5 @@ class Editor:
         chunks.add(list(fresh.values()))
         # Last, so that a text that only moved has found its vector again.
         self.index.vectors.drop_unused(chunks.remove(list(set(stale))))
-        for key in self.index.authors.drop_unused(self.key, self._loose_authors):
-            del self._author_keys[self._authors.pop(key)]
-        self._loose_authors.clear()
+        if self.index.authors.drop_unused(self.key, self._loose_authors):
+            self._authors, self._author_keys = {}, {}

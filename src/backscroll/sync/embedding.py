@@ -1,156 +1,221 @@
 """Giving committed chunks their vectors. An outage here costs nothing but those."""
 
-import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from queue import SimpleQueue
 
 from backscroll.config import Embedding
 from backscroll.embed import Batch, Embedder, estimate_tokens
 from backscroll.errors import BackscrollError
 from backscroll.index.department import Index
-from backscroll.sync.context import Run
+from backscroll.index.store import Store
+from backscroll.sync.claims import embedding_claim
+from backscroll.sync.context import Run, describe
 
 LABEL = "embedding"
-# Reading waits for the embedder between commits. Past this, it is better off finishing first.
-PATIENCE_SECONDS = 3.0
 
 Key = tuple[str, int]  # a department, and a text's hash
+Text = tuple[Key, str]
 
 
-def embed_alongside(run: Run, commits: Iterator[Index], departments: list[str]) -> None:
-    """Drive `commits` to its end, and embed what those departments lack as it goes."""
+@contextmanager
+def embedding_alongside(run: Run, departments: list[str]) -> Iterator[None]:
+    """Embed on another thread while the block commits, and then all that is still missing."""
     settings = run.settings.embedding
     if settings is None:
         run.report.warn("No [embedding] is configured, so search is by keyword only.")
-    else:
-        _Filler(run, settings, departments).fill(commits)
-    for _ in commits:
+        yield
+        return
+    with ExitStack() as stack:
+        for department in departments:
+            stack.enter_context(run.claim(embedding_claim(department)))
+        job = stack.enter_context(closing(EmbeddingJob(settings)))
+        follower = _Follower(run, job)
+        if not run.dry_run:
+            run.after_commit = follower.note_commit
+        try:
+            yield
+        finally:
+            follower.stop()
+        follower.join()  # not after Ctrl-C, since a request may hang
+        job.embed(run, _missing_texts(run, job, departments))
+        job.report_outage(run, departments)
+
+
+def embed_missing(run: Run, departments: list[str]) -> None:
+    with embedding_alongside(run, departments):
         pass
 
 
-class _Filler:
-    def __init__(self, run: Run, settings: Embedding, departments: list[str]) -> None:
-        self._run = run
+def _missing_texts(run: Run, job: "EmbeddingJob", departments: list[str]) -> Iterator[Text]:
+    for index in run.indexes():
+        if index.department in departments:
+            with job.alone(run, index.department):
+                if missing := index.vectors.count_wanted(job.space):
+                    run.progress.begin(f"embedding {index.department}", missing)
+                    yield from job.texts(run, index, 0, index.chunks.last_id())
+
+
+class EmbeddingJob:
+    """Sends texts to the embedder, within the token cap, and commits their vectors."""
+
+    def __init__(self, settings: Embedding) -> None:
+        self.space = settings.space
+        self.outage: str | None = None
         self._settings = settings
-        self._departments = departments
-        self._in_flight: set[Key] = set()
-        self._offered_until: dict[str, int] = {}
+        self._embedder: Embedder | None = None
+        self._sent: set[Key] = set()  # in flight, or refused by the embedder
         self._estimated_tokens = 0
-        self._reading = True
+        self._billed_tokens = 0
         self._failed: set[str] = set()  # departments whose own file refused or lacked something
 
-    def fill(self, commits: Iterator[Index]) -> None:
-        run, settings = self._run, self._settings
-        if run.dry_run:
-            for _ in commits:
-                pass
-            for (department, _), text in self._texts(commits):
-                run.report.tokens[department] += estimate_tokens(text)
-                run.report.embedded += 1
-            return
-        try:
-            embedder = Embedder(settings, run.settings.optional_secret(settings.api_key_env))
-            with closing(embedder), closing(embedder.embed(self._texts(commits))) as batches:
-                for batch in batches:
-                    self._store(batch)
-        except BackscrollError as error:
-            reason = f"{error} Keyword search has everything; the next sync embeds the rest."
-            for _ in commits:  # so that it is known who is left without vectors
-                pass
-            for department in self._left_waiting() or [""]:
-                run.report.fail(department, LABEL, reason)
-
-    def _left_waiting(self) -> list[str]:
-        waiting = []
-        for index in self._run.indexes():
-            if index.department in self._departments and index.department not in self._failed:
-                with self._alone(index.department):
-                    if index.vectors.count_wanted(self._settings.space):
-                        waiting.append(index.department)
-        return waiting
-
-    @contextmanager
-    def _alone(self, department: str) -> Iterator[None]:
-        """An error here ends that department's embedding, and no other's."""
-        with self._run.contained(department, LABEL):
-            try:
-                yield
-            except Exception:
-                self._failed.add(department)
-                raise
-
-    def _texts(self, commits: Iterator[Index]) -> Iterator[tuple[Key, str]]:
-        cap = self._settings.max_tokens_per_run
-        for key, text in self._lacking(commits):
-            self._estimated_tokens += estimate_tokens(text)
-            if cap is not None and max(self._estimated_tokens, self._used()) > cap:
-                self._run.report.warn(
-                    f"The cap of {cap:,} tokens was reached; later runs will embed the rest."
-                )
-                return
-            self._in_flight.add(key)
-            yield key, text
-
-    def _used(self) -> int:
-        return 0 if self._run.dry_run else self._run.report.tokens.total()
-
-    def _lacking(self, commits: Iterator[Index]) -> Iterator[tuple[Key, str]]:
-        # One commit behind, since the next may yet change the chunks at its edge.
-        settled: dict[str, int] = {}
-        patient = True
-        for index in commits:
-            with self._alone(index.department):
-                if patient and index.department in settled:
-                    started = time.monotonic()
-                    for item in self._offer(index, settled[index.department]):
-                        yield item
-                        patient = time.monotonic() - started < PATIENCE_SECONDS
-                        if not patient:
-                            break
-                    else:
-                        self._offered_until[index.department] = settled[index.department]
-                settled[index.department] = index.chunks.last_id()
-        self._offered_until.clear()
-        self._reading = False
-        for index in self._run.indexes():
-            if index.department in self._departments:
-                with self._alone(index.department):
-                    if lacking := index.vectors.count_wanted(self._settings.space):
-                        self._run.progress.begin(f"embedding {index.department}", lacking)
-                        yield from self._offer(index, index.chunks.last_id())
-
-    def _offer(self, index: Index, until: int) -> Iterator[tuple[Key, str]]:
-        space = self._settings.space
-        after = self._offered_until.get(index.department, 0)
-        if until <= after or index.department in self._failed:
-            return
+    def texts(
+        self, run: Run, index: Index, after: int, until: int, settled_ms: int | None = None
+    ) -> Iterator[Text]:
+        """Yield the texts of the searchable chunks in a range of ids that have no vector."""
         rows = index.sources.all()
-        routing = self._run.routing(rows)
+        routing = run.routing(rows)
         searchable = [
             row.key
             for row in rows
             if not row.withdrawn
             and routing.route(row.connection, row.source).department == index.department
         ]
-        for hashed, text in index.vectors.wanted(space, searchable, after, until):
+        for hashed, text in index.vectors.wanted(self.space, searchable, after, until, settled_ms):
             if index.department in self._failed:
                 return
             key = (index.department, hashed)
-            if key not in self._in_flight and not index.vectors.has(space, hashed):
+            if key not in self._sent and not index.vectors.has(self.space, hashed):
                 yield key, text
 
-    def _store(self, batch: Batch[Key]) -> None:
-        run = self._run
+    def embed(self, run: Run, texts: Iterable[Text]) -> None:
+        """Embed and store the texts. In a dry run, only count them."""
+        if self.outage is not None:
+            return
+        texts = self._within_cap(run, texts)
+        if run.dry_run:
+            for (department, _), text in texts:
+                run.report.tokens[department] += estimate_tokens(text)
+                run.report.embedded += 1
+            return
+        try:
+            if self._embedder is None:
+                key = run.settings.optional_secret(self._settings.api_key_env)
+                self._embedder = Embedder(self._settings, key)
+            with closing(self._embedder.embed(texts)) as batches:
+                for batch in batches:
+                    self._store(run, batch)
+        except BackscrollError as error:
+            self.outage = str(error)
+
+    def _within_cap(self, run: Run, texts: Iterable[Text]) -> Iterator[Text]:
+        cap = self._settings.max_tokens_per_run
+        for key, text in texts:
+            estimate = self._estimated_tokens + estimate_tokens(text)
+            if cap is not None and max(estimate, self._billed_tokens) > cap:
+                run.report.warn(
+                    f"The cap of {cap:,} tokens was reached; later runs will embed the rest."
+                )
+                return
+            self._estimated_tokens = estimate
+            self._sent.add(key)
+            yield key, text
+
+    def _store(self, run: Run, batch: Batch[Key]) -> None:
+        self._billed_tokens += batch.tokens
         for department in dict.fromkeys(department for department, _ in batch.keys):
             rows = [row for row, key in enumerate(batch.keys) if key[0] == department]
-            with self._alone(department):
+            with self.alone(run, department):
                 index = run.store.index(department)
-                with index.transaction():
-                    hashes = [batch.keys[row][1] for row in rows]
-                    index.vectors.add(self._settings.space, hashes, batch.vectors[rows])
+                hashes = [batch.keys[row][1] for row in rows]
+                with run.store.lock, index.transaction():
+                    index.vectors.add(self.space, hashes, batch.vectors[rows])
                 run.report.embedded += len(rows)
             run.report.tokens[department] += round(batch.tokens * len(rows) / len(batch.keys))
         for (department, _), reason in batch.rejected:
             run.report.fail(department, LABEL, f"A chunk was left without a vector: {reason}")
-        self._in_flight.difference_update(batch.keys)
-        run.progress.advance(0 if self._reading else len(batch.keys))
+        self._sent.difference_update(batch.keys)
+        run.progress.advance(len(batch.keys))
+
+    @contextmanager
+    def alone(self, run: Run, department: str) -> Iterator[None]:
+        """Let an error end this department's embedding, and no other's."""
+        with run.contained(department, LABEL):
+            try:
+                yield
+            except Exception:
+                self._failed.add(department)
+                raise
+
+    def report_outage(self, run: Run, departments: list[str]) -> None:
+        """Report an outage as a failure of each department that it left without vectors."""
+        if self.outage is None:
+            return
+        waiting = []
+        for index in run.indexes():
+            if index.department in departments and index.department not in self._failed:
+                with self.alone(run, index.department):
+                    if index.vectors.count_wanted(self.space):
+                        waiting.append(index.department)
+        reason = f"{self.outage} Keyword search has everything; the next sync embeds the rest."
+        for department in waiting or [""]:
+            run.report.fail(department, LABEL, reason)
+
+    def resume(self) -> None:
+        """Try again after an outage, with the texts that it left in flight."""
+        if self.outage is not None:
+            self.outage = None
+            self._sent.clear()
+
+    def close(self) -> None:
+        if self._embedder is not None:
+            self._embedder.close()
+
+
+class _Follower:
+    """A thread that embeds one commit behind, since the next may change the chunks at the edge."""
+
+    def __init__(self, run: Run, job: EmbeddingJob) -> None:
+        self._run = run
+        self._job = job
+        self._last_ids: dict[str, int] = {}
+        self._ready: SimpleQueue[tuple[str, int] | None] = SimpleQueue()
+        self._stopping = False
+        self._thread: threading.Thread | None = None
+
+    def note_commit(self, index: Index) -> None:
+        if until := self._last_ids.get(index.department):
+            self._ready.put((index.department, until))
+            if self._thread is None:
+                self._thread = threading.Thread(target=self._follow, name="vectors", daemon=True)
+                self._thread.start()
+        self._last_ids[index.department] = index.chunks.last_id()
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._ready.put(None)
+
+    def join(self) -> None:
+        if self._thread is not None:
+            self._thread.join()
+
+    def _follow(self) -> None:
+        try:
+            with Store(self._run.store.folder, "write", background=True) as store:
+                own = Run(self._run.settings, store)
+                own.report = self._run.report
+                self._job.embed(own, self._committed_texts(own))
+        except Exception as error:
+            self._job.outage = describe(error)
+
+    def _committed_texts(self, run: Run) -> Iterator[Text]:
+        offered: dict[str, int] = {}
+        for department, until in iter(self._ready.get, None):
+            after, offered[department] = offered.get(department, 0), until
+            if until > after:
+                with self._job.alone(run, department):
+                    for text in self._job.texts(run, run.store.index(department), after, until):
+                        if self._stopping:
+                            return
+                        yield text

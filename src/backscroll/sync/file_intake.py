@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,7 +12,7 @@ from backscroll.errors import StorageError, Unreadable
 from backscroll.index.files import FileRow
 from backscroll.index.messages import MessageRow
 from backscroll.index.sources import short_hash
-from backscroll.records import File, Section
+from backscroll.records import Author, File, Section
 from backscroll.sync.context import Run, describe
 from backscroll.sync.editor import Editor
 from backscroll.sync.rules import Rules, forgotten_stub
@@ -24,6 +25,9 @@ if TYPE_CHECKING:
 GUESSED_TOKENS_PER_BYTE = 0.25
 GUESSED_TOKENS_AT_MOST = 30_000
 GUESSED_TOKENS_WITHOUT_SIZE = 3000
+_CHANGED_MEANWHILE = (
+    "Its stored copy changed while it was being read; the next sync reads it again."
+)
 
 
 def _oversized(megabytes: int) -> Unreadable:
@@ -46,14 +50,41 @@ class _CappedFile(io.BufferedRandom):
 
 
 class FileIntake:
-    def __init__(self, run: Run, editor: Editor, rules: Rules) -> None:
+    """`fetch` downloads and extracts with no lock held, and `take` stores inside a commit."""
+
+    def __init__(self, run: Run, editor: Editor) -> None:
         self._run = run
         self._editor = editor
-        self._rules = rules
-        self.downloads = 0
+        # By id and fingerprint: the outcome, and the sections unless the download failed.
+        self.fetched: dict[tuple[str, str], tuple[FileRow, list[Section] | None]] = {}
 
-    def take(self, file: File, message: MessageRow | None = None) -> None:
-        editor, rules = self._editor, self._rules
+    @property
+    def _rules(self) -> Rules:
+        return self._run.rules(self._editor.index.department)
+
+    def fetch(
+        self, file: File, author: Author | None, will_stay: Callable[[FileRow], bool]
+    ) -> None:
+        """Read the file, unless it is left out or a stored copy that `will_stay` has its text."""
+        editor = self._editor
+        if file.hidden or self._run.dry_run or (file.id, file.fingerprint) in self.fetched:
+            return
+        copies = editor.index.files.copies(editor.key, file.id)
+        if any(_has_content(copy, file) and will_stay(copy) for copy in copies):
+            return
+        rules = self._rules
+        if rules.excludes(clean(file.path)) or rules.forgets_file(editor, file.id, author):
+            return
+        row = FileRow(None, editor.key, file.id, "", "", rules.text(file.path), None, 0, None, None)
+        try:
+            self.fetched[file.id, file.fingerprint] = self._read(file, row)
+        except StorageError:
+            raise
+        except Exception as error:
+            self.fetched[file.id, file.fingerprint] = row._replace(reason=describe(error)), None
+
+    def take(self, file: File, rules: Rules, message: MessageRow | None = None) -> None:
+        editor = self._editor
         message_id = message.id if message else ""
         copies = editor.index.files.copies(editor.key, file.id)
         old = next((copy for copy in copies if copy.message_id == message_id), None)
@@ -92,27 +123,20 @@ class FileIntake:
         """The row with its outcome, and its sections unless the stored ones stay."""
         editor = self._editor
         for copy in [old, *copies] if old else copies:
-            if (
-                copy.fingerprint == file.fingerprint
-                and copy.state != "failed"
-                and not copy.outdated
-            ):
+            if _has_content(copy, file):
                 assert copy.key is not None
                 sections = None if copy is old else editor.index.files.sections(copy.key)
                 return _with_outcome(row, copy), sections
         if self._run.dry_run:
             self._rehearse(file, row)
             return (_with_outcome(row, old) if old else row), None
-        self.downloads += 1
-        try:
-            return self._read(file, row)
-        except StorageError:
-            raise
-        except Exception as error:
-            reason = describe(error)
-            self._run.report.fail(editor.index.department, editor.row.label, reason, row.path)
-            kept = _with_outcome(row, old) if old and old.state != "forgotten" else row
-            return kept._replace(state="failed", reason=reason), None
+        unfetched = row._replace(reason=_CHANGED_MEANWHILE), None
+        outcome, sections = self.fetched.get((file.id, file.fingerprint), unfetched)
+        if sections is not None:
+            return _with_outcome(row, outcome), sections
+        self._run.report.fail(editor.index.department, editor.row.label, outcome.reason, row.path)
+        kept = _with_outcome(row, old) if old and old.state != "forgotten" else row
+        return kept._replace(state="failed", reason=outcome.reason), None
 
     def _read(self, file: File, row: FileRow) -> tuple[FileRow, list[Section]]:
         tally = self._editor.tally
@@ -157,6 +181,10 @@ class FileIntake:
             if file.size_bytes is not None:
                 guess = min(int(file.size_bytes * GUESSED_TOKENS_PER_BYTE), GUESSED_TOKENS_AT_MOST)
             self._run.report.tokens[self._editor.index.department] += guess
+
+
+def _has_content(copy: FileRow, file: File) -> bool:
+    return copy.fingerprint == file.fingerprint and copy.state != "failed" and not copy.outdated
 
 
 def _with_outcome(row: FileRow, known: FileRow) -> FileRow:

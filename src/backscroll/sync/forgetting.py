@@ -1,7 +1,7 @@
 """`forget`: a rule in the ledger, which every later sync and import obeys."""
 
-from collections.abc import Iterable
-from contextlib import closing, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -24,7 +24,7 @@ from backscroll.scope.identities import (
     content_keys,
     source_keys,
 )
-from backscroll.sync.context import start_run
+from backscroll.sync.context import Run, start_run
 from backscroll.sync.placing import settle, stored_sources
 from backscroll.sync.report import Report
 from backscroll.text import clean, fold, some_of
@@ -66,7 +66,7 @@ def forget(
     """With `department`, `name` is looked up there, and nothing goes from any other."""
     if department is not None and not (settings.data_path / f"{department}.db").exists():
         settings.department(department)
-    with start_run(settings, dry_run=not confirmed) as run:
+    with start_run(settings, bulk=False) if confirmed else _previewing(settings) as run:
         everywhere = [OpenSource(index, row) for index, row in stored_sources(run)]
         near = [source for source in everywhere if department in (None, source.index.department)]
         name = clean(name).strip()
@@ -95,6 +95,14 @@ def forget(
         return outcome
 
 
+@contextmanager
+def _previewing(settings: Settings) -> Iterator[Run]:
+    with Store(settings.data_path, "read") as store:
+        run = Run(settings, store)
+        run.report.dry_run = True
+        yield run
+
+
 def list_rules(settings: Settings) -> list[dict[str, object]]:
     with Store(settings.data_path, "read") as store:
         return [
@@ -109,7 +117,7 @@ def list_rules(settings: Settings) -> list[dict[str, object]]:
 
 
 def lift(settings: Settings, rule_id: int) -> str:
-    with start_run(settings) as run:
+    with start_run(settings, bulk=False) as run:
         for rule in run.store.ledger.rules():
             if rule.id == rule_id:
                 run.store.ledger.remove_rule(rule_id)

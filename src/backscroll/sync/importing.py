@@ -1,35 +1,32 @@
 """`import`: an export's channels into the departments that name them."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, closing
-from itertools import islice
+from contextlib import closing
 from pathlib import Path
 
 from backscroll.config import Settings
 from backscroll.connectors.exports import open_export
 from backscroll.connectors.protocol import Export
-from backscroll.index.department import Index
 from backscroll.records import Failure, Message, Notice, Record, Removal, Skipped, Source
 from backscroll.scope.identities import source_probes
 from backscroll.scope.routing import Route, Routing
 from backscroll.sync import embedding
+from backscroll.sync.batch import Batch
 from backscroll.sync.context import Run, start_run
-from backscroll.sync.editor import Editor
-from backscroll.sync.file_intake import FileIntake
-from backscroll.sync.message_intake import MessageIntake
+from backscroll.sync.editor import SourceGone
 from backscroll.sync.moved_ids import MovedIds
-from backscroll.sync.placing import same_source, settle, sole_owner, stored_sources
+from backscroll.sync.placing import same_source, settle, sole_owner, stored_sources, update_source
 from backscroll.sync.report import Progress, Report
 
-BATCH_RECORDS = 4000
+BATCH_RECORDS = 4000  # of all channels together
 
 
 def import_export(settings: Settings, path: Path, progress: Progress | None = None) -> Report:
     with closing(open_export(path)) as export, start_run(settings, progress) as run:
         settle(run)
         job = _Import(run, export, path.name)
-        departments = sorted({editor.index.department for editor, _ in job.targets.values()})
-        embedding.embed_alongside(run, job.commits(), departments)
+        departments = sorted({batch.editor.index.department for batch in job.targets.values()})
+        with embedding.embedding_alongside(run, departments):
+            job.read()
         run.finish("import", departments, {embedding.LABEL, path.name})
         return run.report
 
@@ -40,7 +37,9 @@ class _Import:
         self._report = run.report
         self._export = export
         self._name = name
-        self.targets: dict[Source, tuple[Editor, MessageIntake]] = {}
+        self.targets: dict[Source, Batch] = {}
+        self._pending: dict[Source, Batch] = {}
+        self._pending_records = 0
         settings = run.settings
         self._connections = list(
             dict.fromkeys(
@@ -69,22 +68,20 @@ class _Import:
                 "channel not in `sources`" if source.public else "private channel not named"
             )
             return
-        index, rules = run.store.index(owner), run.rules(owner)
-        if rules.forgets(source_probes(source)):
-            skipped[source.name] = "channel forgotten"
-            return
-        rows = [row for row in index.sources.all() if row.handle == stored]
-        row = rows[0] if rows else index.sources.add(route.selectors[0].connection, source)
-        if any(e.index is index and e.key == row.key for e, _ in self.targets.values()):
+        index = run.store.index(owner)
+        with run.store.lock:
+            if run.rules(owner).forgets(source_probes(source)):
+                skipped[source.name] = "channel forgotten"
+                return
+            row = index.sources.by_handle(stored) if stored else None
+            row = row or index.sources.add(route.selectors[0].connection, source)
+        editors = (batch.editor for batch in self.targets.values())
+        if any(editor.index is index and editor.key == row.key for editor in editors):
             skipped[source.name] = "its name now stands for another channel of the export"
             return
         editor = run.editor(index, row, self._report.begin(owner, row.label))
-        with editor.batch():
-            rules.apply(editor)
-        self.targets[exported] = (
-            editor,
-            MessageIntake(run, editor, rules, FileIntake(run, editor, rules)),
-        )
+        update_source(run, editor)
+        self.targets[exported] = Batch(run, editor, exported=True)
         del skipped[source.name]
 
     def _route(self, source: Source) -> tuple[Route, str | None]:
@@ -108,48 +105,56 @@ class _Import:
         handles = [row.handle for _, row in self._held if row.source.id in ids]
         return route, next(iter(handles), None)
 
-    def commits(self) -> Iterator[Index]:
-        self._run.progress.begin(f"importing {self._name}")
-        with self._run.contained("", self._name):
-            records = self._export.read(frozenset(self.targets))
-            while (indexes := self._batch(records)) is not None:
-                yield from indexes
-        for editor, _ in self.targets.values():
-            if editor.row.reconciled_ms is None and editor.row.synced_ms is None:
-                editor.update(synced_ms=self._run.started_ms)
+    def read(self) -> None:
+        run = self._run
+        run.progress.begin(f"importing {self._name}")
+        with run.contained("", self._name):
+            for source, record in self._export.read(frozenset(self.targets)):
+                self._add(source, record)
+            self._commit_pending()
+        for batch in self.targets.values():
+            editor = batch.editor
+            with run.contained(editor.index.department, self._name), editor.batch():
+                if editor.row.reconciled_ms is None and editor.row.synced_ms is None:
+                    editor.update(synced_ms=run.started_ms)
 
-    def _batch(self, records: Iterator[tuple[Source | None, Record]]) -> set[Index] | None:
-        """Commit one batch. Returns the files written to, or None at the export's end."""
-        opened: dict[Source, MessageIntake] = {}
-        count = 0
-        with ExitStack() as batches:
-            for source, record in islice(records, BATCH_RECORDS):
-                count += 1
-                if source is not None and source not in opened and source in self.targets:
-                    editor, opened[source] = self.targets[source]
-                    batches.enter_context(editor.batch())
-                self._take(source, record)
-            for intake in opened.values():
-                intake.save_tombstones()
-        return {self.targets[source][0].index for source in opened} if count else None
+    def _commit_pending(self) -> None:
+        while self._pending:
+            self._commit(self._pending.pop(next(iter(self._pending))))
+        self._pending_records = 0
 
-    def _take(self, source: Source | None, record: Record) -> None:
+    def _commit(self, batch: Batch) -> None:
+        report, messages = self._report, sum(isinstance(one, Message) for one in batch.records)
+        try:
+            with batch.commit() as (records, intake):
+                for record in records:
+                    if isinstance(record, Removal):
+                        intake.remove(record)
+                    elif isinstance(record, Message) and (reason := intake.take_exported(record)):
+                        report.skipped[reason] += 1
+                    else:
+                        report.stored += 1
+        except SourceGone as gone:
+            report.warn(str(gone))
+            report.skipped["channel forgotten"] += messages
+
+    def _add(self, source: Source | None, record: Record) -> None:
         report = self._report
         target = self.targets.get(source) if source else None
-        if isinstance(record, Message) and target:
-            target[0].tally.read += 1
-            self._run.progress.advance(1)
-            if reason := target[1].take_exported(record):
-                report.skipped[reason] += 1
-            else:
-                report.stored += 1
-        elif isinstance(record, Removal) and target and record.kind == "message":
-            target[1].remove(record)
+        is_removal = isinstance(record, Removal) and record.kind == "message"
+        if source and target and (is_removal or isinstance(record, Message)):
+            self._pending[source] = target
+            target.add(record)
+            self._pending_records += 1
+            if self._pending_records >= BATCH_RECORDS:
+                self._commit_pending()
+            elif target.is_heavy:
+                self._commit(self._pending.pop(source))
         elif isinstance(record, Skipped) and record.count:
             why = report.skipped_channels.get(source.name) if source and not target else None
             report.skipped[why or record.reason] += record.count
         elif isinstance(record, Failure):
-            department = target[0].index.department if target else ""
+            department = target.editor.index.department if target else ""
             report.fail(department, self._name, record.reason, record.item)
         elif isinstance(record, Notice):
             report.warn(record.text)

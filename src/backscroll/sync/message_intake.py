@@ -2,15 +2,28 @@
 
 from backscroll.clock import sane_time
 from backscroll.index.messages import MessageRow, Origin, pack_reactions
-from backscroll.records import Author, Message, Removal
+from backscroll.records import Author, File, Message, Removal
 from backscroll.sync.context import Run
 from backscroll.sync.editor import Editor
 from backscroll.sync.file_intake import FileIntake
-from backscroll.sync.rules import Rules, unredacted
+from backscroll.sync.rules import Rules
 from backscroll.text import clean, fold
 
 
+def _supersedes(stored: MessageRow | None, exported: MessageRow) -> bool:
+    return stored is not None and (
+        stored.origin == Origin.API or stored.edited_ms > exported.edited_ms
+    )
+
+
+def _exported_uploads(message: Message, stored: MessageRow | None) -> list[File]:
+    # No fingerprint means that this export lacks the bytes, which another may have given.
+    return [file for file in message.files if file.fingerprint or stored is None]
+
+
 class MessageIntake:
+    """Stores one batch of messages, whose text is already redacted."""
+
     def __init__(self, run: Run, editor: Editor, rules: Rules, files: FileIntake) -> None:
         self._ledger = run.store.ledger
         self._editor = editor
@@ -21,6 +34,20 @@ class MessageIntake:
         self._tombstones: list[str] = []
         self._any_tombstones = self._ledger.has_tombstones()
         self._any_provisional = self._messages.any_provisional(editor.key)
+
+    def wanted_uploads(self, message: Message, *, exported: bool) -> list[File]:
+        """Return the uploads that storing the message would need. It writes nothing."""
+        if not exported:
+            new, author = self._row(message, Origin.API)
+            return (
+                [] if self._rules.forgets_message(self._editor, new, author) else [*message.files]
+            )
+        new, author, old = self._exported(message)
+        if old is None and message.provisional and self._twin(new, author, Origin.API):
+            return []
+        if _supersedes(old, new) or self._refusal(new, author, old):
+            return []
+        return _exported_uploads(message, old)
 
     def take(self, message: Message) -> None:
         """Store what the API says."""
@@ -44,34 +71,46 @@ class MessageIntake:
                 if upload.id not in current:
                     editor.remove_file(upload)
             for file in message.files:
-                self._files.take(file, new)
+                self._files.take(file, self._rules, new)
 
     def take_exported(self, message: Message) -> str | None:
         """Store what an export says, unless the API knows better. Returns why not, if it is not."""
-        editor = self._editor
-        provisional = message.provisional
-        new, author = self._row(message, Origin.PROVISIONAL if provisional else Origin.IMPORT)
-        old = self._messages.get(editor.key, new.id)
-        if provisional:
-            if new.root_id and (root := self._messages.by_alias(editor.key, new.root_id)):
-                new = new._replace(root_id=root.id)
-            old = old or self._messages.by_alias(editor.key, new.id) or self._alias(new, author)
-        if old is not None and (old.origin == Origin.API or old.edited_ms > new.edited_ms):
+        new, author, old = self._exported(message)
+        if old is None and message.provisional:
+            old = self._alias(new, author)
+        if _supersedes(old, new):
             return None
         if not (new.text or message.files):
             return "empty"
-        if self._rules.forgets_message(editor, new, author):
+        if refusal := self._refusal(new, author, old):
+            return refusal
+        new = new._replace(author=self._editor.author_key(author))
+        self._editor.put_message(new, old)
+        for file in _exported_uploads(message, old):
+            self._files.take(file, self._rules, new)
+        return None
+
+    def _exported(self, message: Message) -> tuple[MessageRow, Author, MessageRow | None]:
+        """Return an exported message's row and author, and the row stored under its id."""
+        source, provisional = self._editor.key, message.provisional
+        new, author = self._row(message, Origin.PROVISIONAL if provisional else Origin.IMPORT)
+        old = self._messages.get(source, new.id)
+        if provisional:
+            if new.root_id and (root := self._messages.by_alias(source, new.root_id)):
+                new = new._replace(root_id=root.id)
+            old = old or self._messages.by_alias(source, new.id)
+        return new, author, old
+
+    def _refusal(self, new: MessageRow, author: Author, old: MessageRow | None) -> str | None:
+        """Return the reason why an exported message must not be stored, if there is one."""
+        if self._rules.forgets_message(self._editor, new, author):
             return "forgotten"
         if old is None and self._any_tombstones:
-            keys = editor.keys.probes(new.id, new.time_ms, author.username, provisional=provisional)
+            keys = self._editor.keys.probes(
+                new.id, new.time_ms, author.username, provisional=new.origin == Origin.PROVISIONAL
+            )
             if self._ledger.is_buried(keys):
                 return "deleted since the export"
-        new = new._replace(author=editor.author_key(author))
-        editor.put_message(new, old)
-        for file in message.files:
-            # No fingerprint means that this export lacks the bytes, which another may have given.
-            if file.fingerprint or old is None:
-                self._files.take(file, new)
         return None
 
     def remove(self, removal: Removal) -> None:
@@ -108,14 +147,12 @@ class MessageIntake:
         if (author := self._authors.get(message.author)) is None:
             author = self._authors[message.author] = self._rules.author(message.author)
         root_id = message.root_id if message.root_id and message.root_id != message.id else None
-        text = self._rules.text(message.text).strip()
         edited_ms = message.edited_ms if origin else 0
         time_ms = sane_time(message.time_ms)
-        mentions = unredacted(message.mentions, message.text, text)
         reactions = [("".join(clean(name).split()), count) for name, count in message.reactions]
         row = MessageRow(
-            *(message.id, time_ms, 0, root_id, origin, edited_ms, None, 0, text),
-            mentions=self._rules.mentions(self._editor, mentions),
+            *(message.id, time_ms, 0, root_id, origin, edited_ms, None, 0, message.text),
+            mentions=self._rules.mentions(self._editor, message.mentions),
             pinned=message.pinned,
             reactions=pack_reactions(reactions),
         )

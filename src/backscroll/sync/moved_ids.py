@@ -8,8 +8,8 @@ from dataclasses import replace
 
 from backscroll.connectors.protocol import Connector, FollowsIds
 from backscroll.records import Source
+from backscroll.sync.batch import IndexInventory
 from backscroll.sync.context import Run
-from backscroll.sync.inventory import IndexInventory
 from backscroll.sync.placing import stored_sources
 
 

@@ -1,22 +1,28 @@
 """Keeping each source in the file of the department that owns it, and in no other."""
 
 from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
 
-from backscroll.errors import UsageError
+from backscroll.errors import BackscrollError, UsageError
 from backscroll.index.checks import same_file
 from backscroll.index.department import Index
 from backscroll.index.files import FileRow
 from backscroll.index.messages import MessageRow, Origin
 from backscroll.index.sources import SourceRow
 from backscroll.index.vectors import PAGE_ROWS
-from backscroll.records import Source
+from backscroll.records import Author, Source
 from backscroll.scope.identities import source_probes
 from backscroll.scope.routing import Route
+from backscroll.sync.claims import SETTLING, cursor_claim
 from backscroll.sync.context import Run
-from backscroll.sync.editor import Editor
+from backscroll.sync.editor import SLICE_UNITS, Editor
 from backscroll.text import fold
 
 Held = tuple[Index, SourceRow]
+
+# A checkpoint that marks a source's copy as incomplete, while it is being moved.
+MOVING = "sync:moving"
 
 
 def stored_sources(run: Run) -> list[Held]:
@@ -47,6 +53,17 @@ def sole_owner(route: Route, label: str) -> str | None:
 
 def settle(run: Run, departments: set[str] | None = None) -> None:
     """Move what has changed hands, then apply today's rules to what these departments hold."""
+    with run.claim(SETTLING):
+        _settle(run, departments)
+
+
+def update_source(run: Run, editor: Editor) -> None:
+    """Bring a source's records and chunks up to date with the rules and the chunker."""
+    run.rules(editor.index.department).apply(editor)
+    editor.update_chunks()
+
+
+def _settle(run: Run, departments: set[str] | None) -> None:
     for index in run.indexes():
         with run.contained(index.department, ""):
             if run.store.lag(index.department):
@@ -57,7 +74,7 @@ def settle(run: Run, departments: set[str] | None = None) -> None:
         with run.contained(index.department, row.label):
             if run.rules(index.department).forgets(source_probes(row.source)):
                 run.report.begin(index.department, row.label).removed = index.item_count(row.key)
-                index.remove_source(row)
+                run.editor(index, row).remove_source()
                 continue
             owner = routing.route(row.connection, row.source).department or index.department
             if owner != index.department:
@@ -67,26 +84,18 @@ def settle(run: Run, departments: set[str] | None = None) -> None:
             elif departments is not None and owner not in departments:
                 continue
             editor = run.editor(index, row)
-            with editor.batch():
-                run.rules(owner).apply(editor)
+            update_source(run, editor)
             if editor.tally.removed or editor.tally.updated:
                 run.report.sources.append(editor.tally)
 
 
 def _catch_up(run: Run, index: Index) -> None:
     """Erase from a restored file what has been deleted since, and call for a full read."""
-    ledger = run.store.ledger
     for row in index.sources.all():
         editor = run.editor(index, row)
+        if run.store.ledger.has_tombstones():
+            editor.in_slices(index.messages.ids(row.key), partial(_remove_if_buried, run, editor))
         with editor.batch():
-            for message in index.messages.scan(row.key) if ledger.has_tombstones() else ():
-                username = editor.author(message.author).username
-                provisional = message.origin == Origin.PROVISIONAL
-                keys = editor.keys.probes(
-                    message.id, message.time_ms, username, provisional=provisional
-                )
-                if ledger.is_buried(keys):
-                    editor.remove_message(message)
             editor.update(reconciled_ms=None, pass_unfinished=False)
     run.store.adopt(index.department)
     run.report.warn(
@@ -95,50 +104,80 @@ def _catch_up(run: Run, index: Index) -> None:
     )
 
 
+def _remove_if_buried(run: Run, editor: Editor, message_id: str) -> None:
+    message = editor.index.messages.get(editor.key, message_id)
+    if message and _is_buried(run, editor, message, editor.author(message.author)):
+        editor.remove_message(message)
+
+
+def _is_buried(run: Run, editor: Editor, message: MessageRow, author: Author) -> bool:
+    provisional = message.origin == Origin.PROVISIONAL
+    keys = editor.keys.probes(message.id, message.time_ms, author.username, provisional=provisional)
+    return run.store.ledger.is_buried(keys)
+
+
 def _move(run: Run, origin: Index, row: SourceRow, target: Index) -> Held:
-    """The copy commits first, so a kill leaves two, and the next run drops the old one."""
+    """Copy a source and then erase the original, so that a kill leaves at least one whole."""
     if same_file(origin, target):
         raise UsageError(
             f"{origin.department} and {target.department} are one file on this disk; "
             f"rename it to {target.department}.db."
         )
-    with target.transaction():
-        copy = next((other for other in target.sources.all() if other.handle == row.handle), None)
-        editor = run.editor(
-            target, copy or target.sources.add(row.connection, row.source, row.handle)
-        )
-        with editor.batch():
-            if copy is None:
-                _copy_source(origin, row, editor)
-            else:
+    original = run.editor(origin, row)
+    with run.claim(cursor_claim(row.handle)):
+        with original.batch():  # for its row as the last read left it
+            row = original.row
+        copy = target.sources.by_handle(row.handle)
+        if copy and target.sources.checkpoint(copy.key, MOVING):
+            run.editor(target, copy).remove_source()
+            copy = None
+        if copy is None:
+            editor = _copy_source(run, origin, row, target)
+        else:
+            editor = run.editor(target, copy)
+            with run.store.lock, target.transaction():
                 _copy_missing_history(run, origin, row, editor)
-            # The new owner may exclude more, and must never be shown it meanwhile.
-            run.rules(target.department).apply(editor)
-        _copy_vectors(origin, row.key, target)
-    origin.remove_source(row)
+                run.rules(target.department).apply(editor)
+            _copy_vectors(origin, row.key, editor)
+        original.remove_source()
     return target, editor.row
 
 
-def _copy_source(origin: Index, row: SourceRow, editor: Editor) -> None:
-    for key, value in origin.sources.checkpoints(row.key).items():
-        editor.index.sources.save_checkpoint(editor.key, key, value)
-    _copy_records(origin, row, editor, origin.messages.scan(row.key), origin.files.of(row.key))
-    state = ("withdrawn", "hidden_until_ms", "synced_ms", "reconciled_ms", "pass_unfinished")
-    editor.update(**{name: getattr(row, name) for name in (*state, "rules", "notices")})
+def _copy_source(run: Run, origin: Index, row: SourceRow, target: Index) -> Editor:
+    """The copy stays withdrawn until it is whole, and its new owner's rules have been applied."""
+    with run.store.lock, target.transaction():
+        editor = run.editor(target, target.sources.add(row.connection, row.source, row.handle))
+        editor.update(withdrawn=True, rules=row.rules)
+        target.sources.save_checkpoint(editor.key, MOVING, True)
+    try:
+        messages = (origin.messages.get(row.key, one) for one in origin.messages.ids(row.key))
+        _copy_records(origin, row, editor, filter(None, messages), origin.files.of(row.key))
+        with editor.batch():
+            for key, value in origin.sources.checkpoints(row.key).items():
+                target.sources.save_checkpoint(editor.key, key, value)
+            state = ("hidden_until_ms", "synced_ms", "reconciled_ms", "pass_unfinished", "notices")
+            editor.update(**{name: getattr(row, name) for name in state})
+        run.rules(target.department).apply(editor)
+        _copy_vectors(origin, row.key, editor)
+        with editor.batch():
+            editor.update(withdrawn=origin.sources.get(row.key).withdrawn)
+            target.sources.save_checkpoint(editor.key, MOVING, None)
+    except Exception:
+        with suppress(BackscrollError):  # otherwise the next move removes it
+            editor.remove_source()
+        raise
+    return editor
 
 
 def _copy_missing_history(run: Run, origin: Index, row: SourceRow, editor: Editor) -> None:
     """After a move that failed, the new owner reads afresh, and lacks what only `origin` has."""
-    authors, ledger = origin.authors.of(row.key), run.store.ledger
+    authors = origin.authors.of(row.key)
 
     def is_lacking(message: MessageRow) -> bool:
-        username, provisional = (
-            authors[message.author].username,
-            message.origin == Origin.PROVISIONAL,
-        )
-        keys = editor.keys.probes(message.id, message.time_ms, username, provisional=provisional)
-        messages = editor.index.messages
-        if messages.get(editor.key, message.id) or ledger.is_buried(keys):
+        messages, provisional = editor.index.messages, message.origin == Origin.PROVISIONAL
+        if messages.get(editor.key, message.id):
+            return False
+        if _is_buried(run, editor, message, authors[message.author]):
             return False
         # Under a made-up id on either side, only the moment tells that it is the same message.
         return not any(
@@ -162,21 +201,27 @@ def _copy_records(
     files: Iterable[FileRow],
 ) -> None:
     authors = origin.authors.of(row.key)
-    for message in messages:
+
+    def copy_message(message: MessageRow) -> None:
         author = editor.author_key(authors[message.author])
         editor.put_message(message._replace(author=author), None)
-    for file in files:
+
+    def copy_file(file: FileRow) -> None:
         assert file.key is not None
         by = None if file.author is None else editor.author_key(authors[file.author])
         moved = file._replace(key=None, source=editor.key, author=by)
         editor.put_file(moved, None, origin.files.sections(file.key))
 
+    editor.in_slices(messages, copy_message)
+    editor.in_slices(files, copy_file, SLICE_UNITS)
 
-def _copy_vectors(origin: Index, source: int, target: Index) -> None:
-    space = origin.vectors.space
+
+def _copy_vectors(origin: Index, source: int, editor: Editor) -> None:
+    space, target = origin.vectors.space, editor.index
     if space is None or target.vectors.space not in (None, space):
         return
     vectors = origin.vectors.of_source(source)
     for start in range(0, len(vectors), PAGE_ROWS):
         keys, hashes = zip(*vectors[start : start + PAGE_ROWS], strict=True)
-        target.vectors.add(space, hashes, origin.vectors.get(keys).astype("float32"))
+        with editor.batch():
+            target.vectors.add(space, hashes, origin.vectors.get(keys).astype("float32"))

@@ -1,13 +1,18 @@
-"""One read of one source: its records in batches, then the deletions that they imply."""
+"""Reading one source: fetch a batch, commit it, and at the end remove what has gone missing."""
 
+import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
 from shlex import quote
 from typing import Literal
 
 from backscroll.clock import DAY_MS, age_ms, now_ms
-from backscroll.connectors.protocol import Connector
+from backscroll.connectors.protocol import Connector, Inventory, ReadsItems
 from backscroll.errors import AccessLost, BackscrollError, SourceArchived
+from backscroll.index.messages import MessageRow, Origin
 from backscroll.records import (
     Checkpoint,
     Expected,
@@ -21,24 +26,29 @@ from backscroll.records import (
     Record,
     Removal,
 )
+from backscroll.sync.batch import Batch, BatchInventory
+from backscroll.sync.claims import cursor_claim
 from backscroll.sync.context import Run
-from backscroll.sync.editor import Editor
-from backscroll.sync.file_intake import FileIntake
-from backscroll.sync.inventory import IndexInventory
+from backscroll.sync.editor import SLICE_ITEMS, SLICE_UNITS, Editor
 from backscroll.sync.message_intake import MessageIntake
-from backscroll.sync.rules import Rules
+from backscroll.sync.overlap import Overlap, watching_overlap
+from backscroll.sync.placing import update_source
 
-# `resume` finishes a whole read that was cut short, and otherwise starts one.
-Depth = Literal["changes", "resume", "full"]
+# `changes` reads in full when a reconciliation is due, and `live` only when nothing less will do.
+# `resume` finishes a full read that was cut short, and otherwise starts one.
+Depth = Literal["live", "changes", "resume", "full"]
 
-BATCH_RECORDS = 1000
-# Commits cost less in larger batches, but an embedder would stand idle while one was read.
-MOST_BATCH_RECORDS = 8000
+FIRST_BATCH_RECORDS = 1000
+# Larger batches cost less for each record, and keep other writers waiting longer.
+MOST_BATCH_RECORDS = 4000
 BATCH_SECONDS = 1.0
 # Fewer items than this may go missing unquestioned, even from a tiny source.
 GUARDED_REMOVALS = 10
 # A checkpoint of sync's own. Without it, enough new posts would outweigh the missing ones.
 _REFUSED = "sync:removal-refused"
+# With a message's id: a read left it to an overlapping one, so it must be fetched again.
+_REFETCH = "sync:refetch:"
+MOST_REFETCHES = 3  # in one read; the next takes over what is left
 # A nightly run starts a little earlier or later each night, and must not slip a day for that.
 RECONCILE_SLACK = 0.98
 # Raised when the chat connectors get more out of a message, so that each channel is read again.
@@ -46,106 +56,116 @@ MESSAGE_READER_VERSION = 2
 _READER_VERSION = "sync:reader-version"
 
 
-class Reading:
-    def __init__(self, run: Run, editor: Editor, rules: Rules) -> None:
+def read_source(
+    run: Run, editor: Editor, connector: Connector, depth: Depth, *, allow_removal: bool = False
+) -> None:
+    """Read a source from its cursor. At depth `live`, raise `Busy` if another read has that."""
+    with run.claim(cursor_claim(editor.row.handle), wait=depth != "live"):
+        update_source(run, editor)
+        _CursorRead(run, editor, connector).read(depth, allow_removal=allow_removal)
+
+
+def read_items(
+    run: Run,
+    editor: Editor,
+    connector: Connector,
+    items: Mapping[str, str | None],
+    threads: Collection[str],
+) -> None:
+    """Read some messages and threads, beside any other read of the source."""
+    _ItemRead(run, editor, connector).read(items, threads)
+
+
+class _Read:
+    """What both kinds of read do with a connector's records."""
+
+    def __init__(self, run: Run, editor: Editor, connector: Connector) -> None:
         self._run = run
         self._editor = editor
         self._index = editor.index
-        self._rules = rules
-        self._files = FileIntake(run, editor, rules)
-        self._messages = MessageIntake(run, editor, rules, self._files)
+        self._connector = connector
+        self._batch = Batch(run, editor)
+        self._batch_records = FIRST_BATCH_RECORDS
+        self._overlap: Overlap | None = None
+        self._commit_error: Exception | None = None
+        self._to_refetch: dict[str, list[str | None]] = {}  # as their checkpoints hold them
         self._notices: list[str] = []
-        self._full = False
         self._incomplete = False
-        self._batch_records = BATCH_RECORDS
 
-    def steps(self, connector: Connector, depth: Depth, *, allow_removal: bool) -> Iterator[None]:
-        """Read the source, yielding after each commit."""
-        editor = self._editor
-        started_ms = now_ms()
-        self._upgrade()
-        self._full = self._needs_full(depth)
-        if self._full:
-            # What an earlier read found missing stays marked until it is seen again: the
-            # connector may have dropped its thread, and so would never list it a second time.
-            editor.update(reconciled_ms=None, pass_unfinished=False)
-        inventory = IndexInventory(self._index, editor.key)
-        records = iter(connector.read(editor.row.source, inventory, full=self._full))
-        try:
-            while self._batch(records):
-                yield
-        except SourceArchived as archived:
-            # Nothing can change in it, so what is stored is current.
-            editor.update(withdrawn=False, synced_ms=started_ms, notices=str(archived))
-            self._run.report.warn(f"{editor.row.label}: {archived}")
+    def _fetch(self, read: Callable[[Inventory], Iterable[Record]]) -> None:
+        """Store all that one call of the connector yields."""
+        overlaps = isinstance(self._connector, ReadsItems) and not self._run.dry_run
+        handle = self._editor.row.handle
+        with watching_overlap(self._run.claims, handle) if overlaps else nullcontext() as overlap:
+            self._overlap = overlap
+            try:
+                self._add_all(read(BatchInventory(self._batch, self._commit)))
+            except Exception as error:
+                self._commit()  # what came before it is sound, and worth keeping
+                if isinstance(error, AccessLost):
+                    with self._editor.batch():
+                        self._index.sources.withdraw(self._editor.key)
+                raise
+            self._commit()
+
+    def _add_all(self, records: Iterable[Record]) -> None:
+        batch, deadline = self._batch, time.monotonic() + BATCH_SECONDS
+        for record in records:
+            if isinstance(record, Failure | Notice | Expected):
+                self._note(record)
+                continue
+            batch.add(record)
+            is_full = len(batch.records) >= self._batch_records
+            if is_full or batch.is_heavy or time.monotonic() > deadline:
+                self._commit()
+                self._batch_records = min(2 * self._batch_records, MOST_BATCH_RECORDS)
+                deadline = time.monotonic() + BATCH_SECONDS
+
+    def _note(self, record: Failure | Notice | Expected) -> None:
+        row, department = self._editor.row, self._index.department
+        if isinstance(record, Notice):
+            self._notices.append(record.text)
+        elif isinstance(record, Expected):
+            self._run.progress.expect(record.items)
+        else:
+            rules = self._run.rules(department)
+            # An excluded payroll folder is often closed to us as well.
+            holds_files = row.source.platform in ("drive", "folder")
+            if not (holds_files and rules.excludes(f"{record.item}/*")):
+                self._incomplete = True
+                self._run.report.fail(department, row.label, record.reason, rules.text(record.item))
+
+    def _commit(self) -> None:
+        # An inventory commits from inside the connector, which might swallow the error.
+        if self._commit_error is not None:
+            raise self._commit_error
+        if not self._batch.records:
             return
-        except AccessLost:
-            self._index.sources.withdraw(editor.key)
+        try:
+            with self._batch.commit() as (records, intake):
+                if self._overlap is not None:
+                    self._overlap.receive()
+                stored = []
+                for fetched in records:
+                    record = self._uncontested(fetched, self._overlap) if self._overlap else fetched
+                    if record is not None:
+                        self._store(record, intake)
+                        stored.append(record)
+                if self._overlap is not None:
+                    self._overlap.announce(stored)
+        except Exception as error:
+            self._commit_error = error
             raise
-        with editor.batch():
-            refusal = self._remove_missing(allow_removal)
-            if self._full or editor.row.pass_unfinished:
-                editor.update(reconciled_ms=started_ms, pass_unfinished=False)
-            editor.update(withdrawn=False, notices="\n".join(dict.fromkeys(self._notices)))
-            if not (refusal or self._incomplete):
-                editor.update(synced_ms=started_ms)
-        if refusal:
-            raise BackscrollError(refusal)
 
-    def _upgrade(self) -> None:
-        """Call for a full read of a channel that an older version stored."""
-        editor, sources = self._editor, self._index.sources
-        is_chat = editor.row.source.platform in ("mattermost", "slack")
-        if is_chat and sources.checkpoint(editor.key, _READER_VERSION) != MESSAGE_READER_VERSION:
-            with editor.batch():
-                self._index.messages.mark_hidden(editor.key, editor.row.hidden_until_ms)
-                editor.update(reconciled_ms=None, pass_unfinished=False)
-                sources.save_checkpoint(editor.key, _READER_VERSION, MESSAGE_READER_VERSION)
-
-    def _needs_full(self, depth: Depth) -> bool:
-        row = self._editor.row
-        if depth == "full":
-            return True
-        if row.pass_unfinished:
-            return False
-        due_ms = self._run.settings.reconcile_days * DAY_MS * RECONCILE_SLACK
-        return depth == "resume" or row.reconciled_ms is None or age_ms(row.reconciled_ms) >= due_ms
-
-    def _batch(self, records: Iterator[Record]) -> bool:
-        """Commit one batch, and say whether more may follow."""
-        deadline = time.monotonic() + BATCH_SECONDS
-        downloads = self._files.downloads
-        more, trouble = True, None
-        with self._editor.batch():
-            for _ in range(self._batch_records):
-                try:
-                    record = next(records, None)
-                except Exception as error:  # what came before it is sound, and worth keeping
-                    record, trouble = None, error
-                if record is None:
-                    more = False
-                    break
-                self._take(record)
-                if self._files.downloads > downloads or time.monotonic() > deadline:
-                    break
-            self._messages.save_tombstones()
-        if trouble is not None:
-            raise trouble
-        if self._run.settings.embedding is None:
-            self._batch_records = min(2 * self._batch_records, MOST_BATCH_RECORDS)
-        return more
-
-    def _take(self, record: Record) -> None:
+    def _store(self, record: Record, intake: MessageIntake) -> None:
         editor = self._editor
         match record:
             case Message():
-                self._messages.take(record)
-                self._count()
+                intake.take(record)
             case File():
-                self._files.take(record)
-                self._count()
+                self._batch.files.take(record, self._run.rules(self._index.department))
             case Removal(kind="message"):
-                self._messages.remove(record)
+                intake.remove(record)
             case Removal():
                 for copy in self._index.files.copies(editor.key, record.id):
                     editor.remove_file(copy)
@@ -158,52 +178,212 @@ class Reading:
                 self._index.messages.mark_hidden(editor.key, record.hidden_until_ms)
             case Checkpoint():
                 self._index.sources.save_checkpoint(editor.key, record.key, record.value)
-                if self._full and not editor.row.pass_unfinished:
-                    editor.update(pass_unfinished=True)
-            case Failure() if self._is_excluded_folder(record.item):
-                pass  # a payroll folder is often closed to us as well
-            case Failure():
-                self._incomplete = True
-                department, label = self._index.department, editor.row.label
-                self._run.report.fail(
-                    department, label, record.reason, self._rules.text(record.item)
-                )
-            case Notice():
-                self._notices.append(record.text)
-            case Expected():
-                self._run.progress.expect(record.items)
 
-    def _is_excluded_folder(self, path: str) -> bool:
-        holds_files = self._editor.row.source.platform in ("drive", "folder")
-        return holds_files and self._rules.excludes(f"{path}/*")
+    def _uncontested(self, record: Record, overlap: Overlap) -> Record | None:
+        """Return the record less what an overlapping read has committed, which is refetched."""
+        match record:
+            case Message() if overlap.has_message(record.id, record.time_ms, record.root_id) or any(
+                overlap.has_id(file.id) for file in record.files
+            ):
+                self._refetch_later(record.id, record.root_id)
+                return None
+            case Removal(kind="message") if overlap.has_id(record.id):
+                if stored := self._index.messages.get(self._editor.key, record.id):
+                    self._refetch_later(stored.id, stored.root_id)
+                    return None
+            case ListedMessages():
+                ids = set(record.ids)
+                for stored in self._covered_by(record):
+                    disagrees = (stored.id in ids) == (stored.missing == 1)
+                    if disagrees and overlap.has_message(stored.id, stored.time_ms, stored.root_id):
+                        ids ^= {stored.id}
+                        self._refetch_later(stored.id, stored.root_id)
+                return replace(record, ids=frozenset(ids))
+        return record
 
-    def _count(self) -> None:
-        self._editor.tally.read += 1
-        self._run.progress.advance(1)
+    def _covered_by(self, listing: ListedMessages) -> list[MessageRow]:
+        """Return the stored messages that a listing speaks for."""
+        messages, source = self._index.messages, self._editor.key
+        if listing.replies_to is not None:
+            rows = messages.replies(source, listing.replies_to)
+        else:
+            rows = messages.between(source, listing.start_ms, listing.end_ms)
+        return [
+            row
+            for row in rows
+            if row.origin == Origin.API and listing.start_ms <= row.time_ms < listing.end_ms
+            if not (listing.top_level_only and row.root_id)
+        ]
 
-    def _remove_missing(self, allowed: bool) -> str | None:
-        """The one place where absence becomes deletion. Returns why not, if it refuses."""
+    def _refetch_later(self, message_id: str, root_id: str | None) -> None:
+        # The token tells this request from a later one for the same message.
+        request = self._to_refetch[message_id] = [root_id, secrets.token_hex(4)]
+        self._index.sources.save_checkpoint(self._editor.key, _REFETCH + message_id, request)
+
+    def _fetch_items(self, items: Mapping[str, str | None], threads: Collection[str] = ()) -> None:
+        assert isinstance(self._connector, ReadsItems)
+        source = self._editor.row.source
+        self._fetch(partial(self._connector.read_items, source, items=items, threads=threads))
+
+    def _refetch(self) -> None:
+        sources, source = self._index.sources, self._editor.key
+        for _ in range(MOST_REFETCHES):
+            requests, self._to_refetch = self._to_refetch, {}
+            if not requests or not isinstance(self._connector, ReadsItems):
+                return
+            self._fetch_items({message_id: root for message_id, (root, _) in requests.items()})
+            if self._incomplete:
+                return
+            with self._editor.batch():
+                for message_id, request in requests.items():
+                    if sources.checkpoint(source, _REFETCH + message_id) == request:
+                        sources.save_checkpoint(source, _REFETCH + message_id, None)
+
+    def _guard(self, messages: int, files: int) -> str | None:
+        """Return the reason not to remove so many missing items, if there is one."""
         editor, index = self._editor, self._index
-        # The limit may have come to light only after these were found absent.
-        message_ids = index.messages.missing(editor.key, editor.row.hidden_until_ms)
-        files = index.files.missing(editor.key)
-        for missing, table in ((message_ids, index.messages), (files, index.files)):
-            if len(missing) >= GUARDED_REMOVALS and not allowed:
+        for missing, table in ((messages, index.messages), (files, index.files)):
+            if missing >= GUARDED_REMOVALS:
                 total = table.count(editor.key)
-                if len(missing) * 2 > total or index.sources.checkpoint(editor.key, _REFUSED):
+                if missing * 2 > total or index.sources.checkpoint(editor.key, _REFUSED):
                     index.sources.save_checkpoint(editor.key, _REFUSED, True)
                     return (
-                        f"{len(missing):,} of {total:,} items have gone missing, so none was "
+                        f"{missing:,} of {total:,} items have gone missing, so none was "
                         f"removed; run `backscroll backfill {quote(editor.row.label)}` with "
                         "`--allow-removal` if they really were deleted, or without it once they "
                         "are back."
                     )
-        for message_id in message_ids:
-            if message := index.messages.get(editor.key, message_id):
-                self._messages.remove_stored(message)
-        for file in files:
-            editor.remove_file(file)
-        index.messages.clear_missing(editor.key)
-        index.sources.save_checkpoint(editor.key, _REFUSED, None)
-        self._messages.save_tombstones()
         return None
+
+    def _remove_missing(self, *, allowed: bool = False, among: set[str] | None = None) -> None:
+        """The one place where absence becomes deletion. It raises if the guard refuses."""
+        editor, index = self._editor, self._index
+        with editor.batch():
+            # The limit may have come to light only after these were found absent.
+            ids = index.messages.missing(editor.key, editor.row.hidden_until_ms)
+            files = index.files.missing(editor.key) if among is None else []
+            refusal = None if allowed else self._guard(len(ids), len(files))
+        if refusal:
+            raise _RemovalRefused(refusal)
+        ids = ids if among is None else [one for one in ids if one in among]
+        for start in range(0, len(ids), SLICE_ITEMS):
+            with self._batch.commit() as (_, intake):
+                for message_id in ids[start : start + SLICE_ITEMS]:
+                    message = index.messages.get(editor.key, message_id)
+                    if message and message.missing == 1:  # unless another read has seen it since
+                        intake.remove_stored(message)
+        editor.in_slices([file.key or 0 for file in files], self._remove_file, SLICE_UNITS)
+
+    def _remove_file(self, key: int) -> None:
+        if file := self._index.files.get(key):
+            self._editor.remove_file(file)
+
+
+class _RemovalRefused(BackscrollError):
+    """The mass-removal guard held missing items back."""
+
+
+class _ItemRead(_Read):
+    """A read of given messages. It moves no cursor, and says nothing of the source as a whole."""
+
+    def read(self, items: Mapping[str, str | None], threads: Collection[str]) -> None:
+        self._absent: set[str] = set()
+        try:
+            self._fetch_items(items, threads)
+            self._refetch()
+        except SourceArchived:
+            return
+        if self._absent:
+            self._remove_missing(among=self._absent)
+
+    def _store(self, record: Record, intake: MessageIntake) -> None:
+        match record:
+            case Checkpoint(key=""):
+                return
+            case Horizon() if record.hidden_until_ms <= self._editor.row.hidden_until_ms:
+                return
+            case ListedMessages():
+                self._absent |= {row.id for row in self._covered_by(record)} - record.ids
+        super()._store(record, intake)
+
+
+class _CursorRead(_Read):
+    """A read of all that has changed in a source, or of all of it."""
+
+    def read(self, depth: Depth, *, allow_removal: bool) -> None:
+        editor, sources, started_ms = self._editor, self._index.sources, now_ms()
+        with self._run.commit(editor):
+            self._upgrade()
+            self._full = self._needs_full(depth)
+            if self._full:
+                # What an earlier read found missing stays marked until it is seen again: the
+                # connector may have dropped its thread, and so would never list it a second time.
+                editor.update(reconciled_ms=None, pass_unfinished=False)
+            self._state: tuple[object, ...] | None = self._stored_state()
+            owed = sources.checkpoints(editor.key, _REFETCH)
+        self._to_refetch = {key.removeprefix(_REFETCH): value for key, value in owed.items()}
+        try:
+            self._fetch(partial(self._connector.read, editor.row.source, full=self._full))
+            self._refetch()
+        except SourceArchived as archived:
+            with editor.batch():  # nothing can change in it, so what is stored is current
+                editor.update(synced_ms=started_ms, notices=str(archived))
+                self._update_state(withdrawn=False)
+            self._run.report.warn(f"{editor.row.label}: {archived}")
+            return
+        try:
+            self._remove_missing(allowed=allow_removal)
+        except _RemovalRefused:
+            self._finish(started_ms, refused=True)
+            raise
+        self._finish(started_ms, refused=False)
+
+    def _finish(self, started_ms: int, *, refused: bool) -> None:
+        editor = self._editor
+        with editor.batch():
+            if self._full or editor.row.pass_unfinished:
+                self._update_state(reconciled_ms=started_ms, pass_unfinished=False)
+            self._update_state(withdrawn=False)
+            editor.update(notices="\n".join(dict.fromkeys(self._notices)))
+            if not refused:
+                self._index.messages.clear_missing(editor.key, editor.row.hidden_until_ms)
+                self._index.sources.save_checkpoint(editor.key, _REFUSED, None)
+            if not (refused or self._incomplete):
+                editor.update(synced_ms=started_ms)
+
+    def _store(self, record: Record, intake: MessageIntake) -> None:
+        super()._store(record, intake)
+        if isinstance(record, Checkpoint) and self._full and not self._editor.row.pass_unfinished:
+            self._update_state(pass_unfinished=True)
+
+    def _stored_state(self) -> tuple[object, ...]:
+        row = self._editor.row
+        return row.withdrawn, row.reconciled_ms, row.pass_unfinished
+
+    def _update_state(self, **columns: object) -> None:
+        """Record progress, unless another writer withdrew the source or asked for a full read."""
+        if self._state == self._stored_state():
+            self._editor.update(**columns)
+            self._state = self._stored_state()
+        else:
+            self._state = None
+
+    def _upgrade(self) -> None:
+        """Call for a full read of a channel that an older version stored."""
+        editor, sources = self._editor, self._index.sources
+        is_chat = editor.row.source.platform in ("mattermost", "slack")
+        if is_chat and sources.checkpoint(editor.key, _READER_VERSION) != MESSAGE_READER_VERSION:
+            self._index.messages.mark_hidden(editor.key, editor.row.hidden_until_ms)
+            editor.update(reconciled_ms=None, pass_unfinished=False)
+            sources.save_checkpoint(editor.key, _READER_VERSION, MESSAGE_READER_VERSION)
+
+    def _needs_full(self, depth: Depth) -> bool:
+        row = self._editor.row
+        if depth == "full":
+            return True
+        if row.pass_unfinished:
+            return False
+        if depth == "resume" or row.reconciled_ms is None:
+            return True
+        due_ms = self._run.settings.reconcile_days * DAY_MS * RECONCILE_SLACK
+        return depth == "changes" and age_ms(row.reconciled_ms) >= due_ms

@@ -15,10 +15,12 @@ from backscroll.records import Author, Section, Source
 from backscroll.scope.exclusion import Exclusion
 from backscroll.scope.forgotten import Forgotten
 from backscroll.scope.redaction import REDACTION_VERSION, Redactor
-from backscroll.sync.editor import Editor
+from backscroll.sync.editor import SLICE_UNITS, Editor
 from backscroll.text import clean, fold
 
 CONTAINER_SUFFIXES = (".eml", ".mht", ".mhtml", ".msg", ".zip")
+# In a source's stamp: the other rules under which some of its records have been stored since.
+_ALSO = "also"
 
 
 class Rules:
@@ -92,23 +94,47 @@ class Rules:
     def forgets_file(self, editor: Editor, file_id: str, author: Author | None) -> bool:
         return self.forgotten(editor).file(file_id, author)
 
-    def apply(self, editor: Editor) -> None:
-        """Tighter rules act on the stored records. Looser ones call for a full read."""
-        versions = self._versions | {"forget": [one.stamp for one in self.forgotten(editor).rules]}
-        stamp = json.dumps(versions)
-        if editor.row.rules == stamp:
-            return
-        if editor.row.rules:
-            old = json.loads(editor.row.rules)
-            former_bots = set(old["bots"]) - self._bots
-            for message in editor.index.messages.scan(editor.key):
-                self._apply_to_message(editor, message, former_bots)
-            for file in editor.index.files.of(editor.key):
-                self._apply_to_file(editor, file)
-            self._refetch_what_was_withheld(editor, old, versions)
-        editor.update(rules=stamp)
+    def _stamp(self, editor: Editor) -> dict[str, Any]:
+        return self._versions | {"forget": [one.stamp for one in self.forgotten(editor).rules]}
 
-    def _apply_to_message(self, editor: Editor, message: MessageRow, former_bots: set[str]) -> None:
+    def note_use(self, editor: Editor) -> None:
+        """Record that a batch is stored under these rules, which may not be the source's own."""
+        stamp = self._stamp(editor)
+        stored = json.loads(editor.row.rules or "null")
+        if stored is None:
+            editor.update(rules=json.dumps(stamp))
+        elif stamp != stored and stamp not in stored.setdefault(_ALSO, []):
+            stored[_ALSO].append(stamp)
+            editor.update(rules=json.dumps(stored))
+
+    def apply(self, editor: Editor) -> None:
+        """Tighter rules act on the stored records, in slices. Looser ones call for a full read."""
+        stamp = self._stamp(editor)
+        if editor.row.rules == json.dumps(stamp):
+            return
+        with editor.batch():
+            stored = json.loads(editor.row.rules or json.dumps(stamp))
+            if stored == stamp:
+                editor.update(rules=json.dumps(stamp))
+                return
+            former_bots = set[str]()
+            for old in (stored, *stored.get(_ALSO, ())):
+                former_bots |= set(old["bots"]) - self._bots
+                self._refetch_what_was_withheld(editor, old, stamp)
+            editor.update(rules=json.dumps(stored | {_ALSO: [stamp]}))
+        editor.in_slices(
+            editor.index.messages.ids(editor.key),
+            lambda message_id: self._apply_to_message(editor, message_id, former_bots),
+        )
+        file_keys = [file.key or 0 for file in editor.index.files.of(editor.key)]
+        editor.in_slices(file_keys, lambda key: self._apply_to_file(editor, key), SLICE_UNITS)
+        with editor.batch():
+            others = [one for one in json.loads(editor.row.rules).get(_ALSO, ()) if one != stamp]
+            editor.update(rules=json.dumps(stamp | {_ALSO: others} if others else stamp))
+
+    def _apply_to_message(self, editor: Editor, message_id: str, former_bots: set[str]) -> None:
+        if (message := editor.index.messages.get(editor.key, message_id)) is None:
+            return
         author = editor.author(message.author)
         if self.forgets_message(editor, message, author):
             editor.remove_message(message)
@@ -120,15 +146,16 @@ class Rules:
         mentions = self.mentions(editor, unredacted(message.mentions.split(), message.text, text))
         editor.put_message(message._replace(text=text, author=key, mentions=mentions), message)
 
-    def _apply_to_file(self, editor: Editor, file: FileRow) -> None:
-        assert file.key is not None
+    def _apply_to_file(self, editor: Editor, key: int) -> None:
+        if (file := editor.index.files.get(key)) is None:
+            return
         author = None if file.author is None else editor.author(file.author)
         if (file.path and self.excludes(file.path)) or self.forgets_file(editor, file.id, author):
             editor.remove_file(file)
         elif self.forgotten(editor).content(file):
             editor.put_file(forgotten_stub(file), file, [])
         else:
-            stored = editor.index.files.sections(file.key)
+            stored = editor.index.files.sections(key)
             sections = [
                 self.section(one) for one in stored if not self._excludes_attached(file, one)
             ]
@@ -160,7 +187,7 @@ class Rules:
             states.append("skipped")
         if "forget" in reasons:
             states.append("forgotten")
-        for file in editor.index.files.of(editor.key):
+        for file in editor.index.files.of(editor.key) if reasons else ():
             is_container = fold(file.path).endswith(CONTAINER_SUFFIXES)
             if file.state in states or (is_container and "exclude" in reasons):
                 editor.index.files.put(file._replace(outdated=1))

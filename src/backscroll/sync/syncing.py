@@ -1,7 +1,6 @@
 """`sync` and `backfill`."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from contextlib import closing
 from typing import NamedTuple
 
@@ -12,17 +11,19 @@ from backscroll.index.sources import SourceRow
 from backscroll.scope.identities import source_probes
 from backscroll.scope.routing import SEEN_PUBLIC, WENT_PRIVATE, Routing, channel_key, named_by
 from backscroll.sync import embedding
+from backscroll.sync.claims import RESOLVING
 from backscroll.sync.context import Run, start_run
 from backscroll.sync.deleted_sources import erase_deleted
 from backscroll.sync.discovery import Discovery, Found
+from backscroll.sync.editor import SourceGone
 from backscroll.sync.placing import Held, same_source, settle, sole_owner, stored_sources
-from backscroll.sync.reading import Depth, Reading
+from backscroll.sync.reading import Depth, read_source
 from backscroll.sync.report import Progress, Report
 from backscroll.sync.status import plan_gap, went_private
 from backscroll.text import fold, some_of
 
 
-class _Task(NamedTuple):
+class Task(NamedTuple):
     department: str
     found: Found
 
@@ -42,8 +43,7 @@ def sync(
     wanted = {selector for name, selector in settings.selectors() if name in departments}
     with start_run(settings, progress, dry_run=dry_run) as run:
         with closing(Discovery(run)) as discovery:
-            discovery.discover(wanted)
-            tasks = [task for task in _plan(run, discovery) if task.department in departments]
+            tasks = [one for one in plan(run, discovery, wanted) if one.department in departments]
             settle(run, set(departments) if department else None)
             deleted = [
                 each for each in discovery.deleted_sources() if each[0].department in departments
@@ -76,8 +76,7 @@ def backfill(
         raise unlisted
     with start_run(settings, progress, dry_run=dry_run) as run:
         with closing(Discovery(run)) as discovery:
-            discovery.discover({asked} & entries or near)
-            tasks = _plan(run, discovery)
+            tasks = plan(run, discovery, {asked} & entries or near)
             chosen = [
                 found.source
                 for by_entry in discovery.found.values()
@@ -118,7 +117,16 @@ def backfill(
         return run.report
 
 
-def _plan(run: Run, discovery: Discovery) -> list[_Task]:
+def plan(run: Run, discovery: Discovery, wanted: set[Selector]) -> list[Task]:
+    """Resolve these entries of `sources`, and return the sources to read with their owners."""
+    # One writer at a time, or an older answer could reopen a channel that has gone private.
+    with run.claim(RESOLVING):
+        discovery.discover(wanted)
+        with run.store.lock:
+            return _store_discovery(run, discovery)
+
+
+def _store_discovery(run: Run, discovery: Discovery) -> list[Task]:
     """Bring the stored sources' names and access up to date, and say who gets each one found."""
     held = stored_sources(run)
     for index, row in held:
@@ -157,7 +165,7 @@ def _plan(run: Run, discovery: Discovery) -> list[_Task]:
                         f"{label} was forgotten; `backscroll forget --lift` undoes that."
                     )
                 else:
-                    tasks.append(_Task(owner, found))
+                    tasks.append(Task(owner, found))
     return tasks
 
 
@@ -196,29 +204,30 @@ def _describe(run: Run, index: Index, row: SourceRow, found: Found, *, routed: b
 def _carry_out(
     run: Run,
     discovery: Discovery,
-    tasks: list[_Task],
+    tasks: list[Task],
     departments: list[str],
     depth: Depth,
     allow_removal: bool,
 ) -> None:
-    def commits() -> Iterator[Index]:
-        for department, (connection, source) in tasks:
-            label = f"{connection}:{source.name}"
-            with run.contained(department, label):
-                index = run.store.index(department)
-                row = index.sources.by_id(source) or index.sources.add(connection, source)
+    with embedding.embedding_alongside(run, departments):
+        for task in tasks:
+            label = f"{task.found.connection}:{task.found.source.name}"
+            with run.contained(task.department, label):
+                index, row = add_source(run, task)
                 run.progress.begin(label)
-                editor = run.editor(index, row, run.report.begin(department, label))
-                rules = run.rules(department)
-                with editor.batch():
-                    rules.apply(editor)
-                connector = discovery.connector(connection)
+                editor = run.editor(index, row, run.report.begin(task.department, label))
+                connector = discovery.connector(task.found.connection)
                 assert connector is not None
-                reading = Reading(run, editor, rules)
-                for _ in reading.steps(connector, depth, allow_removal=allow_removal):
-                    yield index
+                read_source(run, editor, connector, depth, allow_removal=allow_removal)
                 if hidden := editor.row.hidden_until_ms:
                     run.report.warn(f"{label}: {plan_gap(hidden, run.settings)}")
         run.scrub()  # now, since embedding may take hours
 
-    embedding.embed_alongside(run, commits(), departments)
+
+def add_source(run: Run, task: Task) -> Held:
+    """Return a source's row, which is added if the source is new."""
+    index, (connection, source) = run.store.index(task.department), task.found
+    with run.store.lock:
+        if run.rules(task.department).forgets(source_probes(source)):
+            raise SourceGone(f"{connection}:{source.name}")
+        return index, index.sources.by_id(source) or index.sources.add(connection, source)

@@ -11,14 +11,16 @@ from backscroll.index.backup import Backup, back_up
 from backscroll.index.checks import disagreements, mend_records
 from backscroll.index.department import Index
 from backscroll.index.ledger import LEDGER_FILE, ForgetRule
-from backscroll.index.lock import writer_lock
+from backscroll.index.lock import WriterLock
 from backscroll.index.recovery import Recovery
 from backscroll.index.store import Store
 from backscroll.scope.forgotten import hidden_items, is_forgotten
 from backscroll.scope.routing import Routing
 from backscroll.sync import embedding
+from backscroll.sync.claims import BULK_RUN, Claims
 from backscroll.sync.context import start_run
 from backscroll.sync.derive import Changes, Deriver, Recipe
+from backscroll.sync.editor import UNFINISHED
 from backscroll.sync.placing import settle
 from backscroll.sync.report import Progress, Report
 from backscroll.text import some_of
@@ -66,8 +68,9 @@ def _unerased(index: Index, rules: list[ForgetRule]) -> Iterator[str]:
 def _problems(index: Index) -> Iterator[str]:
     faults = dict(disagreements(index))
     for row in index.sources.all():
-        # Chunks of an earlier release are made again by the next sync.
-        if row.derivation and (recipe := Recipe.parse(row.derivation)).version == CHUNKER_VERSION:
+        # The next sync makes an earlier release's chunks again, and finishes an unfinished job.
+        finished = row.derivation and not row.derivation.startswith(UNFINISHED)
+        if finished and (recipe := Recipe.parse(row.derivation)).version == CHUNKER_VERSION:
             everything = Changes()
             everything.note_everything(index, row.key)
             differences = Deriver(index, row.key, recipe).differences(everything)
@@ -91,7 +94,7 @@ def reindex(
         for name in departments:
             with run.contained(name, ""):
                 index = run.store.index(name)
-                with index.transaction():
+                with run.store.lock, index.transaction():  # one, so that searches see it whole
                     mend_records(index)
                     index.chunks.clear()
                     if vectors:
@@ -99,12 +102,11 @@ def reindex(
                     for row in index.sources.all():
                         run.progress.begin(row.label)
                         editor = run.editor(index, row, run.report.begin(name, row.label))
-                        with editor.batch():
-                            editor.chunk_everything_again()
+                        editor.chunk_everything_again()
                         editor.tally.read = index.item_count(row.key)
                     index.vectors.drop_strays()
         settle(run, set(departments))
-        embedding.embed_alongside(run, iter(()), departments)
+        embedding.embed_missing(run, departments)
         run.finish("reindex", departments, {embedding.LABEL})
         return run.report
 
@@ -120,7 +122,7 @@ def recover(settings: Settings, *, confirmed: bool) -> list[str]:
     """Make a lost ledger again. Returns what the operator should know; nothing if it is sound."""
     if not settings.data_path.is_dir():
         return []
-    with writer_lock(settings.data_path):
+    with Claims(settings.data_path).hold(BULK_RUN, wait=False), WriterLock(settings.data_path):
         recovery = Recovery(settings.data_path)
         if not recovery.needed:
             return []

@@ -1,0 +1,185 @@
+"""The writer that `serve` keeps open, to store changes as it hears of them."""
+
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager, suppress
+from itertools import islice
+from typing import NamedTuple
+
+from backscroll.clock import DAY_MS, age_ms, now_ms
+from backscroll.config import Settings
+from backscroll.connectors.protocol import Connector
+from backscroll.errors import Busy
+from backscroll.index.store import Store
+from backscroll.records import Source
+from backscroll.scope.identities import source_probes
+from backscroll.sync import reading
+from backscroll.sync.claims import embedding_claim
+from backscroll.sync.context import Run
+from backscroll.sync.deleted_sources import erase_deleted
+from backscroll.sync.discovery import Discovery
+from backscroll.sync.editor import Editor, SourceGone
+from backscroll.sync.embedding import EmbeddingJob, Text
+from backscroll.sync.placing import MOVING, settle, stored_sources
+from backscroll.sync.report import Report
+from backscroll.sync.syncing import add_source, plan
+
+MOST_CHUNKS_EMBEDDED = 512  # in one call
+
+
+class Target(NamedTuple):
+    """A stored source that can be kept up to date."""
+
+    department: str
+    connection: str
+    source: Source
+
+    @property
+    def label(self) -> str:
+        return f"{self.connection}:{self.source.name}"
+
+
+class LiveWriter:
+    """For one thread and one configuration. It works beside any run, and records none itself.
+
+    Each method returns a report, which holds any failure.
+    """
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._run = Run(settings, Store(settings.data_path, "write", background=True))
+        self._run.claims.sweep()
+        self._removed_from: set[str] = set()  # departments, since the last scrub
+        self._scrubbed = False
+        self._embedding: tuple[int, EmbeddingJob] | None = None  # and when its day began
+
+    @contextmanager
+    def _reporting(self) -> Iterator[Report]:
+        report = self._run.report = Report()
+        try:
+            with self._run.contained("", ""):
+                yield report
+        finally:
+            self._run.stop_reading_files()  # an idle service keeps no extractor running
+            self._removed_from |= {t.department for t in report.sources if t.removed or t.updated}
+
+    def targets(self) -> list[Target]:
+        """Return the stored sources that a department has in its `sources`. It asks no platform."""
+        run, targets = self._run, []
+        with self._reporting():
+            held = stored_sources(run)
+            routing = run.routing([row for _, row in held]) if held else None
+            for index, row in held:
+                assert routing is not None
+                if (
+                    row.source.id
+                    and routing.route(row.connection, row.source).department == index.department
+                    and not run.rules(index.department).forgets(source_probes(row.source))
+                ):
+                    targets.append(Target(index.department, row.connection, row.source))
+        return targets
+
+    def read_changes(self, target: Target, connector: Connector) -> Report:
+        """Read a source from its cursor. Raise `Busy` if another read has that cursor."""
+        refusal = None
+        with self._reporting() as report, self._run.contained(target.department, target.label):
+            try:
+                reading.read_source(self._run, self._editor(target), connector, "live")
+            except Busy as error:
+                refusal = error
+        if refusal is not None:
+            raise refusal
+        self._seal_withdrawal(report)
+        return report
+
+    def read_items(
+        self,
+        target: Target,
+        connector: Connector,
+        items: Mapping[str, str | None],
+        threads: Collection[str] = (),
+    ) -> Report:
+        """Read messages and threads, given as `ReadsItems.read_items` takes them."""
+        with self._reporting() as report, self._run.contained(target.department, target.label):
+            reading.read_items(self._run, self._editor(target), connector, items, threads)
+        self._seal_withdrawal(report)
+        return report
+
+    def _editor(self, target: Target) -> Editor:
+        run = self._run
+        index = run.store.index(target.department)
+        row = index.sources.by_id(target.source)
+        if row is None or index.sources.checkpoint(row.key, MOVING):
+            raise SourceGone(target.label)
+        index.chunks.allow_erasures()
+        return run.editor(index, row, run.report.begin(target.department, row.label))
+
+    def _seal_withdrawal(self, report: Report) -> None:
+        if not report.ok:
+            self._run.seal()
+
+    def resolve(self, connections: Collection[str]) -> Report:
+        """Ask the platforms for their sources' names and access, and add rows for new sources."""
+        run = self._run
+        wanted = {one for _, one in self._settings.selectors() if one.connection in connections}
+        with self._reporting() as report, closing(Discovery(run)) as discovery:
+            tasks = plan(run, discovery, wanted)
+            settle(run)
+            erase_deleted(run, discovery.deleted_sources(), allow_removal=False)
+            for task in tasks:
+                with run.contained(task.department, task.found.source.name):
+                    add_source(run, task)
+            run.seal()
+        return report
+
+    def embed(self, settled_before_ms: int) -> Report:
+        """Embed some chunks that have no vector, except the ends of conversations still going on.
+
+        A department that a run is embedding, or whose model has changed, is left to the run.
+        """
+        with self._reporting() as report, ExitStack() as claims:
+            if (job := self._embedding_job()) is not None:
+                texts = self._settled_texts(job, settled_before_ms, claims)
+                job.embed(self._run, islice(texts, MOST_CHUNKS_EMBEDDED))
+                job.report_outage(self._run, list(self._settings.departments))
+                job.resume()
+        return report
+
+    def _embedding_job(self) -> EmbeddingJob | None:
+        """A job lasts a day, which is what `max_tokens_per_run` then limits."""
+        if self._embedding and age_ms(self._embedding[0]) > DAY_MS:
+            self._embedding[1].close()
+            self._embedding = None
+        if self._embedding is None and self._settings.embedding is not None:
+            self._embedding = now_ms(), EmbeddingJob(self._settings.embedding)
+        return self._embedding[1] if self._embedding else None
+
+    def _settled_texts(self, job: EmbeddingJob, time_ms: int, claims: ExitStack) -> Iterator[Text]:
+        run = self._run
+        for index in run.indexes():
+            with job.alone(run, index.department), suppress(Busy):
+                if index.vectors.space in (None, job.space):
+                    claims.enter_context(run.claim(embedding_claim(index.department), wait=False))
+                    yield from job.texts(run, index, 0, index.chunks.last_id(), time_ms)
+
+    def scrub(self) -> Report:
+        """Clear the disk's bytes of what this writer has removed. Call it again if it fails.
+
+        The first call covers every department, for what a killed writer left.
+        """
+        run, store = self._run, self._run.store
+        with self._reporting() as report:
+            if self._removed_from:
+                store.seal(self._removed_from)
+            for department in sorted(self._removed_from) if self._scrubbed else store.departments():
+                with run.contained(department, ""):
+                    store.index(department).scrub(store.lock, quick=True)
+                    self._removed_from.discard(department)
+            self._scrubbed |= report.ok
+        return report
+
+    def close(self) -> None:
+        if self._removed_from:
+            self.scrub()
+        if self._embedding is not None:
+            self._embedding[1].close()
+        self._run.store.close()
