@@ -4,10 +4,9 @@ import threading
 from contextlib import closing, contextmanager
 from queue import SimpleQueue
 
-from backscroll.sync.inventory import IndexInventory
-
 from backscroll.connectors import connect
 from backscroll.connectors.protocol import Connected, Gap
+from backscroll.sync.batch import IndexInventory
 
 
 class Heard:

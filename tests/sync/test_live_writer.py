@@ -164,7 +164,8 @@ def test_events_and_forget_do_not_wait_for_a_backfill_of_the_same_channel(office
     pages = []
 
     def is_late_page(request):
-        pages.extend(["before" in request.query] * ("before" in request.query))
+        if "before" in request.query:
+            pages.append(request)
         return len(pages) == 7
 
     with ExitStack() as stack, held_request(office, is_late_page) as reached:
@@ -202,13 +203,13 @@ def test_no_lock_is_held_while_a_run_waits_for_a_server(office, listen, command)
     office.say("files", uploads={"a.txt": "alpaca"})
     (upload,) = office.chat.files
     waits_for = f"{office.sales}/posts" if "--dry-run" in command else f"/files/{upload}"
-    with ExitStack() as stack:
-        with held_request(office, lambda request: request.path.endswith(waits_for)) as reached:
-            stack.enter_context(process(office, *command))
-            assert reached.wait(120)
-            post = office.say("badger")
-            listen().hear(post)
-            assert office.found("badger") == [post]
+    hold = held_request(office, lambda request: request.path.endswith(waits_for))
+    with ExitStack() as stack, hold as reached:
+        stack.enter_context(process(office, *command))
+        assert reached.wait(120)
+        post = office.say("badger")
+        listen().hear(post)
+        assert office.found("badger") == [post]
 
 
 def change_everything(office, posts):
@@ -251,8 +252,7 @@ def test_what_a_sync_fetched_earlier_does_not_undo_an_event(office, listen, depl
     assert equals_a_fresh_sync(office, deploy)
 
 
-@pytest.mark.parametrize("stored", [True, False], ids=["stored", "never stored"])
-def test_what_an_event_fetched_earlier_does_not_undo_another_process(office, listen, stored):
+def test_what_an_event_fetched_earlier_does_not_undo_another_process(office, listen):
     def change_and_sync():
         change_everything(office, posts)
         assert office.site.cli("sync", "--full").returncode == 0
@@ -260,9 +260,8 @@ def test_what_an_event_fetched_earlier_does_not_undo_another_process(office, lis
     office.say("ferret")
     office.sync()
     posts = [office.say(text) for text in ("alpaca", "badger", "coyote")]
-    if stored:
-        office.sync()
     listener = listen()
+    listener.hear(posts[0])
     listener.before_first_commit(change_and_sync)
     listener.hear(*posts)
     assert office.texts() == ["dingo", "egret", "ferret"] and not problems(office.site)
@@ -300,17 +299,22 @@ def test_a_read_that_began_earlier_does_not_reopen_a_withdrawn_channel(office, l
     class Leaving(Progress):
         def advance(self, count):
             if count and listener.target and not left:
+                office.chat.make_private(office.dev)
                 left.append(office.chat.leave(office.dev))
                 listener.writer.resolve(["mattermost"])
                 office.chat.join(office.dev)  # so that the read can finish
+
+    def is_withdrawn():
+        with office.site.index("dev") as index:
+            return index.sources.all()[0].withdrawn
 
     office.say("alpaca")
     office.sync()
     listener, left = listen(), []
     office.sync(full=True, progress=Leaving())
-    assert not office.found("alpaca")
+    assert is_withdrawn()
     office.sync()
-    assert office.found("alpaca")
+    assert not is_withdrawn()
 
 
 def test_what_a_listener_stored_under_looser_rules_is_redacted_by_the_next_sync(office, listen):
@@ -339,8 +343,10 @@ def test_a_long_local_job_lets_a_waiting_writer_in(office, job):
     office.sync()
     if job == "a move":
         office.configure(dev=[], sales=[DEV])
+    elif job == "new rules":
+        office.configure('redact = ["note"]')
     else:
-        office.configure('redact = ["note"]' if job == "new rules" else 'timezone = "Asia/Kabul"')
+        office.chat.rename(office.dev, "dev", "A new title")
     seen, lock = set(), WriterLock(office.site.data)
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(office.sync)

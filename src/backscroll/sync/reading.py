@@ -91,6 +91,8 @@ class _Read:
         self._to_refetch: dict[str, list[str | None]] = {}  # as their checkpoints hold them
         self._notices: list[str] = []
         self._incomplete = False
+        self._refetching = False
+        self._refetch_failed = False
 
     def _fetch(self, read: Callable[[Inventory], Iterable[Record]]) -> None:
         """Store all that one call of the connector yields."""
@@ -127,6 +129,8 @@ class _Read:
             self._notices.append(record.text)
         elif isinstance(record, Expected):
             self._run.progress.expect(record.items)
+        elif self._refetching:
+            self._refetch_failed = True
         else:
             rules = self._run.rules(department)
             # An excluded payroll folder is often closed to us as well.
@@ -227,14 +231,15 @@ class _Read:
 
     def _refetch(self) -> None:
         sources, source = self._index.sources, self._editor.key
+        self._refetching = True
         for _ in range(MOST_REFETCHES):
             requests, self._to_refetch = self._to_refetch, {}
             if not requests or not isinstance(self._connector, ReadsItems):
                 return
             self._fetch_items({message_id: root for message_id, (root, _) in requests.items()})
-            if self._incomplete:
-                return
             with self._editor.batch():
+                if self._refetch_failed:  # as for a message erased without trace
+                    self._editor.update(reconciled_ms=None, pass_unfinished=False)
                 for message_id, request in requests.items():
                     if sources.checkpoint(source, _REFETCH + message_id) == request:
                         sources.save_checkpoint(source, _REFETCH + message_id, None)
