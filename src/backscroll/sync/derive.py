@@ -1,4 +1,4 @@
-"""From stored records to the chunks that they should have."""
+"""Deriving chunks from stored records."""
 
 import json
 from bisect import bisect_right
@@ -22,7 +22,7 @@ WINDOW_CHANGES = 4000  # bounds the messages held in memory
 
 
 class Recipe(NamedTuple):
-    """All that a source's chunks depend on besides its records."""
+    """The settings that a source's chunks depend on."""
 
     timezone: str
     title: str
@@ -77,7 +77,7 @@ class Deriver:
         self._zone = ZoneInfo(recipe.timezone)
 
     def differences(self, changes: Changes) -> Iterator[Difference]:
-        """How stored chunks differ from what the changed records call for. It writes nothing."""
+        """Yield the chunks to remove and to add for these changes. It writes nothing."""
         roots = self._messages.with_replies(self._source, changes.top_level_ids)
         times = set(changes.times)
         for unit in sorted(changes.units | {THREAD + root for root in roots}):
@@ -104,7 +104,7 @@ class Deriver:
         return self._post_chunks(unit, posts, borders)
 
     def _clusters(self, times: Sequence[int]) -> Iterator[tuple[int, int]]:
-        """Runs of changed times with few messages between them."""
+        """Group changed times that have few messages between them."""
         first = 0
         while first < len(times):
             last = first

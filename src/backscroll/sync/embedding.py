@@ -167,6 +167,7 @@ class EmbeddingJob:
         if self.outage is not None:
             self.outage = None
             self._sent.clear()
+            self._estimated_tokens = self._billed_tokens
 
     def close(self) -> None:
         if self._embedder is not None:

@@ -1,4 +1,4 @@
-"""A listed file to stored text: exclude, compare, download, extract, redact."""
+"""Storing a listed file: exclude, compare, download, extract, redact."""
 
 import hashlib
 import io
@@ -120,7 +120,7 @@ class FileIntake:
     def _with_content(
         self, file: File, row: FileRow, old: FileRow | None, copies: list[FileRow]
     ) -> tuple[FileRow, list[Section] | None]:
-        """The row with its outcome, and its sections unless the stored ones stay."""
+        """Return the row with its outcome, and its sections unless the stored ones stay."""
         editor = self._editor
         for copy in [old, *copies] if old else copies:
             if _has_content(copy, file):

@@ -63,7 +63,7 @@ class Forgetting:
 def forget(
     settings: Settings, kind: Kind | None, name: str, *, department: str | None, confirmed: bool
 ) -> Forgetting:
-    """With `department`, `name` is looked up there, and nothing goes from any other."""
+    """Preview or add a forget rule. With `department`, it holds in that department alone."""
     if department is not None and not (settings.data_path / f"{department}.db").exists():
         settings.department(department)
     with start_run(settings, bulk=False) if confirmed else _previewing(settings) as run:
@@ -165,7 +165,7 @@ def _author_rule(name: str, sources: list[OpenSource]) -> tuple[str, set[str]]:
 
 
 def _exactly_named(name: str, authors: list[Author]) -> list[Author]:
-    """One person, by user name, id or whole name. A search may guess; erasing must not."""
+    """Find one person by user name, id or whole name. Erasing must not guess."""
     wanted, distinct = fold(name).lstrip("@"), sorted(set(authors))
     meant = [one for one in distinct if wanted and wanted in (fold(one.username), fold(one.id))]
     if not meant and not name.startswith("@"):
@@ -181,7 +181,7 @@ def _exactly_named(name: str, authors: list[Author]) -> list[Author]:
 
 
 def _whole_names(author: Author) -> set[str]:
-    """A profile may hold the family name first or last."""
+    """Return an author's whole name, with the family name first and last."""
     words = fold(author.full_name or author.nickname).split()
     return {"".join(words), "".join(words[::-1])} - {""}
 
@@ -221,7 +221,7 @@ _RULE_MAKERS = {"source": _source_rule, "author": _author_rule, "item": _item_ru
 
 
 def _affected(rule: ForgetRule, source: OpenSource, refs: list[str]) -> Affected | None:
-    """What the rule takes from one source. Adds the refs of all of it to `refs`."""
+    """Count what the rule takes from one source, and add those items' refs to `refs`."""
     index, row = source.index, source.row
     forgotten = Forgotten([rule], index.department, row)
     affected = Affected(index.department, row.label)

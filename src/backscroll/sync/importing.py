@@ -85,7 +85,7 @@ class _Import:
         del skipped[source.name]
 
     def _route(self, source: Source) -> tuple[Route, str | None]:
-        """Who gets the channel, and the handle under which it is stored already, if it is."""
+        """Return the channel's route, and its handle if it is stored already."""
         for _, row in self._held:
             if any(same_source(row, connection, source) for connection in self._connections):
                 route = self._stored_routing.route(row.connection, row.source)

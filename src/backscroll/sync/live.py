@@ -15,13 +15,12 @@ from backscroll.scope.identities import source_probes
 from backscroll.sync import reading
 from backscroll.sync.claims import embedding_claim
 from backscroll.sync.context import Run
-from backscroll.sync.deleted_sources import erase_deleted
 from backscroll.sync.discovery import Discovery
 from backscroll.sync.editor import Editor, SourceGone
 from backscroll.sync.embedding import EmbeddingJob, Text
 from backscroll.sync.placing import MOVING, settle, stored_sources
 from backscroll.sync.report import Report
-from backscroll.sync.syncing import add_source, plan
+from backscroll.sync.syncing import add_source, erase_deleted, plan
 
 MOST_CHUNKS_EMBEDDED = 512  # in one call
 
@@ -67,9 +66,10 @@ class LiveWriter:
         run, targets = self._run, []
         with self._reporting():
             held = stored_sources(run)
-            routing = run.routing([row for _, row in held]) if held else None
+            if not held:
+                return []  # and no ledger is made before the first sync
+            routing = run.routing([row for _, row in held])
             for index, row in held:
-                assert routing is not None
                 if (
                     row.source.id
                     and routing.route(row.connection, row.source).department == index.department

@@ -1,4 +1,4 @@
-"""Messages to stored rows, so that the API and any export agree in whatever order they come."""
+"""Storing messages, so that the API and any export agree in whatever order they come."""
 
 from backscroll.clock import sane_time
 from backscroll.index.messages import MessageRow, Origin, pack_reactions
@@ -137,13 +137,13 @@ class MessageIntake:
         self._editor.remove_message(old)
 
     def save_tombstones(self) -> None:
-        """Before the removals commit, so that no kill can part them from their tombstones."""
+        """Write tombstones. Call it before the removals commit, so that no kill loses them."""
         self._any_tombstones |= bool(self._tombstones)
         self._ledger.bury(self._tombstones)
         self._tombstones.clear()
 
     def _row(self, message: Message, origin: Origin) -> tuple[MessageRow, Author]:
-        """Without its author's key, which is made only for a message that will be stored."""
+        """Return a message's row and author. The author gets a key only if it is stored."""
         if (author := self._authors.get(message.author)) is None:
             author = self._authors[message.author] = self._rules.author(message.author)
         root_id = message.root_id if message.root_id and message.root_id != message.id else None
@@ -168,7 +168,7 @@ class MessageIntake:
         return twin
 
     def _twin(self, message: MessageRow, author: Author, origin: Origin) -> MessageRow | None:
-        """The same millisecond and author, or text if they were renamed; then root and text."""
+        """Find the stored copy of a message by time, and by author or text."""
 
         def likeness(row: MessageRow) -> tuple[bool, ...]:
             return (

@@ -34,7 +34,7 @@ def stored_sources(run: Run) -> list[Held]:
 
 
 def same_source(row: SourceRow, connection: str, source: Source) -> bool:
-    """By id, or by name where either side came from an export that had none."""
+    """Compare by id, or by name where either side came from an export that had none."""
     if row.source.platform != source.platform:
         return False
     if row.source.id and source.id:
@@ -144,7 +144,7 @@ def _move(run: Run, origin: Index, row: SourceRow, target: Index) -> Held:
 
 
 def _copy_source(run: Run, origin: Index, row: SourceRow, target: Index) -> Editor:
-    """The copy stays withdrawn until it is whole, and its new owner's rules have been applied."""
+    """Copy a source in slices, withdrawn until it is whole and under its new owner's rules."""
     with run.store.lock, target.transaction():
         editor = run.editor(target, target.sources.add(row.connection, row.source, row.handle))
         editor.update(withdrawn=True, rules=row.rules)
@@ -170,7 +170,7 @@ def _copy_source(run: Run, origin: Index, row: SourceRow, target: Index) -> Edit
 
 
 def _copy_missing_history(run: Run, origin: Index, row: SourceRow, editor: Editor) -> None:
-    """After a move that failed, the new owner reads afresh, and lacks what only `origin` has."""
+    """Copy the messages that only `origin` has into a copy that was read afresh."""
     authors = origin.authors.of(row.key)
 
     def is_lacking(message: MessageRow) -> bool:

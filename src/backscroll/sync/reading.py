@@ -10,6 +10,7 @@ from shlex import quote
 from typing import Literal
 
 from backscroll.clock import DAY_MS, age_ms, now_ms
+from backscroll.config.platforms import is_chat
 from backscroll.connectors.protocol import Connector, Inventory, ReadsItems
 from backscroll.errors import AccessLost, BackscrollError, SourceArchived
 from backscroll.index.messages import MessageRow, Origin
@@ -134,7 +135,7 @@ class _Read:
         else:
             rules = self._run.rules(department)
             # An excluded payroll folder is often closed to us as well.
-            holds_files = row.source.platform in ("drive", "folder")
+            holds_files = not is_chat(row.source.platform)
             if not (holds_files and rules.excludes(f"{record.item}/*")):
                 self._incomplete = True
                 self._run.report.fail(department, row.label, record.reason, rules.text(record.item))
@@ -376,8 +377,8 @@ class _CursorRead(_Read):
     def _upgrade(self) -> None:
         """Call for a full read of a channel that an older version stored."""
         editor, sources = self._editor, self._index.sources
-        is_chat = editor.row.source.platform in ("mattermost", "slack")
-        if is_chat and sources.checkpoint(editor.key, _READER_VERSION) != MESSAGE_READER_VERSION:
+        version = sources.checkpoint(editor.key, _READER_VERSION)
+        if is_chat(editor.row.source.platform) and version != MESSAGE_READER_VERSION:
             self._index.messages.mark_hidden(editor.key, editor.row.hidden_until_ms)
             editor.update(reconciled_ms=None, pass_unfinished=False)
             sources.save_checkpoint(editor.key, _READER_VERSION, MESSAGE_READER_VERSION)

@@ -90,7 +90,7 @@ class Stopped(BaseException):
 
 
 class Progress:
-    """Told of each step of a run. This one shows nothing."""
+    """Receives a run's progress. This base class shows nothing."""
 
     def begin(self, task: str, total: int | None = None) -> None:
         pass

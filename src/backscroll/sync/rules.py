@@ -108,7 +108,7 @@ class Rules:
             editor.update(rules=json.dumps(stored))
 
     def apply(self, editor: Editor) -> None:
-        """Tighter rules act on the stored records, in slices. Looser ones call for a full read."""
+        """Apply tighter rules to the stored records, and call for a full read if any is looser."""
         stamp = self._stamp(editor)
         if editor.row.rules == json.dumps(stamp):
             return

@@ -1,23 +1,25 @@
-"""`sync` and `backfill`."""
+"""`sync` and `backfill`: resolve the sources, settle what is stored, then read each."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import closing
+from shlex import quote
 from typing import NamedTuple
 
 from backscroll.config import Selector, Settings, matches_pattern
-from backscroll.errors import UsageError
+from backscroll.errors import BackscrollError, UsageError
 from backscroll.index.department import Index
+from backscroll.index.messages import Origin
 from backscroll.index.sources import SourceRow
-from backscroll.scope.identities import source_probes
+from backscroll.scope.identities import ItemKeys, source_probes
 from backscroll.scope.routing import SEEN_PUBLIC, WENT_PRIVATE, Routing, channel_key, named_by
 from backscroll.sync import embedding
 from backscroll.sync.claims import RESOLVING
 from backscroll.sync.context import Run, start_run
-from backscroll.sync.deleted_sources import erase_deleted
 from backscroll.sync.discovery import Discovery, Found
 from backscroll.sync.editor import SourceGone
 from backscroll.sync.placing import Held, same_source, settle, sole_owner, stored_sources
-from backscroll.sync.reading import Depth, read_source
+from backscroll.sync.reading import GUARDED_REMOVALS, Depth, read_source
 from backscroll.sync.report import Progress, Report
 from backscroll.sync.status import plan_gap, went_private
 from backscroll.text import fold, some_of
@@ -50,7 +52,7 @@ def sync(
             ]
             erase_deleted(run, deleted, allow_removal=allow_removal)
             depth: Depth = "full" if full or allow_removal else "changes"
-            _carry_out(run, discovery, tasks, departments, depth, allow_removal)
+            _read_sources(run, discovery, tasks, departments, depth, allow_removal)
         run.finish("sync", departments, None)
         if department is None and run.report.ok:
             run.store.ledger.note_clean_sync(run.started_ms)
@@ -110,7 +112,7 @@ def backfill(
             departments = list(dict.fromkeys(owners))
             settle(run, set(departments))
             depth: Depth = "full" if allow_removal else "resume"
-            _carry_out(run, discovery, tasks, departments, depth, allow_removal)
+            _read_sources(run, discovery, tasks, departments, depth, allow_removal)
         tried = {str(asked), embedding.LABEL, *(tally.source for tally in run.report.sources)}
         failed = [department for department, _ in run.report.problems if department]
         run.finish("backfill", list(dict.fromkeys(departments + failed)), tried)
@@ -127,7 +129,7 @@ def plan(run: Run, discovery: Discovery, wanted: set[Selector]) -> list[Task]:
 
 
 def _store_discovery(run: Run, discovery: Discovery) -> list[Task]:
-    """Bring the stored sources' names and access up to date, and say who gets each one found."""
+    """Update the stored sources' names and access, and return a task for each source found."""
     held = stored_sources(run)
     for index, row in held:
         if (row.source.platform, row.source.id) in discovery.lost and not row.withdrawn:
@@ -201,7 +203,43 @@ def _describe(run: Run, index: Index, row: SourceRow, found: Found, *, routed: b
     index.sources.describe(row.key, *found)
 
 
-def _carry_out(
+def erase_deleted(run: Run, deleted: Iterable[Held], *, allow_removal: bool) -> None:
+    """Erase each source, unless the mass-removal guard holds it back. It is withdrawn already."""
+    for index, row in deleted:
+        with run.contained(index.department, row.label):
+            # A restored or mistaken server answers just as it does for a deleted channel.
+            most = max(index.messages.count(row.key), index.files.count(row.key))
+            items = index.item_count(row.key)
+            if most >= GUARDED_REMOVALS and not allow_removal:
+                raise BackscrollError(
+                    f"It was permanently deleted, so its {items:,} items are withdrawn from "
+                    f"search; run `backscroll backfill {quote(row.label)} --allow-removal` to "
+                    "erase them."
+                )
+            _bury_messages(run, index, row)
+            run.editor(index, row).remove_source()
+            run.report.begin(index.department, row.label).removed = items
+            run.report.warn(f"{row.label} was permanently deleted, so it is erased.")
+
+
+def _bury_messages(run: Run, index: Index, row: SourceRow) -> None:
+    """Write tombstones, so that an old export does not bring the messages back."""
+    keys, authors = ItemKeys(row.handle, row.source), index.authors.of(row.key)
+    run.store.ledger.bury(
+        [
+            key
+            for message in index.messages.scan(row.key)
+            for key in keys.of_message(
+                message.id,
+                message.time_ms,
+                authors[message.author].username,
+                provisional=message.origin == Origin.PROVISIONAL,
+            )
+        ]
+    )
+
+
+def _read_sources(
     run: Run,
     discovery: Discovery,
     tasks: list[Task],

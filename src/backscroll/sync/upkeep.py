@@ -34,7 +34,7 @@ def _chosen(settings: Settings, store: Store, department: str | None) -> list[st
 
 
 def verify(settings: Settings, department: str | None = None) -> dict[str, list[str]]:
-    """Each department's problems. It only reads, so it can run beside a sync."""
+    """Return each department's problems. It only reads, so it can run beside a sync."""
     problems: dict[str, list[str]] = {}
     with Store(settings.data_path, "read") as store:
         names = _chosen(settings, store, department)
@@ -142,7 +142,7 @@ def recover(settings: Settings, *, confirmed: bool) -> list[str]:
 
 
 def _check_restricted(settings: Settings, recovery: Recovery) -> None:
-    """Only a binding ties a restricted entry to a channel that has since been renamed."""
+    """Raise if a restricted entry fits no stored channel, which may have been renamed."""
     known = [(row.connection, row.source) for row in recovery.stored_sources()]
     routing = Routing(settings, recovery.bindings, known)
     placed = {str(selector) for one in known for selector in routing.route(*one).selectors}
