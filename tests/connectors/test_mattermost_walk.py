@@ -214,6 +214,15 @@ def test_a_server_that_confirms_nothing_removes_nothing(server, dev, site):
     assert set(site.messages("dev")) == set(ids)
 
 
+def test_empty_answers_are_not_taken_for_an_emptied_channel(server, dev, site):
+    ids = load(server, dev, 5)
+    night(server, site)
+    server.channel(dev).timeline.clear()
+    server.before_request = lambda request: request.path.endswith("/posts/ids") and Response([])
+    assert "will not confirm" in site.sync(full=True).failures[0][2]
+    assert set(site.messages("dev")) == set(ids)
+
+
 def gap_reported(site):
     return "plan" in str(site.status()).lower()
 

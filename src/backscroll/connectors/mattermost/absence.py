@@ -24,7 +24,7 @@ def investigate(
     findings = Findings()
     times = {message.id: message.time_ms for message in stored}
     for batch in id_batches(list(times)):
-        answer = _controlled_look_up(api, channel_id, batch, control_id)
+        answer = _controlled_look_up(api, channel_id, {i: times[i] for i in batch}, control_id)
         found = {post["id"]: post for post in answer.posts if post["channel_id"] == channel_id}
         for post_id in batch:
             if post_id in found:
@@ -34,16 +34,24 @@ def investigate(
     return findings
 
 
-def _controlled_look_up(api: Api, channel_id: str, ids: list[str], control_id: str | None) -> Posts:
+def _controlled_look_up(
+    api: Api, channel_id: str, times: dict[str, int], control_id: str | None
+) -> Posts:
     """A forbidden post is left out just as an erased one is, so access must be proved too."""
     for _ in range(_CONTROL_TRIES):
-        answer = api.posts_by_ids(ids if control_id is None else [*ids, control_id])
+        answer = api.posts_by_ids(list(times) if control_id is None else [*times, control_id])
         if any(post["channel_id"] == channel_id for post in answer.posts):
             return answer
         newest = api.page(channel_id, size=1)  # raises if access is lost
-        if not newest.posts:  # an emptied channel has no control, but we could just read it
-            return Posts(answer.posts, max(answer.hidden_until_ms, newest.hidden_until_ms))
-        control_id = newest.posts[0]["id"]
+        if newest.posts:
+            control_id = newest.posts[0]["id"]
+            continue
+        # An emptied channel has no control, and empty answers prove nothing.
+        hidden_ms = max(answer.hidden_until_ms, newest.hidden_until_ms)
+        elsewhere = {post["id"] for post in answer.posts}
+        absent = [i for i, time_ms in times.items() if time_ms > hidden_ms and i not in elsewhere]
+        if not absent or api.has_none_of(absent):
+            return Posts(answer.posts, hidden_ms)
     raise BackscrollError(
-        "Mattermost lists posts that it will not confirm by id, so nothing was removed; run again."
+        "Mattermost will not confirm by id which posts it has, so nothing was removed; run again."
     )

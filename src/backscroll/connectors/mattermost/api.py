@@ -130,6 +130,16 @@ class Api:
         hidden = self._transport.last_headers.get("First-Inaccessible-Post-Time")
         return Posts(_placeable(posts), int(hidden or 0))
 
+    def has_none_of(self, ids: list[str]) -> bool:
+        """Whether the server says that none of these posts exists, rather than just omits them."""
+        try:
+            self._transport.post("/posts/ids", ids)
+        except Refused as refusal:
+            if refusal.status != 404:
+                raise
+            return True
+        return False
+
     def thread(self, post_id: str) -> Posts:
         """The live posts of the thread that holds this one."""
         return self._post_list(self._transport.get(f"/posts/{quote(post_id, safe='')}/thread"))
