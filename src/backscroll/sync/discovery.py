@@ -1,11 +1,13 @@
 """Asking the platforms what each entry of `sources` stands for today."""
 
+from functools import cached_property
 from typing import NamedTuple
 
-from backscroll.config import Selector
+from backscroll.config import Selector, matches_pattern
 from backscroll.connectors import connect
 from backscroll.connectors.protocol import Connector
 from backscroll.errors import AccessLost, BackscrollError, SourceDeleted, UsageError
+from backscroll.index.sources import SourceRow
 from backscroll.records import Source
 from backscroll.retrying import Transient
 from backscroll.scope.routing import SEEN_PUBLIC, WENT_PRIVATE
@@ -101,7 +103,7 @@ class Discovery:
         if not ids and wanted:
             self._run.report.warn(f"{selector} matches no public channel that can be read.")
         # Renamed, made private or closed to us: find out which.
-        for source_id in set(bound) - set(ids):
+        for source_id in sorted({*bound, *self._still_shown(selector)} - set(ids)):
             try:
                 self._look_up(connector, selector, source_id)
             except SourceDeleted:
@@ -114,6 +116,28 @@ class Discovery:
                 if found and found[selector].source.archived:  # watched, as it may be unarchived
                     ids.append(source_id)
         return ids
+
+    def _still_shown(self, pattern: Selector) -> list[str]:
+        """Return the ids of the synced channels that a pattern opens by their stored names.
+
+        Its binding may lack one: the run that dropped it was cut short, or the index is restored.
+        """
+        return [
+            row.source.id
+            for row in self._synced
+            if row.connection == pattern.connection and row.source.public and not row.withdrawn
+            if matches_pattern(pattern.path, row.source.name)
+        ]
+
+    @cached_property
+    def _synced(self) -> list[SourceRow]:
+        """The stored sources, less those that only an import has filled."""
+        rows = []
+        for index, row in stored_sources(self._run):
+            with self._run.contained(index.department, row.label):
+                if index.sources.checkpoint(row.key, "") is not None:
+                    rows.append(row)
+        return rows
 
     def _report_deleted(self, connector: Connector, selector: Selector) -> None:
         """Warn, or raise if a new source has taken the name, since that one is going unread."""
