@@ -1,5 +1,7 @@
 """Every error that Backscroll reports. A message is one sentence: the cause, then the remedy."""
 
+from pathlib import Path
+
 
 class BackscrollError(Exception):
     """Something that a rerun might mend. Exit status 1."""
@@ -41,3 +43,14 @@ class StorageError(BackscrollError):
 
 class Busy(BackscrollError):
     """Another run holds a lock that this one needs."""
+
+
+def describe_error(error: Exception) -> str:
+    """Return an error's message, or only its place if it is unforeseen and may quote a secret."""
+    if isinstance(error, BackscrollError):
+        return str(error)
+    trace = error.__traceback__
+    while trace is not None and trace.tb_next is not None:
+        trace = trace.tb_next
+    place = f" at {Path(trace.tb_frame.f_code.co_filename).name}:{trace.tb_lineno}" if trace else ""
+    return f"Unexpected {type(error).__name__}{place}; if it happens again, report it as a bug."

@@ -13,9 +13,9 @@ from backscroll.index.department import Index
 from backscroll.retrieval.arguments import SearchArguments
 from backscroll.retrieval.searcher import Searcher
 from backscroll.scope.access import Caller
-from backscroll.sync.context import start_run
 from backscroll.sync.forgetting import forget, list_rules
 from backscroll.sync.upkeep import backup, recover
+from backscroll.sync.writer import open_writer
 from tests.support.contents import problems
 
 LOSSES = {
@@ -166,7 +166,7 @@ def test_search_and_backup_go_on_when_no_file_can_grow(site, log):
 def test_what_a_killed_run_left_in_scratch_goes_before_the_next_one_reads(site):
     (site.data / "scratch" / "inner").mkdir(parents=True)
     (site.data / "scratch" / "inner" / "attachment").write_text("unredacted")
-    with start_run(site.settings):
+    with open_writer(site.settings):
         assert not site.holding("unredacted")
 
 

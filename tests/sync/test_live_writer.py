@@ -14,7 +14,7 @@ from backscroll.index.store import Store
 from backscroll.records import END_OF_TIME, Message
 from backscroll.sync.batch import IndexInventory
 from backscroll.sync.live import LiveWriter
-from backscroll.sync.report import Progress
+from backscroll.sync.report import ProgressReporter
 from tests.support.contents import contents, differences, problems
 from tests.support.deployment import wait_for
 from tests.support.loopback import Response
@@ -184,7 +184,7 @@ def test_events_and_forget_do_not_wait_for_a_backfill_of_the_same_channel(office
 
 
 def test_forgetting_a_channel_ends_its_backfill(office):
-    class Forgetful(Progress):
+    class Forgetful(ProgressReporter):
         read = 0
 
         def advance(self, count):
@@ -223,7 +223,7 @@ def change_everything(office, posts):
 
 @pytest.mark.parametrize("stored", [True, False], ids=["stored", "never stored"])
 def test_what_a_sync_fetched_earlier_does_not_undo_an_event(office, listen, deploy, stored):
-    class Pausing(Progress):
+    class Pausing(ProgressReporter):
         def advance(self, count):
             if count and not reached.is_set():  # the page is fetched, and not yet committed
                 reached.set()
@@ -268,7 +268,7 @@ def test_what_an_event_fetched_earlier_does_not_undo_another_process(office, lis
 
 
 def test_an_edit_that_lost_to_an_older_copy_is_fetched_again_even_after_a_failure(office, listen):
-    class Interfering(Progress):
+    class Interfering(ProgressReporter):
         """The sync has fetched the edit, when an event's older copy is committed."""
 
         def advance(self, count):
@@ -296,7 +296,7 @@ def test_an_edit_that_lost_to_an_older_copy_is_fetched_again_even_after_a_failur
 
 
 def test_a_read_that_began_earlier_does_not_reopen_a_withdrawn_channel(office, listen):
-    class Leaving(Progress):
+    class Leaving(ProgressReporter):
         def advance(self, count):
             if count and listener.target and not left:
                 office.chat.make_private(office.dev)

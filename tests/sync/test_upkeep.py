@@ -7,7 +7,7 @@ import pytest
 
 from backscroll.errors import StorageError, UsageError
 from backscroll.index.department import Index
-from backscroll.sync.report import Progress
+from backscroll.sync.report import ProgressReporter
 from backscroll.sync.upkeep import backup, reindex
 from tests.support.contents import contents, differences, problems
 
@@ -96,7 +96,7 @@ def test_a_damaged_page_is_found_and_does_not_replace_the_backup(office, tmp_pat
 
 
 def test_a_backup_taken_in_the_middle_of_a_sync_restores_and_resumes(office, tmp_path):
-    class BackingUp(Progress):
+    class BackingUp(ProgressReporter):
         read = 0
 
         def advance(self, count):

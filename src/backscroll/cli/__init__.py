@@ -42,12 +42,12 @@ def main() -> None:
 
 def _explain(error: Exception) -> str:
     """No traceback, since its message may quote a secret."""
-    from backscroll.sync.context import describe
+    from backscroll.errors import describe_error
 
     if isinstance(error, OSError) and error.errno:
         reason = os.strerror(error.errno)
         return f"Reading or writing failed ({reason}); check the disk's space and permissions."
-    return describe(error)
+    return describe_error(error)
 
 
 def _set_up_logging() -> None:

@@ -10,13 +10,13 @@ from datetime import timedelta
 import typer
 
 from backscroll.cli.common import tell
-from backscroll.sync.report import Progress
+from backscroll.sync.report import ProgressReporter
 
 TERMINAL_EVERY_SECONDS = 0.1
 PLAIN_EVERY_SECONDS = 10
 
 
-class _Meter(Progress):
+class _Meter(ProgressReporter):
     def __init__(self, *, every_seconds: float) -> None:
         self._every_seconds = every_seconds
         self.begin("")
@@ -67,7 +67,7 @@ class _LiveMeter(_Meter):
 
 
 @contextmanager
-def showing_progress() -> Iterator[Progress]:
+def showing_progress() -> Iterator[ProgressReporter]:
     """Ctrl-C and SIGTERM end the run with what it has committed, and say how to go on."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

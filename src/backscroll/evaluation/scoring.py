@@ -12,7 +12,7 @@ from backscroll.lookup.refs import find_targets
 from backscroll.retrieval.arguments import SearchArguments, check_arguments
 from backscroll.retrieval.searcher import Searcher
 from backscroll.scope.access import Caller
-from backscroll.sync.report import Progress
+from backscroll.sync.report import ProgressReporter
 from backscroll.text import fold, some_of
 
 Json = dict[str, Any]
@@ -47,10 +47,10 @@ def evaluate(
     *,
     modes: Sequence[str],
     limit: int = 10,
-    progress: Progress | None = None,
+    progress: ProgressReporter | None = None,
 ) -> Json:
     """Score each mode without the reranker, then the last of them with it, if there is one."""
-    progress = progress or Progress()
+    progress = progress or ProgressReporter()
     unknown = sorted({one for question in questions for one in question.expected} - items.keys())
     warnings = [f"Not in the index, so counted as missed: {some_of(unknown)}."] if unknown else []
     by_mode = {}

@@ -11,7 +11,7 @@ from backscroll.config import Settings
 from backscroll.errors import BackscrollError
 from backscroll.evaluation.beir import Entry
 from backscroll.sync.importing import import_export
-from backscroll.sync.report import Progress, Report
+from backscroll.sync.report import ProgressReporter, Report
 from backscroll.sync.syncing import sync
 
 DEPARTMENT = "corpus"
@@ -29,7 +29,7 @@ def index_corpus(
     *,
     like: Settings | None = None,
     parts: int = 1,
-    progress: Progress | None = None,
+    progress: ProgressReporter | None = None,
 ) -> Scratch:
     """Index into `folder`, with the models, redaction and glossary of `like`.
 

@@ -7,13 +7,12 @@ from datetime import UTC, datetime
 
 from backscroll.clock import now_ms
 from backscroll.config import Settings
-from backscroll.errors import Busy, StorageError
+from backscroll.errors import Busy, StorageError, describe_error
 from backscroll.index.store import Store
 from backscroll.scheduler import Scheduler
 from backscroll.service.registry import Registry
-from backscroll.sync.context import describe
 from backscroll.sync.notifying import notify
-from backscroll.sync.report import Progress, Report, Stopped
+from backscroll.sync.report import ProgressReporter, Report, Stopped
 from backscroll.sync.syncing import sync
 
 log = logging.getLogger("backscroll")
@@ -23,7 +22,7 @@ BUSY_RETRY_SECONDS = 30
 STOP_WAIT_SECONDS = 5
 
 
-class _Stoppable(Progress):
+class _Stoppable(ProgressReporter):
     def __init__(self, stopping: threading.Event) -> None:
         self._stopping = stopping
 
@@ -76,7 +75,7 @@ class Nightly:
         except Busy:
             raise
         except Exception as error:
-            log.error("The scheduled sync failed. %s", describe(error))
+            log.error("The scheduled sync failed. %s", describe_error(error))
             return None
         for warning in report.warnings:
             log.warning("%s", warning)

@@ -13,7 +13,7 @@ from anyio import to_thread
 from pydantic import BaseModel
 
 from backscroll.erp import LiveTool
-from backscroll.errors import BackscrollError, NotFound, StorageError, UsageError
+from backscroll.errors import BackscrollError, NotFound, StorageError, UsageError, describe_error
 from backscroll.retrieval.arguments import ReadArguments, SearchArguments, check_arguments
 from backscroll.retrieval.guidance import READ_DESCRIPTION, SEARCH_DESCRIPTION
 from backscroll.scope.access import Caller
@@ -21,7 +21,6 @@ from backscroll.scope.inert import make_inert, make_result_inert, revive
 from backscroll.service.auditing import Auditor
 from backscroll.service.limits import RateLimiter, TooManyRequests
 from backscroll.service.state import LiveState, State
-from backscroll.sync.context import describe
 
 log = logging.getLogger("backscroll")
 
@@ -63,7 +62,7 @@ class Refusal(Exception):
             return cls(429, "rate_limited", str(error), error.wait_seconds)
         if isinstance(error, BackscrollError) and not isinstance(error, StorageError):
             return cls(502, "upstream_failed", str(error))
-        log.error("A call failed. %s", describe(error))
+        log.error("A call failed. %s", describe_error(error))
         return cls.unavailable()
 
     @classmethod

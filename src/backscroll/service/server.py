@@ -13,11 +13,10 @@ from pathlib import Path
 
 import uvicorn
 
-from backscroll.errors import BackscrollError
+from backscroll.errors import BackscrollError, describe_error
 from backscroll.service.http import make_app
 from backscroll.service.nightly import Nightly
 from backscroll.service.registry import Registry
-from backscroll.sync.context import describe
 
 log = logging.getLogger("backscroll")
 
@@ -34,7 +33,7 @@ class _LibraryFailures(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.exc_info and isinstance(error := record.exc_info[1], Exception):
-            log.error("%s", describe(error))
+            log.error("%s", describe_error(error))
 
 
 def serve(

@@ -10,14 +10,13 @@ from pathlib import Path
 from backscroll.config import Settings, load_settings
 from backscroll.config.loading import read_dotenv, read_text
 from backscroll.erp import LiveTools
-from backscroll.errors import UsageError
+from backscroll.errors import UsageError, describe_error
 from backscroll.index.readers import Readers
 from backscroll.retrieval.searcher import Searcher
 from backscroll.scheduler import Schedule
 from backscroll.scope.access import Tokens
 from backscroll.scope.redaction import Redactor
 from backscroll.service.revocations import Doubt, doubt_everything, find_doubt
-from backscroll.sync.context import describe
 
 log = logging.getLogger("backscroll")
 
@@ -86,7 +85,7 @@ class LiveState:
             text = read_text(self._file)
             self._state, self._loaded_text = State(load_settings(self._file), old), text
         except Exception as error:
-            log.error("The earlier configuration stays in force. %s", describe(error))
+            log.error("The earlier configuration stays in force. %s", describe_error(error))
             self._fall_back(old)
         else:
             log.info("The configuration changed, and was loaded again.")

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
-from backscroll.sync.context import describe
+from backscroll.errors import describe_error
 
 
 class Finding(NamedTuple):
@@ -17,4 +17,4 @@ def guarded(subject: str, findings: Iterable[Finding]) -> Iterator[Finding]:
     try:
         yield from findings
     except Exception as error:
-        yield Finding("failed", subject, describe(error))
+        yield Finding("failed", subject, describe_error(error))

@@ -11,11 +11,11 @@ from backscroll.index.department import Index
 from backscroll.index.files import FileRow
 from backscroll.index.messages import ONCE_HIDDEN, MessageRow, Origin
 from backscroll.records import END_OF_TIME, Checkpoint, File, Horizon, Message, Record, Removal
-from backscroll.sync.context import Run
 from backscroll.sync.editor import Editor
 from backscroll.sync.file_intake import FileIntake
 from backscroll.sync.message_intake import MessageIntake
 from backscroll.sync.rules import unredacted
+from backscroll.sync.writer import Writer
 
 MOST_CHARACTERS = 2_000_000
 
@@ -23,12 +23,12 @@ MOST_CHARACTERS = 2_000_000
 class Batch:
     """One source's next commit. `add` does the slow work, with no lock held."""
 
-    def __init__(self, run: Run, editor: Editor, *, exported: bool = False) -> None:
-        self._run = run
+    def __init__(self, writer: Writer, editor: Editor, *, exported: bool = False) -> None:
+        self._writer = writer
         self._exported = exported
-        self._redact = run.rules(editor.index.department).text
+        self._redact = writer.rules(editor.index.department).text
         self.editor = editor
-        self.files = FileIntake(run, editor)
+        self.files = FileIntake(writer, editor)
         self._clear()
 
     def _clear(self) -> None:
@@ -66,11 +66,11 @@ class Batch:
 
     def _count(self) -> None:
         self.editor.tally.read += 1
-        self._run.progress.advance(1)
+        self._writer.progress.advance(1)
 
     def _fetch_uploads(self, message: Message) -> None:
-        rules = self._run.rules(self.editor.index.department)
-        intake = MessageIntake(self._run, self.editor, rules, self.files)
+        rules = self._writer.rules(self.editor.index.department)
+        intake = MessageIntake(self._writer, self.editor, rules, self.files)
         for file in intake.wanted_uploads(message, exported=self._exported):
             self.files.fetch(file, message.author, partial(self._will_stay, message.id))
 
@@ -99,13 +99,13 @@ class Batch:
     def commit(self) -> Iterator[tuple[list[Record], MessageIntake]]:
         """Yield the records inside their transaction. The batch is empty afterwards."""
         try:
-            with self._run.commit(self.editor) as rules:
-                intake = MessageIntake(self._run, self.editor, rules, self.files)
+            with self._writer.commit(self.editor) as rules:
+                intake = MessageIntake(self._writer, self.editor, rules, self.files)
                 yield self.records, intake
                 intake.save_tombstones()
         finally:
             self._clear()
-        self._run.after_commit(self.editor.index)
+        self._writer.after_commit(self.editor.index)
 
 
 def _message(row: MessageRow) -> StoredMessage:

@@ -6,14 +6,14 @@ from typing import NamedTuple
 from backscroll.config import Selector, matches_pattern
 from backscroll.connectors import connect
 from backscroll.connectors.protocol import Connector
-from backscroll.errors import AccessLost, BackscrollError, SourceDeleted, UsageError
+from backscroll.errors import AccessLost, BackscrollError, SourceDeleted, UsageError, describe_error
 from backscroll.index.sources import SourceRow
 from backscroll.records import Source
 from backscroll.retrying import Transient
 from backscroll.scope.routing import SEEN_PUBLIC, WENT_PRIVATE
-from backscroll.sync.context import Run, describe
 from backscroll.sync.moved_ids import MovedIds
 from backscroll.sync.placing import Held, stored_sources
+from backscroll.sync.writer import Writer
 
 Identity = tuple[str, str]  # a platform, and an id on it
 
@@ -24,13 +24,13 @@ class Found(NamedTuple):
 
 
 class Discovery:
-    def __init__(self, run: Run) -> None:
-        self._run = run
-        self._settings = run.settings
+    def __init__(self, writer: Writer) -> None:
+        self._writer = writer
+        self._settings = writer.settings
         self._connectors: dict[str, Connector | None] = {}
         self._doubted: set[str] = set()
         self._unreachable: dict[str, Exception] = {}
-        self._moved = MovedIds(run.store.ledger.first_ids())
+        self._moved = MovedIds(writer.store.ledger.first_ids())
         self.found: dict[Identity, dict[Selector, Found]] = {}
         self.lost: set[Identity] = set()
         self.deleted: dict[Identity, set[Selector]] = {}  # of the lost, with their entries
@@ -54,7 +54,7 @@ class Discovery:
 
     def discover(self, wanted: set[Selector]) -> None:
         """Other entries on those platforms are resolved too: they may have the better claim."""
-        settings, report, ledger = self._settings, self._run.report, self._run.store.ledger
+        settings, report, ledger = self._settings, self._writer.report, self._writer.store.ledger
         platforms = {settings.platform(selector.connection) for selector in wanted}
         configured = {str(selector) for _, selector in settings.selectors()}
         configured |= {SEEN_PUBLIC, WENT_PRIVATE}
@@ -69,7 +69,7 @@ class Discovery:
                     self._doubted.add(selector.connection)
                 if selector in wanted:
                     report.misconfigured |= isinstance(error, UsageError)
-                    report.fail(department, str(selector), describe(error))
+                    report.fail(department, str(selector), describe_error(error))
             else:
                 bindings[str(selector)] = ids
         ledger.save_bindings(bindings)
@@ -78,18 +78,18 @@ class Discovery:
 
     def deleted_sources(self) -> list[Held]:
         """The stored sources that their platforms have deleted for good."""
-        held = stored_sources(self._run) if self.deleted else []
+        held = stored_sources(self._writer) if self.deleted else []
         return [(i, row) for i, row in held if (row.source.platform, row.source.id) in self.deleted]
 
     def _resolve(self, selector: Selector, bound: list[str], wanted: bool) -> list[str]:
         connector = self.connector(selector.connection)
         if connector is None:
             if wanted:
-                self._run.report.warn(
+                self._writer.report.warn(
                     f"{selector} has no connection, so only `backscroll import` fills it."
                 )
             return bound
-        self._moved.follow(self._run, selector.connection, connector)
+        self._moved.follow(self._writer, selector.connection, connector)
         if not selector.is_pattern:
             if not bound:
                 return self._note(selector, connector.resolve(selector.path))
@@ -101,7 +101,7 @@ class Discovery:
                 return bound
         ids = self._note(selector, connector.resolve(selector.path))
         if not ids and wanted:
-            self._run.report.warn(f"{selector} matches no public channel that can be read.")
+            self._writer.report.warn(f"{selector} matches no public channel that can be read.")
         # Renamed, made private or closed to us: find out which.
         for source_id in sorted({*bound, *self._still_shown(selector)} - set(ids)):
             try:
@@ -133,8 +133,8 @@ class Discovery:
     def _synced(self) -> list[SourceRow]:
         """The stored sources, less those that only an import has filled."""
         rows = []
-        for index, row in stored_sources(self._run):
-            with self._run.contained(index.department, row.label):
+        for index, row in stored_sources(self._writer):
+            with self._writer.contained(index.department, row.label):
                 if index.sources.checkpoint(row.key, "") is not None:
                     rows.append(row)
         return rows
@@ -144,7 +144,9 @@ class Discovery:
         try:
             successor = connector.resolve(selector.path)[0]
         except AccessLost:
-            self._run.report.warn(f"{selector} was permanently deleted; take it out of `sources`.")
+            self._writer.report.warn(
+                f"{selector} was permanently deleted; take it out of `sources`."
+            )
         else:
             raise BackscrollError(
                 "It was permanently deleted, and another channel has its name; to read that one, "

@@ -7,11 +7,11 @@ from queue import SimpleQueue
 
 from backscroll.config import Embedding
 from backscroll.embed import Batch, Embedder, estimate_tokens
-from backscroll.errors import BackscrollError
+from backscroll.errors import BackscrollError, describe_error
 from backscroll.index.department import Index
 from backscroll.index.store import Store
 from backscroll.sync.claims import embedding_claim
-from backscroll.sync.context import Run, describe
+from backscroll.sync.writer import Writer
 
 LABEL = "embedding"
 
@@ -20,41 +20,41 @@ Text = tuple[Key, str]
 
 
 @contextmanager
-def embedding_alongside(run: Run, departments: list[str]) -> Iterator[None]:
+def embedding_alongside(writer: Writer, departments: list[str]) -> Iterator[None]:
     """Embed on another thread while the block commits, and then all that is still missing."""
-    settings = run.settings.embedding
+    settings = writer.settings.embedding
     if settings is None:
-        run.report.warn("No [embedding] is configured, so search is by keyword only.")
+        writer.report.warn("No [embedding] is configured, so search is by keyword only.")
         yield
         return
     with ExitStack() as stack:
         for department in departments:
-            stack.enter_context(run.claim(embedding_claim(department)))
+            stack.enter_context(writer.claim(embedding_claim(department)))
         job = stack.enter_context(closing(EmbeddingJob(settings)))
-        follower = _Follower(run, job)
-        if not run.dry_run:
-            run.after_commit = follower.note_commit
+        follower = _Follower(writer, job)
+        if not writer.dry_run:
+            writer.after_commit = follower.note_commit
         try:
             yield
         finally:
             follower.stop()
         follower.join()  # not after Ctrl-C, since a request may hang
-        job.embed(run, _missing_texts(run, job, departments))
-        job.report_outage(run, departments)
+        job.embed(writer, _missing_texts(writer, job, departments))
+        job.report_outage(writer, departments)
 
 
-def embed_missing(run: Run, departments: list[str]) -> None:
-    with embedding_alongside(run, departments):
+def embed_missing(writer: Writer, departments: list[str]) -> None:
+    with embedding_alongside(writer, departments):
         pass
 
 
-def _missing_texts(run: Run, job: "EmbeddingJob", departments: list[str]) -> Iterator[Text]:
-    for index in run.indexes():
+def _missing_texts(writer: Writer, job: "EmbeddingJob", departments: list[str]) -> Iterator[Text]:
+    for index in writer.indexes():
         if index.department in departments:
-            with job.alone(run, index.department):
+            with job.alone(writer, index.department):
                 if missing := index.vectors.count_wanted(job.space):
-                    run.progress.begin(f"embedding {index.department}", missing)
-                    yield from job.texts(run, index, 0, index.chunks.last_id())
+                    writer.progress.begin(f"embedding {index.department}", missing)
+                    yield from job.texts(writer, index, 0, index.chunks.last_id())
 
 
 class EmbeddingJob:
@@ -71,11 +71,11 @@ class EmbeddingJob:
         self._failed: set[str] = set()  # departments whose own file refused or lacked something
 
     def texts(
-        self, run: Run, index: Index, after: int, until: int, settled_ms: int | None = None
+        self, writer: Writer, index: Index, after: int, until: int, settled_ms: int | None = None
     ) -> Iterator[Text]:
         """Yield the texts of the searchable chunks in a range of ids that have no vector."""
         rows = index.sources.all()
-        routing = run.routing(rows)
+        routing = writer.routing(rows)
         searchable = [
             row.key
             for row in rows
@@ -89,32 +89,32 @@ class EmbeddingJob:
             if key not in self._sent and not index.vectors.has(self.space, hashed):
                 yield key, text
 
-    def embed(self, run: Run, texts: Iterable[Text]) -> None:
+    def embed(self, writer: Writer, texts: Iterable[Text]) -> None:
         """Embed and store the texts. In a dry run, only count them."""
         if self.outage is not None:
             return
-        texts = self._within_cap(run, texts)
-        if run.dry_run:
+        texts = self._within_cap(writer, texts)
+        if writer.dry_run:
             for (department, _), text in texts:
-                run.report.tokens[department] += estimate_tokens(text)
-                run.report.embedded += 1
+                writer.report.tokens[department] += estimate_tokens(text)
+                writer.report.embedded += 1
             return
         try:
             if self._embedder is None:
-                key = run.settings.optional_secret(self._settings.api_key_env)
+                key = writer.settings.optional_secret(self._settings.api_key_env)
                 self._embedder = Embedder(self._settings, key)
             with closing(self._embedder.embed(texts)) as batches:
                 for batch in batches:
-                    self._store(run, batch)
+                    self._store(writer, batch)
         except BackscrollError as error:
             self.outage = str(error)
 
-    def _within_cap(self, run: Run, texts: Iterable[Text]) -> Iterator[Text]:
+    def _within_cap(self, writer: Writer, texts: Iterable[Text]) -> Iterator[Text]:
         cap = self._settings.max_tokens_per_run
         for key, text in texts:
             estimate = self._estimated_tokens + estimate_tokens(text)
             if cap is not None and max(estimate, self._billed_tokens) > cap:
-                run.report.warn(
+                writer.report.warn(
                     f"The cap of {cap:,} tokens was reached; later runs will embed the rest."
                 )
                 return
@@ -122,45 +122,45 @@ class EmbeddingJob:
             self._sent.add(key)
             yield key, text
 
-    def _store(self, run: Run, batch: Batch[Key]) -> None:
+    def _store(self, writer: Writer, batch: Batch[Key]) -> None:
         self._billed_tokens += batch.tokens
         for department in dict.fromkeys(department for department, _ in batch.keys):
             rows = [row for row, key in enumerate(batch.keys) if key[0] == department]
-            with self.alone(run, department):
-                index = run.store.index(department)
+            with self.alone(writer, department):
+                index = writer.store.index(department)
                 hashes = [batch.keys[row][1] for row in rows]
-                with run.store.lock, index.transaction():
+                with writer.store.lock, index.transaction():
                     index.vectors.add(self.space, hashes, batch.vectors[rows])
-                run.report.embedded += len(rows)
-            run.report.tokens[department] += round(batch.tokens * len(rows) / len(batch.keys))
+                writer.report.embedded += len(rows)
+            writer.report.tokens[department] += round(batch.tokens * len(rows) / len(batch.keys))
         for (department, _), reason in batch.rejected:
-            run.report.fail(department, LABEL, f"A chunk was left without a vector: {reason}")
+            writer.report.fail(department, LABEL, f"A chunk was left without a vector: {reason}")
         self._sent.difference_update(batch.keys)
-        run.progress.advance(len(batch.keys))
+        writer.progress.advance(len(batch.keys))
 
     @contextmanager
-    def alone(self, run: Run, department: str) -> Iterator[None]:
+    def alone(self, writer: Writer, department: str) -> Iterator[None]:
         """Let an error end this department's embedding, and no other's."""
-        with run.contained(department, LABEL):
+        with writer.contained(department, LABEL):
             try:
                 yield
             except Exception:
                 self._failed.add(department)
                 raise
 
-    def report_outage(self, run: Run, departments: list[str]) -> None:
+    def report_outage(self, writer: Writer, departments: list[str]) -> None:
         """Report an outage as a failure of each department that it left without vectors."""
         if self.outage is None:
             return
         waiting = []
-        for index in run.indexes():
+        for index in writer.indexes():
             if index.department in departments and index.department not in self._failed:
-                with self.alone(run, index.department):
+                with self.alone(writer, index.department):
                     if index.vectors.count_wanted(self.space):
                         waiting.append(index.department)
         reason = f"{self.outage} Keyword search has everything; the next sync embeds the rest."
         for department in waiting or [""]:
-            run.report.fail(department, LABEL, reason)
+            writer.report.fail(department, LABEL, reason)
 
     def resume(self) -> None:
         """Try again after an outage, with the texts that it left in flight."""
@@ -177,8 +177,8 @@ class EmbeddingJob:
 class _Follower:
     """A thread that embeds one commit behind, since the next may change the chunks at the edge."""
 
-    def __init__(self, run: Run, job: EmbeddingJob) -> None:
-        self._run = run
+    def __init__(self, writer: Writer, job: EmbeddingJob) -> None:
+        self._writer = writer
         self._job = job
         self._last_ids: dict[str, int] = {}
         self._ready: SimpleQueue[tuple[str, int] | None] = SimpleQueue()
@@ -203,20 +203,22 @@ class _Follower:
 
     def _follow(self) -> None:
         try:
-            with Store(self._run.store.folder, "write", background=True) as store:
-                own = Run(self._run.settings, store)
-                own.report = self._run.report
+            with Store(self._writer.store.folder, "write", background=True) as store:
+                own = Writer(self._writer.settings, store)
+                own.report = self._writer.report
                 self._job.embed(own, self._committed_texts(own))
         except Exception as error:
-            self._job.outage = describe(error)
+            self._job.outage = describe_error(error)
 
-    def _committed_texts(self, run: Run) -> Iterator[Text]:
+    def _committed_texts(self, writer: Writer) -> Iterator[Text]:
         offered: dict[str, int] = {}
         for department, until in iter(self._ready.get, None):
             after, offered[department] = offered.get(department, 0), until
             if until > after:
-                with self._job.alone(run, department):
-                    for text in self._job.texts(run, run.store.index(department), after, until):
+                with self._job.alone(writer, department):
+                    for text in self._job.texts(
+                        writer, writer.store.index(department), after, until
+                    ):
                         if self._stopping:
                             return
                         yield text

@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from backscroll.clock import sane_time
-from backscroll.errors import StorageError, Unreadable
+from backscroll.errors import StorageError, Unreadable, describe_error
 from backscroll.index.files import FileRow
 from backscroll.index.messages import MessageRow
 from backscroll.index.sources import short_hash
 from backscroll.records import Author, File, Section
-from backscroll.sync.context import Run, describe
 from backscroll.sync.editor import Editor
 from backscroll.sync.rules import Rules, forgotten_stub
+from backscroll.sync.writer import Writer
 from backscroll.text import clean
 
 if TYPE_CHECKING:
@@ -52,8 +52,8 @@ class _CappedFile(io.BufferedRandom):
 class FileIntake:
     """`fetch` downloads and extracts with no lock held, and `take` stores inside a commit."""
 
-    def __init__(self, run: Run, editor: Editor) -> None:
-        self._run = run
+    def __init__(self, writer: Writer, editor: Editor) -> None:
+        self._run = writer
         self._editor = editor
         # By id and fingerprint: the outcome, and the sections unless the download failed.
         self.fetched: dict[tuple[str, str], tuple[FileRow, list[Section] | None]] = {}
@@ -81,7 +81,10 @@ class FileIntake:
         except StorageError:
             raise
         except Exception as error:
-            self.fetched[file.id, file.fingerprint] = row._replace(reason=describe(error)), None
+            self.fetched[file.id, file.fingerprint] = (
+                row._replace(reason=describe_error(error)),
+                None,
+            )
 
     def take(self, file: File, rules: Rules, message: MessageRow | None = None) -> None:
         editor = self._editor

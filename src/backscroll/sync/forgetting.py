@@ -24,9 +24,9 @@ from backscroll.scope.identities import (
     content_keys,
     source_keys,
 )
-from backscroll.sync.context import Run, start_run
 from backscroll.sync.placing import settle, stored_sources
 from backscroll.sync.report import Report
+from backscroll.sync.writer import Writer, open_writer
 from backscroll.text import clean, fold, some_of
 
 Kind = Literal["source", "author", "item"]
@@ -66,13 +66,13 @@ def forget(
     """Preview or add a forget rule. With `department`, it holds in that department alone."""
     if department is not None and not (settings.data_path / f"{department}.db").exists():
         settings.department(department)
-    with start_run(settings, bulk=False) if confirmed else _previewing(settings) as run:
-        everywhere = [OpenSource(index, row) for index, row in stored_sources(run)]
+    with open_writer(settings, bulk=False) if confirmed else _previewing(settings) as writer:
+        everywhere = [OpenSource(index, row) for index, row in stored_sources(writer)]
         near = [source for source in everywhere if department in (None, source.index.department)]
         name = clean(name).strip()
         kind = kind or ("item" if any(find_targets(name, near)) else "source")
         label, keys = _RULE_MAKERS[kind](name, near)
-        rule = ForgetRule(0, kind, label, run.started_ms, frozenset(map(key_hash, keys)))
+        rule = ForgetRule(0, kind, label, writer.started_ms, frozenset(map(key_hash, keys)))
         if department is not None and kind != "source":
             label = f"{label} in {department}"
             handles = frozenset(source.row.handle for source in near)
@@ -81,26 +81,26 @@ def forget(
         affected = [_affected(rule, source, refs) for source in everywhere]
         shown = []
         try:
-            run.store.check_audit()
+            writer.store.check_audit()
         except StorageError as error:
-            run.report.warn(str(error))
+            writer.report.warn(str(error))
         # Trouble with the audit log must not stand in the way of erasing.
-        with suppress(StorageError), closing(run.store.audit()) as audit:
+        with suppress(StorageError), closing(writer.store.audit()) as audit:
             shown = audit.showing(refs)
-        outcome = Forgetting(label, [one for one in affected if one], shown, run.report)
+        outcome = Forgetting(label, [one for one in affected if one], shown, writer.report)
         if confirmed:
-            outcome.rule_id = run.add_rule(rule)
-            settle(run)
-            run.scrub()
+            outcome.rule_id = writer.add_rule(rule)
+            settle(writer)
+            writer.scrub()
         return outcome
 
 
 @contextmanager
-def _previewing(settings: Settings) -> Iterator[Run]:
+def _previewing(settings: Settings) -> Iterator[Writer]:
     with Store(settings.data_path, "read") as store:
-        run = Run(settings, store)
-        run.report.dry_run = True
-        yield run
+        writer = Writer(settings, store)
+        writer.report.dry_run = True
+        yield writer
 
 
 def list_rules(settings: Settings) -> list[dict[str, object]]:
@@ -117,10 +117,10 @@ def list_rules(settings: Settings) -> list[dict[str, object]]:
 
 
 def lift(settings: Settings, rule_id: int) -> str:
-    with start_run(settings, bulk=False) as run:
-        for rule in run.store.ledger.rules():
+    with open_writer(settings, bulk=False) as writer:
+        for rule in writer.store.ledger.rules():
             if rule.id == rule_id:
-                run.store.ledger.remove_rule(rule_id)
+                writer.store.ledger.remove_rule(rule_id)
                 return rule.label
     raise UsageError(f"There is no rule {rule_id}; `backscroll forget --list` shows them.")
 

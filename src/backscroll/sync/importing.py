@@ -11,36 +11,38 @@ from backscroll.scope.identities import source_probes
 from backscroll.scope.routing import Route, Routing
 from backscroll.sync import embedding
 from backscroll.sync.batch import Batch
-from backscroll.sync.context import Run, start_run
 from backscroll.sync.editor import SourceGone
 from backscroll.sync.moved_ids import MovedIds
 from backscroll.sync.placing import same_source, settle, sole_owner, stored_sources, update_source
-from backscroll.sync.report import Progress, Report
+from backscroll.sync.report import ProgressReporter, Report
+from backscroll.sync.writer import Writer, open_writer
 
 BATCH_RECORDS = 4000  # of all channels together
 
 
-def import_export(settings: Settings, path: Path, progress: Progress | None = None) -> Report:
-    with closing(open_export(path)) as export, start_run(settings, progress) as run:
-        settle(run)
-        job = _Import(run, export, path.name)
+def import_export(
+    settings: Settings, path: Path, progress: ProgressReporter | None = None
+) -> Report:
+    with closing(open_export(path)) as export, open_writer(settings, progress) as writer:
+        settle(writer)
+        job = _Import(writer, export, path.name)
         departments = sorted({batch.editor.index.department for batch in job.targets.values()})
-        with embedding.embedding_alongside(run, departments):
+        with embedding.embedding_alongside(writer, departments):
             job.read()
-        run.finish("import", departments, {embedding.LABEL, path.name})
-        return run.report
+        writer.finish("import", departments, {embedding.LABEL, path.name})
+        return writer.report
 
 
 class _Import:
-    def __init__(self, run: Run, export: Export, name: str) -> None:
-        self._run = run
-        self._report = run.report
+    def __init__(self, writer: Writer, export: Export, name: str) -> None:
+        self._writer = writer
+        self._report = writer.report
         self._export = export
         self._name = name
         self.targets: dict[Source, Batch] = {}
         self._pending: dict[Source, Batch] = {}
         self._pending_records = 0
-        settings = run.settings
+        settings = writer.settings
         self._connections = list(
             dict.fromkeys(
                 selector.connection
@@ -48,19 +50,19 @@ class _Import:
                 if settings.platform(selector.connection) == export.platform
             )
         )
-        moved = MovedIds(run.store.ledger.first_ids())
+        moved = MovedIds(writer.store.ledger.first_ids())
         sources = {exported: moved.as_first_known(exported) for exported in export.sources()}
-        self._held = stored_sources(run)
+        self._held = stored_sources(writer)
         known = [(via, source) for via in self._connections for source in sources.values()]
-        self._routing = Routing(settings, run.store.ledger.bindings(), known)
-        self._stored_routing = run.routing([row for _, row in self._held])
+        self._routing = Routing(settings, writer.store.ledger.bindings(), known)
+        self._stored_routing = writer.routing([row for _, row in self._held])
         for exported, source in sources.items():
             self._report.skipped_channels[source.name] = "it could not be placed"
-            with run.contained("", source.name):
+            with writer.contained("", source.name):
                 self._place(source, exported)
 
     def _place(self, source: Source, exported: Source) -> None:
-        run, skipped = self._run, self._report.skipped_channels
+        writer, skipped = self._writer, self._report.skipped_channels
         route, stored = self._route(source)
         owner = sole_owner(route, source.name)
         if owner is None:
@@ -68,9 +70,9 @@ class _Import:
                 "channel not in `sources`" if source.public else "private channel not named"
             )
             return
-        index = run.store.index(owner)
-        with run.store.lock:
-            if run.rules(owner).forgets(source_probes(source)):
+        index = writer.store.index(owner)
+        with writer.store.lock:
+            if writer.rules(owner).forgets(source_probes(source)):
                 skipped[source.name] = "channel forgotten"
                 return
             row = index.sources.by_handle(stored) if stored else None
@@ -79,9 +81,9 @@ class _Import:
         if any(editor.index is index and editor.key == row.key for editor in editors):
             skipped[source.name] = "its name now stands for another channel of the export"
             return
-        editor = run.editor(index, row, self._report.begin(owner, row.label))
-        update_source(run, editor)
-        self.targets[exported] = Batch(run, editor, exported=True)
+        editor = writer.editor(index, row, self._report.begin(owner, row.label))
+        update_source(writer, editor)
+        self.targets[exported] = Batch(writer, editor, exported=True)
         del skipped[source.name]
 
     def _route(self, source: Source) -> tuple[Route, str | None]:
@@ -100,23 +102,23 @@ class _Import:
             tuple(selector for one in winners for selector in one.selectors),
         )
         # The entry may have followed the channel through a rename that came after the export.
-        bindings = self._run.store.ledger.bindings()
+        bindings = self._writer.store.ledger.bindings()
         ids = {i for s in route.selectors if not s.is_pattern for i in bindings.get(str(s), [])}
         handles = [row.handle for _, row in self._held if row.source.id in ids]
         return route, next(iter(handles), None)
 
     def read(self) -> None:
-        run = self._run
-        run.progress.begin(f"importing {self._name}")
-        with run.contained("", self._name):
+        writer = self._writer
+        writer.progress.begin(f"importing {self._name}")
+        with writer.contained("", self._name):
             for source, record in self._export.read(frozenset(self.targets)):
                 self._add(source, record)
             self._commit_pending()
         for batch in self.targets.values():
             editor = batch.editor
-            with run.contained(editor.index.department, self._name), editor.batch():
+            with writer.contained(editor.index.department, self._name), editor.batch():
                 if editor.row.reconciled_ms is None and editor.row.synced_ms is None:
-                    editor.update(synced_ms=run.started_ms)
+                    editor.update(synced_ms=writer.started_ms)
 
     def _commit_pending(self) -> None:
         while self._pending:

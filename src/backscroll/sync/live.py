@@ -14,13 +14,13 @@ from backscroll.records import Source
 from backscroll.scope.identities import source_probes
 from backscroll.sync import reading
 from backscroll.sync.claims import embedding_claim
-from backscroll.sync.context import Run
 from backscroll.sync.discovery import Discovery
 from backscroll.sync.editor import Editor, SourceGone
 from backscroll.sync.embedding import EmbeddingJob, Text
 from backscroll.sync.placing import MOVING, settle, stored_sources
 from backscroll.sync.report import Report
 from backscroll.sync.syncing import add_source, erase_deleted, plan
+from backscroll.sync.writer import Writer
 
 MOST_CHUNKS_EMBEDDED = 512  # in one call
 
@@ -45,35 +45,35 @@ class LiveWriter:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._run = Run(settings, Store(settings.data_path, "write", background=True))
-        self._run.claims.sweep()
+        self._writer = Writer(settings, Store(settings.data_path, "write", background=True))
+        self._writer.claims.sweep()
         self._removed_from: set[str] = set()  # departments, since the last scrub
         self._scrubbed = False
         self._embedding: tuple[int, EmbeddingJob] | None = None  # and when its day began
 
     @contextmanager
     def _reporting(self) -> Iterator[Report]:
-        report = self._run.report = Report()
+        report = self._writer.report = Report()
         try:
-            with self._run.contained("", ""):
+            with self._writer.contained("", ""):
                 yield report
         finally:
-            self._run.stop_reading_files()  # an idle service keeps no extractor running
+            self._writer.stop_reading_files()  # an idle service keeps no extractor running
             self._removed_from |= {t.department for t in report.sources if t.removed or t.updated}
 
     def targets(self) -> list[Target]:
         """Return the stored sources that a department has in its `sources`. It asks no platform."""
-        run, targets = self._run, []
+        writer, targets = self._writer, []
         with self._reporting():
-            held = stored_sources(run)
+            held = stored_sources(writer)
             if not held:
                 return []  # and no ledger is made before the first sync
-            routing = run.routing([row for _, row in held])
+            routing = writer.routing([row for _, row in held])
             for index, row in held:
                 if (
                     row.source.id
                     and routing.route(row.connection, row.source).department == index.department
-                    and not run.rules(index.department).forgets(source_probes(row.source))
+                    and not writer.rules(index.department).forgets(source_probes(row.source))
                 ):
                     targets.append(Target(index.department, row.connection, row.source))
         return targets
@@ -81,9 +81,9 @@ class LiveWriter:
     def read_changes(self, target: Target, connector: Connector) -> Report:
         """Read a source from its cursor. Raise `Busy` if another read has that cursor."""
         refusal = None
-        with self._reporting() as report, self._run.contained(target.department, target.label):
+        with self._reporting() as report, self._writer.contained(target.department, target.label):
             try:
-                reading.read_source(self._run, self._editor(target), connector, "live")
+                reading.read_source(self._writer, self._editor(target), connector, "live")
             except Busy as error:
                 refusal = error
         if refusal is not None:
@@ -99,36 +99,36 @@ class LiveWriter:
         threads: Collection[str] = (),
     ) -> Report:
         """Read messages and threads, given as `ReadsItems.read_items` takes them."""
-        with self._reporting() as report, self._run.contained(target.department, target.label):
-            reading.read_items(self._run, self._editor(target), connector, items, threads)
+        with self._reporting() as report, self._writer.contained(target.department, target.label):
+            reading.read_items(self._writer, self._editor(target), connector, items, threads)
         self._seal_withdrawal(report)
         return report
 
     def _editor(self, target: Target) -> Editor:
-        run = self._run
-        index = run.store.index(target.department)
+        writer = self._writer
+        index = writer.store.index(target.department)
         row = index.sources.by_id(target.source)
         if row is None or index.sources.checkpoint(row.key, MOVING):
             raise SourceGone(target.label)
         index.chunks.allow_erasures()
-        return run.editor(index, row, run.report.begin(target.department, row.label))
+        return writer.editor(index, row, writer.report.begin(target.department, row.label))
 
     def _seal_withdrawal(self, report: Report) -> None:
         if not report.ok:
-            self._run.seal()
+            self._writer.seal()
 
     def resolve(self, connections: Collection[str]) -> Report:
         """Ask the platforms for their sources' names and access, and add rows for new sources."""
-        run = self._run
+        writer = self._writer
         wanted = {one for _, one in self._settings.selectors() if one.connection in connections}
-        with self._reporting() as report, closing(Discovery(run)) as discovery:
-            tasks = plan(run, discovery, wanted)
-            settle(run)
-            erase_deleted(run, discovery.deleted_sources(), allow_removal=False)
+        with self._reporting() as report, closing(Discovery(writer)) as discovery:
+            tasks = plan(writer, discovery, wanted)
+            settle(writer)
+            erase_deleted(writer, discovery.deleted_sources(), allow_removal=False)
             for task in tasks:
-                with run.contained(task.department, task.found.source.name):
-                    add_source(run, task)
-            run.seal()
+                with writer.contained(task.department, task.found.source.name):
+                    add_source(writer, task)
+            writer.seal()
         return report
 
     def embed(self, settled_before_ms: int) -> Report:
@@ -139,8 +139,8 @@ class LiveWriter:
         with self._reporting() as report, ExitStack() as claims:
             if (job := self._embedding_job()) is not None:
                 texts = self._settled_texts(job, settled_before_ms, claims)
-                job.embed(self._run, islice(texts, MOST_CHUNKS_EMBEDDED))
-                job.report_outage(self._run, list(self._settings.departments))
+                job.embed(self._writer, islice(texts, MOST_CHUNKS_EMBEDDED))
+                job.report_outage(self._writer, list(self._settings.departments))
                 job.resume()
         return report
 
@@ -154,24 +154,26 @@ class LiveWriter:
         return self._embedding[1] if self._embedding else None
 
     def _settled_texts(self, job: EmbeddingJob, time_ms: int, claims: ExitStack) -> Iterator[Text]:
-        run = self._run
-        for index in run.indexes():
-            with job.alone(run, index.department), suppress(Busy):
+        writer = self._writer
+        for index in writer.indexes():
+            with job.alone(writer, index.department), suppress(Busy):
                 if index.vectors.space in (None, job.space):
-                    claims.enter_context(run.claim(embedding_claim(index.department), wait=False))
-                    yield from job.texts(run, index, 0, index.chunks.last_id(), time_ms)
+                    claims.enter_context(
+                        writer.claim(embedding_claim(index.department), wait=False)
+                    )
+                    yield from job.texts(writer, index, 0, index.chunks.last_id(), time_ms)
 
     def scrub(self) -> Report:
         """Clear the disk's bytes of what this writer has removed. Call it again if it fails.
 
         The first call covers every department, for what a killed writer left.
         """
-        run, store = self._run, self._run.store
+        writer, store = self._writer, self._writer.store
         with self._reporting() as report:
             if self._removed_from:
                 store.seal(self._removed_from)
             for department in sorted(self._removed_from) if self._scrubbed else store.departments():
-                with run.contained(department, ""):
+                with writer.contained(department, ""):
                     store.index(department).scrub(store.lock, quick=True)
                     self._removed_from.discard(department)
             self._scrubbed |= report.ok
@@ -182,4 +184,4 @@ class LiveWriter:
             self.scrub()
         if self._embedding is not None:
             self._embedding[1].close()
-        self._run.store.close()
+        self._writer.store.close()

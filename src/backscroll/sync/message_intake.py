@@ -3,10 +3,10 @@
 from backscroll.clock import sane_time
 from backscroll.index.messages import MessageRow, Origin, pack_reactions
 from backscroll.records import Author, File, Message, Removal
-from backscroll.sync.context import Run
 from backscroll.sync.editor import Editor
 from backscroll.sync.file_intake import FileIntake
 from backscroll.sync.rules import Rules
+from backscroll.sync.writer import Writer
 from backscroll.text import clean, fold
 
 
@@ -24,8 +24,8 @@ def _exported_uploads(message: Message, stored: MessageRow | None) -> list[File]
 class MessageIntake:
     """Stores one batch of messages, whose text is already redacted."""
 
-    def __init__(self, run: Run, editor: Editor, rules: Rules, files: FileIntake) -> None:
-        self._ledger = run.store.ledger
+    def __init__(self, writer: Writer, editor: Editor, rules: Rules, files: FileIntake) -> None:
+        self._ledger = writer.store.ledger
         self._editor = editor
         self._messages = editor.index.messages
         self._rules = rules

@@ -9,8 +9,8 @@ from dataclasses import replace
 from backscroll.connectors.protocol import Connector, FollowsIds
 from backscroll.records import Source
 from backscroll.sync.batch import IndexInventory
-from backscroll.sync.context import Run
 from backscroll.sync.placing import stored_sources
+from backscroll.sync.writer import Writer
 
 
 class MovedIds:
@@ -26,25 +26,25 @@ class MovedIds:
         first_id = self._first.get(source.id)
         return replace(source, id=first_id) if first_id else source
 
-    def follow(self, run: Run, connection: str, connector: Connector) -> None:
+    def follow(self, writer: Writer, connection: str, connector: Connector) -> None:
         """Look for new ids once, before an entry can take one for a new source."""
         if connection in self._followed or not isinstance(connector, FollowsIds):
             return
         known: dict[str, tuple[str, IndexInventory | None]] = {
             source_id: ("", None)  # a forgotten source has only its binding
-            for entry, ids in run.store.ledger.bindings().items()
+            for entry, ids in writer.store.ledger.bindings().items()
             if entry.startswith(f"{connection}:")
             for source_id in ids
         }
         stored = {
             row.source.id: (row.source.name, IndexInventory(index, row.key))
-            for index, row in stored_sources(run)
+            for index, row in stored_sources(writer)
             if row.connection == connection
         }
         for first_id, (name, inventory) in (known | stored).items():
             new_id = connector.new_id(self.current(first_id), name, inventory)
             if new_id and new_id not in stored:
                 self._first[new_id], self._current[first_id] = first_id, new_id
-                run.store.ledger.save_first_ids(self._first)
-                run.report.warn(f"{connection}:{name or first_id} has the new id {new_id}.")
+                writer.store.ledger.save_first_ids(self._first)
+                writer.report.warn(f"{connection}:{name or first_id} has the new id {new_id}.")
         self._followed.add(connection)

@@ -15,8 +15,8 @@ from backscroll.records import Author, Source
 from backscroll.scope.identities import source_probes
 from backscroll.scope.routing import Route
 from backscroll.sync.claims import SETTLING, cursor_claim
-from backscroll.sync.context import Run
 from backscroll.sync.editor import SLICE_UNITS, Editor
+from backscroll.sync.writer import Writer
 from backscroll.text import fold
 
 Held = tuple[Index, SourceRow]
@@ -25,10 +25,10 @@ Held = tuple[Index, SourceRow]
 MOVING = "sync:moving"
 
 
-def stored_sources(run: Run) -> list[Held]:
+def stored_sources(writer: Writer) -> list[Held]:
     held: list[Held] = []
-    for index in run.indexes():
-        with run.contained(index.department, ""):
+    for index in writer.indexes():
+        with writer.contained(index.department, ""):
             held += [(index, row) for row in index.sources.all()]
     return held
 
@@ -51,102 +51,104 @@ def sole_owner(route: Route, label: str) -> str | None:
     return route.department
 
 
-def settle(run: Run, departments: set[str] | None = None) -> None:
+def settle(writer: Writer, departments: set[str] | None = None) -> None:
     """Move what has changed hands, then apply today's rules to what these departments hold."""
-    with run.claim(SETTLING):
-        _settle(run, departments)
+    with writer.claim(SETTLING):
+        _settle(writer, departments)
 
 
-def update_source(run: Run, editor: Editor) -> None:
+def update_source(writer: Writer, editor: Editor) -> None:
     """Bring a source's records and chunks up to date with the rules and the chunker."""
-    run.rules(editor.index.department).apply(editor)
+    writer.rules(editor.index.department).apply(editor)
     editor.update_chunks()
 
 
-def _settle(run: Run, departments: set[str] | None) -> None:
-    for index in run.indexes():
-        with run.contained(index.department, ""):
-            if run.store.lag(index.department):
-                _catch_up(run, index)
-    held = stored_sources(run)
-    routing = run.routing([row for _, row in held])
+def _settle(writer: Writer, departments: set[str] | None) -> None:
+    for index in writer.indexes():
+        with writer.contained(index.department, ""):
+            if writer.store.lag(index.department):
+                _catch_up(writer, index)
+    held = stored_sources(writer)
+    routing = writer.routing([row for _, row in held])
     for index, row in held:
-        with run.contained(index.department, row.label):
-            if run.rules(index.department).forgets(source_probes(row.source)):
-                run.report.begin(index.department, row.label).removed = index.item_count(row.key)
-                run.editor(index, row).remove_source()
+        with writer.contained(index.department, row.label):
+            if writer.rules(index.department).forgets(source_probes(row.source)):
+                writer.report.begin(index.department, row.label).removed = index.item_count(row.key)
+                writer.editor(index, row).remove_source()
                 continue
             owner = routing.route(row.connection, row.source).department or index.department
             if owner != index.department:
                 moved = f"{row.label} was moved from {index.department} to {owner}."
-                index, row = _move(run, index, row, run.store.index(owner))
-                run.report.warn(moved)
+                index, row = _move(writer, index, row, writer.store.index(owner))
+                writer.report.warn(moved)
             elif departments is not None and owner not in departments:
                 continue
-            editor = run.editor(index, row)
-            update_source(run, editor)
+            editor = writer.editor(index, row)
+            update_source(writer, editor)
             if editor.tally.removed or editor.tally.updated:
-                run.report.sources.append(editor.tally)
+                writer.report.sources.append(editor.tally)
 
 
-def _catch_up(run: Run, index: Index) -> None:
+def _catch_up(writer: Writer, index: Index) -> None:
     """Erase from a restored file what has been deleted since, and call for a full read."""
     for row in index.sources.all():
-        editor = run.editor(index, row)
-        if run.store.ledger.has_tombstones():
-            editor.in_slices(index.messages.ids(row.key), partial(_remove_if_buried, run, editor))
+        editor = writer.editor(index, row)
+        if writer.store.ledger.has_tombstones():
+            editor.in_slices(
+                index.messages.ids(row.key), partial(_remove_if_buried, writer, editor)
+            )
         with editor.batch():
             editor.update(reconciled_ms=None, pass_unfinished=False)
-    run.store.adopt(index.department)
-    run.report.warn(
+    writer.store.adopt(index.department)
+    writer.report.warn(
         f"The index of {index.department} was restored from an earlier copy, so its sources are "
         "read in full; repeat any `import` made since."
     )
 
 
-def _remove_if_buried(run: Run, editor: Editor, message_id: str) -> None:
+def _remove_if_buried(writer: Writer, editor: Editor, message_id: str) -> None:
     message = editor.index.messages.get(editor.key, message_id)
-    if message and _is_buried(run, editor, message, editor.author(message.author)):
+    if message and _is_buried(writer, editor, message, editor.author(message.author)):
         editor.remove_message(message)
 
 
-def _is_buried(run: Run, editor: Editor, message: MessageRow, author: Author) -> bool:
+def _is_buried(writer: Writer, editor: Editor, message: MessageRow, author: Author) -> bool:
     provisional = message.origin == Origin.PROVISIONAL
     keys = editor.keys.probes(message.id, message.time_ms, author.username, provisional=provisional)
-    return run.store.ledger.is_buried(keys)
+    return writer.store.ledger.is_buried(keys)
 
 
-def _move(run: Run, origin: Index, row: SourceRow, target: Index) -> Held:
+def _move(writer: Writer, origin: Index, row: SourceRow, target: Index) -> Held:
     """Copy a source and then erase the original, so that a kill leaves at least one whole."""
     if same_file(origin, target):
         raise UsageError(
             f"{origin.department} and {target.department} are one file on this disk; "
             f"rename it to {target.department}.db."
         )
-    original = run.editor(origin, row)
-    with run.claim(cursor_claim(row.handle)):
+    original = writer.editor(origin, row)
+    with writer.claim(cursor_claim(row.handle)):
         with original.batch():  # for its row as the last read left it
             row = original.row
         copy = target.sources.by_handle(row.handle)
         if copy and target.sources.checkpoint(copy.key, MOVING):
-            run.editor(target, copy).remove_source()
+            writer.editor(target, copy).remove_source()
             copy = None
         if copy is None:
-            editor = _copy_source(run, origin, row, target)
+            editor = _copy_source(writer, origin, row, target)
         else:
-            editor = run.editor(target, copy)
-            with run.store.lock, target.transaction():
-                _copy_missing_history(run, origin, row, editor)
-                run.rules(target.department).apply(editor)
+            editor = writer.editor(target, copy)
+            with writer.store.lock, target.transaction():
+                _copy_missing_history(writer, origin, row, editor)
+                writer.rules(target.department).apply(editor)
             _copy_vectors(origin, row.key, editor)
         original.remove_source()
     return target, editor.row
 
 
-def _copy_source(run: Run, origin: Index, row: SourceRow, target: Index) -> Editor:
+def _copy_source(writer: Writer, origin: Index, row: SourceRow, target: Index) -> Editor:
     """Copy a source in slices, withdrawn until it is whole and under its new owner's rules."""
-    with run.store.lock, target.transaction():
-        editor = run.editor(target, target.sources.add(row.connection, row.source, row.handle))
+    with writer.store.lock, target.transaction():
+        editor = writer.editor(target, target.sources.add(row.connection, row.source, row.handle))
         editor.update(withdrawn=True, rules=row.rules)
         target.sources.save_checkpoint(editor.key, MOVING, True)
     try:
@@ -157,7 +159,7 @@ def _copy_source(run: Run, origin: Index, row: SourceRow, target: Index) -> Edit
                 target.sources.save_checkpoint(editor.key, key, value)
             state = ("hidden_until_ms", "synced_ms", "reconciled_ms", "pass_unfinished", "notices")
             editor.update(**{name: getattr(row, name) for name in state})
-        run.rules(target.department).apply(editor)
+        writer.rules(target.department).apply(editor)
         _copy_vectors(origin, row.key, editor)
         with editor.batch():
             editor.update(withdrawn=origin.sources.get(row.key).withdrawn)
@@ -169,7 +171,7 @@ def _copy_source(run: Run, origin: Index, row: SourceRow, target: Index) -> Edit
     return editor
 
 
-def _copy_missing_history(run: Run, origin: Index, row: SourceRow, editor: Editor) -> None:
+def _copy_missing_history(writer: Writer, origin: Index, row: SourceRow, editor: Editor) -> None:
     """Copy the messages that only `origin` has into a copy that was read afresh."""
     authors = origin.authors.of(row.key)
 
@@ -177,7 +179,7 @@ def _copy_missing_history(run: Run, origin: Index, row: SourceRow, editor: Edito
         messages, provisional = editor.index.messages, message.origin == Origin.PROVISIONAL
         if messages.get(editor.key, message.id):
             return False
-        if _is_buried(run, editor, message, authors[message.author]):
+        if _is_buried(writer, editor, message, authors[message.author]):
             return False
         # Under a made-up id on either side, only the moment tells that it is the same message.
         return not any(
@@ -187,7 +189,7 @@ def _copy_missing_history(run: Run, origin: Index, row: SourceRow, editor: Edito
 
     lacking = list(filter(is_lacking, origin.messages.scan(row.key)))
     if lacking:
-        run.rules(editor.index.department).apply(editor)  # before its stamp is replaced
+        writer.rules(editor.index.department).apply(editor)  # before its stamp is replaced
         uploads = origin.files.uploads(row.key, *(message.id for message in lacking))
         _copy_records(origin, row, editor, lacking, uploads)
         editor.update(rules=row.rules, reconciled_ms=None, pass_unfinished=False)

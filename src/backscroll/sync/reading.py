@@ -29,11 +29,11 @@ from backscroll.records import (
 )
 from backscroll.sync.batch import Batch, BatchInventory
 from backscroll.sync.claims import cursor_claim
-from backscroll.sync.context import Run
 from backscroll.sync.editor import SLICE_ITEMS, SLICE_UNITS, Editor
 from backscroll.sync.message_intake import MessageIntake
 from backscroll.sync.overlap import Overlap, watching_overlap
 from backscroll.sync.placing import update_source
+from backscroll.sync.writer import Writer
 
 # `changes` reads in full when a reconciliation is due, and `live` only when nothing less will do.
 # `resume` finishes a full read that was cut short, and otherwise starts one.
@@ -58,34 +58,39 @@ _READER_VERSION = "sync:reader-version"
 
 
 def read_source(
-    run: Run, editor: Editor, connector: Connector, depth: Depth, *, allow_removal: bool = False
+    writer: Writer,
+    editor: Editor,
+    connector: Connector,
+    depth: Depth,
+    *,
+    allow_removal: bool = False,
 ) -> None:
     """Read a source from its cursor. At depth `live`, raise `Busy` if another read has that."""
-    with run.claim(cursor_claim(editor.row.handle), wait=depth != "live"):
-        update_source(run, editor)
-        _CursorRead(run, editor, connector).read(depth, allow_removal=allow_removal)
+    with writer.claim(cursor_claim(editor.row.handle), wait=depth != "live"):
+        update_source(writer, editor)
+        _CursorRead(writer, editor, connector).read(depth, allow_removal=allow_removal)
 
 
 def read_items(
-    run: Run,
+    writer: Writer,
     editor: Editor,
     connector: Connector,
     items: Mapping[str, str | None],
     threads: Collection[str],
 ) -> None:
     """Read some messages and threads, beside any other read of the source."""
-    _ItemRead(run, editor, connector).read(items, threads)
+    _ItemRead(writer, editor, connector).read(items, threads)
 
 
 class _Read:
     """What both kinds of read do with a connector's records."""
 
-    def __init__(self, run: Run, editor: Editor, connector: Connector) -> None:
-        self._run = run
+    def __init__(self, writer: Writer, editor: Editor, connector: Connector) -> None:
+        self._writer = writer
         self._editor = editor
         self._index = editor.index
         self._connector = connector
-        self._batch = Batch(run, editor)
+        self._batch = Batch(writer, editor)
         self._batch_records = FIRST_BATCH_RECORDS
         self._overlap: Overlap | None = None
         self._commit_error: Exception | None = None
@@ -97,9 +102,11 @@ class _Read:
 
     def _fetch(self, read: Callable[[Inventory], Iterable[Record]]) -> None:
         """Store all that one call of the connector yields."""
-        overlaps = isinstance(self._connector, ReadsItems) and not self._run.dry_run
+        overlaps = isinstance(self._connector, ReadsItems) and not self._writer.dry_run
         handle = self._editor.row.handle
-        with watching_overlap(self._run.claims, handle) if overlaps else nullcontext() as overlap:
+        with (
+            watching_overlap(self._writer.claims, handle) if overlaps else nullcontext() as overlap
+        ):
             self._overlap = overlap
             try:
                 self._add_all(read(BatchInventory(self._batch, self._commit)))
@@ -129,16 +136,18 @@ class _Read:
         if isinstance(record, Notice):
             self._notices.append(record.text)
         elif isinstance(record, Expected):
-            self._run.progress.expect(record.items)
+            self._writer.progress.expect(record.items)
         elif self._refetching:
             self._refetch_failed = True
         else:
-            rules = self._run.rules(department)
+            rules = self._writer.rules(department)
             # An excluded payroll folder is often closed to us as well.
             holds_files = not is_chat(row.source.platform)
             if not (holds_files and rules.excludes(f"{record.item}/*")):
                 self._incomplete = True
-                self._run.report.fail(department, row.label, record.reason, rules.text(record.item))
+                self._writer.report.fail(
+                    department, row.label, record.reason, rules.text(record.item)
+                )
 
     def _commit(self) -> None:
         # An inventory commits from inside the connector, which might swallow the error.
@@ -168,7 +177,7 @@ class _Read:
             case Message():
                 intake.take(record)
             case File():
-                self._batch.files.take(record, self._run.rules(self._index.department))
+                self._batch.files.take(record, self._writer.rules(self._index.department))
             case Removal(kind="message"):
                 intake.remove(record)
             case Removal():
@@ -318,7 +327,7 @@ class _CursorRead(_Read):
 
     def read(self, depth: Depth, *, allow_removal: bool) -> None:
         editor, sources, started_ms = self._editor, self._index.sources, now_ms()
-        with self._run.commit(editor):
+        with self._writer.commit(editor):
             self._upgrade()
             self._full = self._needs_full(depth)
             if self._full:
@@ -335,7 +344,7 @@ class _CursorRead(_Read):
             with editor.batch():  # nothing can change in it, so what is stored is current
                 editor.update(synced_ms=started_ms, notices=str(archived))
                 self._update_state(withdrawn=False)
-            self._run.report.warn(f"{editor.row.label}: {archived}")
+            self._writer.report.warn(f"{editor.row.label}: {archived}")
             return
         try:
             self._remove_missing(allowed=allow_removal)
@@ -391,5 +400,5 @@ class _CursorRead(_Read):
             return False
         if depth == "resume" or row.reconciled_ms is None:
             return True
-        due_ms = self._run.settings.reconcile_days * DAY_MS * RECONCILE_SLACK
+        due_ms = self._writer.settings.reconcile_days * DAY_MS * RECONCILE_SLACK
         return depth == "changes" and age_ms(row.reconciled_ms) >= due_ms

@@ -86,10 +86,10 @@ class Report:
 
 
 class Stopped(BaseException):
-    """Raised by a `Progress` to end a run. Like Ctrl-C, it is no failure of any source."""
+    """Raised by a `ProgressReporter` to end a run. Like Ctrl-C, it is no failure of any source."""
 
 
-class Progress:
+class ProgressReporter:
     """Receives a run's progress. This base class shows nothing."""
 
     def begin(self, task: str, total: int | None = None) -> None:

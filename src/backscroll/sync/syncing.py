@@ -15,13 +15,13 @@ from backscroll.scope.identities import ItemKeys, source_probes
 from backscroll.scope.routing import SEEN_PUBLIC, WENT_PRIVATE, Routing, channel_key, named_by
 from backscroll.sync import embedding
 from backscroll.sync.claims import RESOLVING
-from backscroll.sync.context import Run, start_run
 from backscroll.sync.discovery import Discovery, Found
 from backscroll.sync.editor import SourceGone
 from backscroll.sync.placing import Held, same_source, settle, sole_owner, stored_sources
 from backscroll.sync.reading import GUARDED_REMOVALS, Depth, read_source
-from backscroll.sync.report import Progress, Report
+from backscroll.sync.report import ProgressReporter, Report
 from backscroll.sync.status import plan_gap, went_private
+from backscroll.sync.writer import Writer, open_writer
 from backscroll.text import fold, some_of
 
 
@@ -37,26 +37,28 @@ def sync(
     full: bool = False,
     dry_run: bool = False,
     allow_removal: bool = False,
-    progress: Progress | None = None,
+    progress: ProgressReporter | None = None,
 ) -> Report:
     if department is not None:
         settings.department(department)
     departments = [department] if department else list(settings.departments)
     wanted = {selector for name, selector in settings.selectors() if name in departments}
-    with start_run(settings, progress, dry_run=dry_run) as run:
-        with closing(Discovery(run)) as discovery:
-            tasks = [one for one in plan(run, discovery, wanted) if one.department in departments]
-            settle(run, set(departments) if department else None)
+    with open_writer(settings, progress, dry_run=dry_run) as writer:
+        with closing(Discovery(writer)) as discovery:
+            tasks = [
+                one for one in plan(writer, discovery, wanted) if one.department in departments
+            ]
+            settle(writer, set(departments) if department else None)
             deleted = [
                 each for each in discovery.deleted_sources() if each[0].department in departments
             ]
-            erase_deleted(run, deleted, allow_removal=allow_removal)
+            erase_deleted(writer, deleted, allow_removal=allow_removal)
             depth: Depth = "full" if full or allow_removal else "changes"
-            _read_sources(run, discovery, tasks, departments, depth, allow_removal)
-        run.finish("sync", departments, None)
-        if department is None and run.report.ok:
-            run.store.ledger.note_clean_sync(run.started_ms)
-        return run.report
+            _read_sources(writer, discovery, tasks, departments, depth, allow_removal)
+        writer.finish("sync", departments, None)
+        if department is None and writer.report.ok:
+            writer.store.ledger.note_clean_sync(writer.started_ms)
+        return writer.report
 
 
 def backfill(
@@ -65,7 +67,7 @@ def backfill(
     *,
     dry_run: bool = False,
     allow_removal: bool = False,
-    progress: Progress | None = None,
+    progress: ProgressReporter | None = None,
 ) -> Report:
     try:
         asked = Selector.parse(source)
@@ -76,9 +78,9 @@ def backfill(
     unlisted = UsageError(f"{asked} is in no department; add it to `sources` in {settings.file}.")
     if not near:
         raise unlisted
-    with start_run(settings, progress, dry_run=dry_run) as run:
-        with closing(Discovery(run)) as discovery:
-            tasks = plan(run, discovery, {asked} & entries or near)
+    with open_writer(settings, progress, dry_run=dry_run) as writer:
+        with closing(Discovery(writer)) as discovery:
+            tasks = plan(writer, discovery, {asked} & entries or near)
             chosen = [
                 found.source
                 for by_entry in discovery.found.values()
@@ -91,7 +93,7 @@ def backfill(
                 if asked in discovery.deleted[row.source.platform, row.source.id]
                 or str(asked) == row.label
             ]
-            erase_deleted(run, deleted, allow_removal=allow_removal)
+            erase_deleted(writer, deleted, allow_removal=allow_removal)
             if asked not in entries:
                 listed = [task.found.source for task in tasks]
                 chosen = named_by(asked.path, listed) or [
@@ -99,7 +101,7 @@ def backfill(
                     for one in listed
                     if asked.is_pattern and matches_pattern(asked.path, one.name)
                 ]
-                if not (chosen or deleted) and run.report.ok:
+                if not (chosen or deleted) and writer.report.ok:
                     raise unlisted
                 if allow_removal and len(chosen) > 1 and not asked.is_pattern:
                     names = some_of([one.name for one in chosen])
@@ -110,37 +112,37 @@ def backfill(
                 index.department for index, _ in deleted
             ]
             departments = list(dict.fromkeys(owners))
-            settle(run, set(departments))
+            settle(writer, set(departments))
             depth: Depth = "full" if allow_removal else "resume"
-            _read_sources(run, discovery, tasks, departments, depth, allow_removal)
-        tried = {str(asked), embedding.LABEL, *(tally.source for tally in run.report.sources)}
-        failed = [department for department, _ in run.report.problems if department]
-        run.finish("backfill", list(dict.fromkeys(departments + failed)), tried)
-        return run.report
+            _read_sources(writer, discovery, tasks, departments, depth, allow_removal)
+        tried = {str(asked), embedding.LABEL, *(tally.source for tally in writer.report.sources)}
+        failed = [department for department, _ in writer.report.problems if department]
+        writer.finish("backfill", list(dict.fromkeys(departments + failed)), tried)
+        return writer.report
 
 
-def plan(run: Run, discovery: Discovery, wanted: set[Selector]) -> list[Task]:
+def plan(writer: Writer, discovery: Discovery, wanted: set[Selector]) -> list[Task]:
     """Resolve these entries of `sources`, and return the sources to read with their owners."""
     # One writer at a time, or an older answer could reopen a channel that has gone private.
-    with run.claim(RESOLVING):
+    with writer.claim(RESOLVING):
         discovery.discover(wanted)
-        with run.store.lock:
-            return _store_discovery(run, discovery)
+        with writer.store.lock:
+            return _store_discovery(writer, discovery)
 
 
-def _store_discovery(run: Run, discovery: Discovery) -> list[Task]:
+def _store_discovery(writer: Writer, discovery: Discovery) -> list[Task]:
     """Update the stored sources' names and access, and return a task for each source found."""
-    held = stored_sources(run)
+    held = stored_sources(writer)
     for index, row in held:
         if (row.source.platform, row.source.id) in discovery.lost and not row.withdrawn:
-            with run.contained(index.department, row.label):
+            with writer.contained(index.department, row.label):
                 index.sources.withdraw(row.key)
             if (row.source.platform, row.source.id) not in discovery.deleted:
-                run.report.warn(
+                writer.report.warn(
                     f"{row.label} can no longer be read, so it is withdrawn from search."
                 )
     known = [found for by_entry in discovery.found.values() for found in by_entry.values()]
-    routing = Routing(run.settings, _note_privacy(run, held, known), known)
+    routing = Routing(writer.settings, _note_privacy(writer, held, known), known)
     by_id: dict[tuple[str, str], list[Held]] = defaultdict(list)
     without_id: dict[str, list[Held]] = defaultdict(list)
     for index, row in held:
@@ -155,15 +157,15 @@ def _store_discovery(run: Run, discovery: Discovery) -> list[Task]:
         found = next((by_entry[entry] for entry in route.selectors if entry in by_entry), found)
         label = f"{found.connection}:{found.source.name}"
         if route.went_private and route.departments:
-            run.report.warn(f"{label}: {went_private(route.departments[0])}")
+            writer.report.warn(f"{label}: {went_private(route.departments[0])}")
         for index, row in by_id.get(identity) or without_id.get(fold(found.source.name), []):
             if same_source(row, *found):
-                with run.contained(index.department, row.label):
-                    _describe(run, index, row, found, routed=bool(route.departments))
-        with run.contained(route.departments[0] if route.departments else "", label):
+                with writer.contained(index.department, row.label):
+                    _describe(writer, index, row, found, routed=bool(route.departments))
+        with writer.contained(route.departments[0] if route.departments else "", label):
             if owner := sole_owner(route, label):
-                if run.rules(owner).forgets(source_probes(found.source)):
-                    run.report.warn(
+                if writer.rules(owner).forgets(source_probes(found.source)):
+                    writer.report.warn(
                         f"{label} was forgotten; `backscroll forget --lift` undoes that."
                     )
                 else:
@@ -171,12 +173,12 @@ def _store_discovery(run: Run, discovery: Discovery) -> list[Task]:
     return tasks
 
 
-def _note_privacy(run: Run, held: list[Held], known: list[Found]) -> dict[str, list[str]]:
+def _note_privacy(writer: Writer, held: list[Held], known: list[Found]) -> dict[str, list[str]]:
     """Record which channels have gone private, before more is read from them.
 
     The ledger keeps this, so that a rebuilt or restored index does not open them again.
     """
-    bindings = run.store.ledger.bindings()
+    bindings = writer.store.ledger.bindings()
     stored = [row.source for _, row in held if row.source.id]
     public_now = {channel_key(source) for _, source in known if source.public}
     private_now = {channel_key(source) for _, source in known if not source.public}
@@ -187,26 +189,26 @@ def _note_privacy(run: Run, held: list[Held], known: list[Found]) -> dict[str, l
     ever_public.update(channel_key(one) for _, one in known if fold(one.name) in exported)
     closed = (set(bindings.get(WENT_PRIVATE, ())) - public_now) | (private_now & ever_public)
     bindings |= {SEEN_PUBLIC: sorted(ever_public), WENT_PRIVATE: sorted(closed)}
-    run.store.ledger.save_bindings(bindings)
+    writer.store.ledger.save_bindings(bindings)
     return bindings
 
 
-def _describe(run: Run, index: Index, row: SourceRow, found: Found, *, routed: bool) -> None:
+def _describe(writer: Writer, index: Index, row: SourceRow, found: Found, *, routed: bool) -> None:
     if (row.connection, row.source) == found:
         return
     if not routed:
-        run.report.warn(f"{row.label} no longer matches `sources`, so it is left out of search.")
+        writer.report.warn(f"{row.label} no longer matches `sources`, so it is left out of search.")
     elif row.source.name != found.source.name:
-        run.report.warn(
+        writer.report.warn(
             f"{row.label} was renamed to {found.source.name}; it keeps syncing under its id."
         )
     index.sources.describe(row.key, *found)
 
 
-def erase_deleted(run: Run, deleted: Iterable[Held], *, allow_removal: bool) -> None:
+def erase_deleted(writer: Writer, deleted: Iterable[Held], *, allow_removal: bool) -> None:
     """Erase each source, unless the mass-removal guard holds it back. It is withdrawn already."""
     for index, row in deleted:
-        with run.contained(index.department, row.label):
+        with writer.contained(index.department, row.label):
             # A restored or mistaken server answers just as it does for a deleted channel.
             most = max(index.messages.count(row.key), index.files.count(row.key))
             items = index.item_count(row.key)
@@ -216,16 +218,16 @@ def erase_deleted(run: Run, deleted: Iterable[Held], *, allow_removal: bool) -> 
                     f"search; run `backscroll backfill {quote(row.label)} --allow-removal` to "
                     "erase them."
                 )
-            _bury_messages(run, index, row)
-            run.editor(index, row).remove_source()
-            run.report.begin(index.department, row.label).removed = items
-            run.report.warn(f"{row.label} was permanently deleted, so it is erased.")
+            _bury_messages(writer, index, row)
+            writer.editor(index, row).remove_source()
+            writer.report.begin(index.department, row.label).removed = items
+            writer.report.warn(f"{row.label} was permanently deleted, so it is erased.")
 
 
-def _bury_messages(run: Run, index: Index, row: SourceRow) -> None:
+def _bury_messages(writer: Writer, index: Index, row: SourceRow) -> None:
     """Write tombstones, so that an old export does not bring the messages back."""
     keys, authors = ItemKeys(row.handle, row.source), index.authors.of(row.key)
-    run.store.ledger.bury(
+    writer.store.ledger.bury(
         [
             key
             for message in index.messages.scan(row.key)
@@ -240,32 +242,32 @@ def _bury_messages(run: Run, index: Index, row: SourceRow) -> None:
 
 
 def _read_sources(
-    run: Run,
+    writer: Writer,
     discovery: Discovery,
     tasks: list[Task],
     departments: list[str],
     depth: Depth,
     allow_removal: bool,
 ) -> None:
-    with embedding.embedding_alongside(run, departments):
+    with embedding.embedding_alongside(writer, departments):
         for task in tasks:
             label = f"{task.found.connection}:{task.found.source.name}"
-            with run.contained(task.department, label):
-                index, row = add_source(run, task)
-                run.progress.begin(label)
-                editor = run.editor(index, row, run.report.begin(task.department, label))
+            with writer.contained(task.department, label):
+                index, row = add_source(writer, task)
+                writer.progress.begin(label)
+                editor = writer.editor(index, row, writer.report.begin(task.department, label))
                 connector = discovery.connector(task.found.connection)
                 assert connector is not None
-                read_source(run, editor, connector, depth, allow_removal=allow_removal)
+                read_source(writer, editor, connector, depth, allow_removal=allow_removal)
                 if hidden := editor.row.hidden_until_ms:
-                    run.report.warn(f"{label}: {plan_gap(hidden, run.settings)}")
-        run.scrub()  # now, since embedding may take hours
+                    writer.report.warn(f"{label}: {plan_gap(hidden, writer.settings)}")
+        writer.scrub()  # now, since embedding may take hours
 
 
-def add_source(run: Run, task: Task) -> Held:
+def add_source(writer: Writer, task: Task) -> Held:
     """Return a source's row, which is added if the source is new."""
-    index, (connection, source) = run.store.index(task.department), task.found
-    with run.store.lock:
-        if run.rules(task.department).forgets(source_probes(source)):
+    index, (connection, source) = writer.store.index(task.department), task.found
+    with writer.store.lock:
+        if writer.rules(task.department).forgets(source_probes(source)):
             raise SourceGone(f"{connection}:{source.name}")
         return index, index.sources.by_id(source) or index.sources.add(connection, source)

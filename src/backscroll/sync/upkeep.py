@@ -18,11 +18,11 @@ from backscroll.scope.forgotten import hidden_items, is_forgotten
 from backscroll.scope.routing import Routing
 from backscroll.sync import embedding
 from backscroll.sync.claims import BULK_RUN, Claims
-from backscroll.sync.context import start_run
 from backscroll.sync.derive import Changes, Deriver, Recipe
 from backscroll.sync.editor import UNFINISHED
 from backscroll.sync.placing import settle
-from backscroll.sync.report import Progress, Report
+from backscroll.sync.report import ProgressReporter, Report
+from backscroll.sync.writer import open_writer
 from backscroll.text import some_of
 
 
@@ -86,29 +86,29 @@ def reindex(
     *,
     department: str | None = None,
     vectors: bool = False,
-    progress: Progress | None = None,
+    progress: ProgressReporter | None = None,
 ) -> Report:
     """Make chunks and terms again from the stored records. Unchanged text keeps its vector."""
-    with start_run(settings, progress) as run:
-        departments = _chosen(settings, run.store, department)
+    with open_writer(settings, progress) as writer:
+        departments = _chosen(settings, writer.store, department)
         for name in departments:
-            with run.contained(name, ""):
-                index = run.store.index(name)
-                with run.store.lock, index.transaction():  # one, so that searches see it whole
+            with writer.contained(name, ""):
+                index = writer.store.index(name)
+                with writer.store.lock, index.transaction():  # one, so that searches see it whole
                     mend_records(index)
                     index.chunks.clear()
                     if vectors:
                         index.vectors.clear()
                     for row in index.sources.all():
-                        run.progress.begin(row.label)
-                        editor = run.editor(index, row, run.report.begin(name, row.label))
+                        writer.progress.begin(row.label)
+                        editor = writer.editor(index, row, writer.report.begin(name, row.label))
                         editor.chunk_everything_again()
                         editor.tally.read = index.item_count(row.key)
                     index.vectors.drop_strays()
-        settle(run, set(departments))
-        embedding.embed_missing(run, departments)
-        run.finish("reindex", departments, {embedding.LABEL})
-        return run.report
+        settle(writer, set(departments))
+        embedding.embed_missing(writer, departments)
+        writer.finish("reindex", departments, {embedding.LABEL})
+        return writer.report
 
 
 def backup(settings: Settings, folder: Path) -> Backup:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from backscroll.clock import iso_time, now_ms
 from backscroll.config import Settings
-from backscroll.errors import BackscrollError, UsageError
+from backscroll.errors import UsageError, describe_error
 from backscroll.extract import Extractor
 from backscroll.index.department import Index
 from backscroll.index.filesystem import shared_file_system
@@ -18,17 +18,19 @@ from backscroll.scope.identities import source_probes
 from backscroll.scope.routing import Routing
 from backscroll.sync.claims import BULK_RUN, Claims
 from backscroll.sync.editor import Editor, SourceGone
-from backscroll.sync.report import Progress, Report, SourceReport
+from backscroll.sync.report import ProgressReporter, Report, SourceReport
 from backscroll.sync.rules import Rules
 
 
-class Run:
+class Writer:
     """Several writers may work at once. Each holds the writers' lock only while it commits."""
 
-    def __init__(self, settings: Settings, store: Store, progress: Progress | None = None) -> None:
+    def __init__(
+        self, settings: Settings, store: Store, progress: ProgressReporter | None = None
+    ) -> None:
         self.settings = settings
         self.store = store
-        self.progress = progress or Progress()
+        self.progress = progress or ProgressReporter()
         self.started_ms = now_ms()
         self.dry_run = store.mode == "rehearse"
         self.report = Report(dry_run=self.dry_run)
@@ -118,7 +120,7 @@ class Run:
             self.report.warn(str(gone))
         except Exception as error:
             self.report.misconfigured |= isinstance(error, UsageError)
-            self.report.fail(department, source, describe(error))
+            self.report.fail(department, source, describe_error(error))
 
     def scrub(self) -> None:
         for index in self.indexes():
@@ -166,25 +168,14 @@ class Run:
             self.store.ledger.add_run(department, summary)
 
 
-def describe(error: Exception) -> str:
-    """Of an unforeseen error only the place is told: its message may quote a secret or a text."""
-    if isinstance(error, BackscrollError):
-        return str(error)
-    trace = error.__traceback__
-    while trace is not None and trace.tb_next is not None:
-        trace = trace.tb_next
-    place = f" at {Path(trace.tb_frame.f_code.co_filename).name}:{trace.tb_lineno}" if trace else ""
-    return f"Unexpected {type(error).__name__}{place}; if it happens again, report it as a bug."
-
-
 @contextmanager
-def start_run(
+def open_writer(
     settings: Settings,
-    progress: Progress | None = None,
+    progress: ProgressReporter | None = None,
     *,
     dry_run: bool = False,
     bulk: bool = True,
-) -> Iterator[Run]:
+) -> Iterator[Writer]:
     """Open a writer for one command. A second `bulk` run is refused while the first lasts."""
     folder = settings.data_path
     with ExitStack() as stack:
@@ -194,17 +185,17 @@ def start_run(
                 stack.enter_context(claims.hold(BULK_RUN, wait=False))
             claims.sweep()
         store = stack.enter_context(Store(folder, "rehearse" if dry_run else "write"))
-        run = Run(settings, store, progress)
+        writer = Writer(settings, store, progress)
         if kind := shared_file_system(folder):
-            run.report.warn(
+            writer.report.warn(
                 f"{folder} is on a shared file system ({kind}), so the slower rollback "
                 "journal is used; a local disk or a Docker named volume is safer."
             )
         try:
-            yield run
+            yield writer
         finally:
-            run.stop_reading_files()
+            writer.stop_reading_files()
             if not dry_run:
-                run.seal()
+                writer.seal()
             for warning in store.warnings:
-                run.report.warn(warning)
+                writer.report.warn(warning)
