@@ -53,21 +53,21 @@ class FileIntake:
     """`fetch` downloads and extracts with no lock held, and `take` stores inside a commit."""
 
     def __init__(self, writer: Writer, editor: Editor) -> None:
-        self._run = writer
+        self._writer = writer
         self._editor = editor
         # By id and fingerprint: the outcome, and the sections unless the download failed.
         self.fetched: dict[tuple[str, str], tuple[FileRow, list[Section] | None]] = {}
 
     @property
     def _rules(self) -> Rules:
-        return self._run.rules(self._editor.index.department)
+        return self._writer.rules(self._editor.index.department)
 
     def fetch(
         self, file: File, author: Author | None, will_stay: Callable[[FileRow], bool]
     ) -> None:
         """Read the file, unless it is left out or a stored copy that `will_stay` has its text."""
         editor = self._editor
-        if file.hidden or self._run.dry_run or (file.id, file.fingerprint) in self.fetched:
+        if file.hidden or self._writer.dry_run or (file.id, file.fingerprint) in self.fetched:
             return
         copies = editor.index.files.copies(editor.key, file.id)
         if any(_has_content(copy, file) and will_stay(copy) for copy in copies):
@@ -130,21 +130,23 @@ class FileIntake:
                 assert copy.key is not None
                 sections = None if copy is old else editor.index.files.sections(copy.key)
                 return _with_outcome(row, copy), sections
-        if self._run.dry_run:
+        if self._writer.dry_run:
             self._rehearse(file, row)
             return (_with_outcome(row, old) if old else row), None
         unfetched = row._replace(reason=_CHANGED_MEANWHILE), None
         outcome, sections = self.fetched.get((file.id, file.fingerprint), unfetched)
         if sections is not None:
             return _with_outcome(row, outcome), sections
-        self._run.report.fail(editor.index.department, editor.row.label, outcome.reason, row.path)
+        self._writer.report.fail(
+            editor.index.department, editor.row.label, outcome.reason, row.path
+        )
         kept = _with_outcome(row, old) if old and old.state != "forgotten" else row
         return kept._replace(state="failed", reason=outcome.reason), None
 
     def _read(self, file: File, row: FileRow) -> tuple[FileRow, list[Section]]:
         tally = self._editor.tally
-        megabytes = self._run.settings.files.max_megabytes
-        path = self._run.scratch / "download"
+        megabytes = self._writer.settings.files.max_megabytes
+        path = self._writer.scratch / "download"
         gaps: list[str] = []
         try:
             if (file.size_bytes or 0) > megabytes << 20:
@@ -156,7 +158,7 @@ class FileIntake:
                     row = row._replace(bytes_hash=hashlib.file_digest(sink, "sha256").hexdigest())
             name = row.name + file.export_suffix
             excludes = partial(self._rules.excludes_inside, clean(file.path))
-            sections = self._run.extractor.extract(path, name, excludes, gaps)
+            sections = self._writer.extractor.extract(path, name, excludes, gaps)
         except Unreadable as refusal:
             tally.files_skipped += 1
             return row._replace(state="skipped", reason=str(refusal)), []
@@ -179,11 +181,11 @@ class FileIntake:
 
     def _rehearse(self, file: File, row: FileRow) -> None:
         self._editor.tally.files.append(row.path)
-        if self._run.settings.embedding is not None:
+        if self._writer.settings.embedding is not None:
             guess = GUESSED_TOKENS_WITHOUT_SIZE
             if file.size_bytes is not None:
                 guess = min(int(file.size_bytes * GUESSED_TOKENS_PER_BYTE), GUESSED_TOKENS_AT_MOST)
-            self._run.report.tokens[self._editor.index.department] += guess
+            self._writer.report.tokens[self._editor.index.department] += guess
 
 
 def _has_content(copy: FileRow, file: File) -> bool:
