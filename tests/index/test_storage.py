@@ -13,6 +13,7 @@ from backscroll.errors import StorageError
 from backscroll.index import chunks, department, filesystem
 from backscroll.index.database import Database
 from backscroll.index.schema import MIGRATIONS
+from backscroll.index.terms import literal_terms
 from backscroll.sync import derive
 from backscroll.sync.upkeep import backup
 from tests.support.contents import contents, problems
@@ -187,6 +188,23 @@ def test_a_new_analyser_replaces_the_old_terms_before_anything_is_erased(office,
     office.chat.delete(deleted)
     office.sync()
     assert not office.site.holding("acapla") and office.found("badger") == [kept]
+
+
+def test_terms_without_canonical_ones_serve_until_a_sync_adds_those(office, monkeypatch):
+    with monkeypatch.context() as older:
+        older.setattr(chunks, "analyse", literal_terms)
+        for module in (chunks, department):
+            older.setattr(module, "ANALYSER_VERSION", 1)
+        office.say("임대료 120만원")
+        assert office.run().ok
+    assert office.found("120만원") and not office.found("1,200,000원")
+    office.sync()
+    assert office.found("1,200,000원") == office.found("120만원") != []
+    deleted = office.say("AlpacaWool")
+    assert office.sync().ok and office.found("wool")
+    office.chat.delete(deleted)
+    office.sync()
+    assert not office.site.holding("wool") and not problems(office.site)
 
 
 def test_a_new_chunker_needs_no_refetch(office, monkeypatch):

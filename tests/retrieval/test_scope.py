@@ -231,3 +231,17 @@ def test_a_call_in_progress_holds_up_no_other_department(company, posts):
         arguments = SearchArguments(query="walrus")
         for department in ("sales", "company"):  # which share files with `dev`
             assert other.submit(searcher.search, Caller(department), arguments).result(30)["hits"]
+
+
+@pytest.mark.parametrize(
+    ("query", "hidden", "shown"),
+    [("레디스", "레디스", "Redis"), ("docker", "docker", "도커"),
+     ("ㄴㄹㅁㅅ", "나라무쇠", "누리물산"),
+     ("kuber", " ".join(f"kuber{n}" for n in range(20)), "kubernetes")],
+)  # fmt: skip
+def test_what_is_outside_the_scope_changes_no_spelling(company, query, hidden, shown):
+    company.say("finance", shown)
+    before = company.sync().search(query, "finance")
+    company.say("board", hidden)
+    after = company.sync().search(query, "finance")
+    assert before["hits"] == after["hits"] != [] and before["warnings"] == after["warnings"]

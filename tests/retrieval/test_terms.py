@@ -3,7 +3,7 @@ import unicodedata
 
 import pytest
 
-from backscroll.index.terms import MAX_TERM_CHARS, analyse
+from backscroll.index.terms import MAX_TERM_CHARS, analyse, literal_terms
 from backscroll.retrieval.language import close_terms
 from backscroll.retrieval.query import query_terms
 
@@ -94,11 +94,11 @@ def test_codes_numbers_and_short_words_have_no_close_spelling():
 
 def test_any_text_makes_terms_that_the_index_keeps_whole():
     rng = random.Random(7)
-    pieces = [*"가힣ᄀ日カaZéß9-._',\"*()^:\0\n 🚀ㅋ½", "NEAR", "x" * 80]
+    pieces = [*"가힣ᄀ日カaZéß9-._',\"*()^:+#&/만원\0\n 🚀ㅋ½", "NEAR", "x" * 80]
     for _ in range(2000):
         text = "".join(rng.choices(pieces, k=rng.randrange(12)))
         terms = analyse(text).split()
-        assert set(query_terms(text, ())) == set(terms), text
+        assert set(query_terms(text, ())) == set(literal_terms(text).split()), text
         for term in terms:
             assert len(term) <= MAX_TERM_CHARS
             assert all(c.isalnum() or c in "-._" or not c.isascii() for c in term), text

@@ -21,6 +21,7 @@ TOPIC_CHARS = 120
 SPEAKER_CHARS = 10  # counted as a constant, so that renaming someone moves no cut
 _MONTHS = "January February March April May June July August September October November December"
 _MONTH_NAMES = _MONTHS.split()
+_HEADER = re.compile(rf".* \d{{4}}-\d\d-\d\d (?:{'|'.join(_MONTH_NAMES)})\n")
 # Korean chat often leaves the question mark out, and a smiley may follow one.
 _QUESTION_END = re.compile(r"(?:[?？]|[나까]요|[인은한건]가요|[습입합됩]니까)[\Wㄱ-ㅣ]*$")
 
@@ -54,6 +55,12 @@ def topic_of(first_text: str) -> str:
 
 def is_question(text: str) -> bool:
     return _QUESTION_END.search(text, max(0, len(text) - 10)) is not None
+
+
+def without_header(text: str) -> str:
+    """Return a chunk's text without the channel and day that open a conversation."""
+    header = _HEADER.match(text)
+    return text[header.end() :] if header else text
 
 
 def stable_cuts(lines: Sequence[Line], *, thread: bool) -> list[int]:

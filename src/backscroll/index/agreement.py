@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from backscroll.index.matches import unit_rows
 from backscroll.index.signs import Floats
-from backscroll.index.terms import analyse
+from backscroll.index.terms import literal_terms
 
 T = TypeVar("T")
 
@@ -50,7 +50,7 @@ class Probe(NamedTuple):
 
 
 def _checksums(text: str) -> NDArray[np.uint32]:
-    return np.fromiter(map(crc32, analyse(text).encode().split()), np.uint32)
+    return np.fromiter(map(crc32, literal_terms(text).encode().split()), np.uint32)
 
 
 def measure_agreement(probes: Sequence[Probe], unit_vectors: Floats) -> float | None:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from backscroll.index.chunks import Chunk
 from backscroll.index.filters import Filters as Filters
+from backscroll.index.vocabulary import Pattern
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -26,6 +27,22 @@ class Clause(NamedTuple):
     weight: float
 
 
+class Form(NamedTuple):
+    """One way to write a word, which a chunk holds if it has all of the terms."""
+
+    terms: tuple[str, ...]
+    score: float
+    coverage: float
+    guessed: bool = False  # then its coverage counts as respelled
+
+
+class Alternatives(NamedTuple):
+    """A word with several forms. A chunk gets the best score and coverage of those that it has."""
+
+    forms: Sequence[Form]
+    pieces: Sequence[Clause] = ()  # the coverage that its literal terms give, if that is more
+
+
 class KeywordQuery(NamedTuple):
     """BM25 with its weights, IDF included, worked out.
 
@@ -38,6 +55,7 @@ class KeywordQuery(NamedTuple):
     coverage: Sequence[Clause] = ()  # each adds its weight where all of its terms are
     spellings: Sequence[Clause] = ()  # each scores as one term, by the best of its own
     identifiers: Sequence[str] = ()  # a chunk with more of these ranks first, whatever its score
+    alternatives: Sequence[Alternatives] = ()
 
 
 class QueryVector(NamedTuple):
@@ -53,7 +71,7 @@ class Candidate(NamedTuple):
     keyword: float = 0.0  # BM25, as a share of the most that the query could score
     coverage: float = 0.0  # the share of the query that it holds, by IDF
     identifiers: int = 0  # how many of the query's it holds exactly
-    respelled: bool = False  # it holds a close spelling of an unknown word
+    respelled: float = 0.0  # the share that it holds only by guesses at unknown words
     cosine: float | None = None  # None if it or the query has no vector
 
 
@@ -97,6 +115,12 @@ class ScopedIndex(Protocol):
 
     def frequencies(self, terms: Sequence[str], *, at_most: int | None = None) -> list[int]:
         """Count the chunks that hold each term. `at_most` caps the counts, which may be quicker."""
+
+    def vocabulary(self, pattern: Pattern, prefix: str = "") -> Iterator[str]:
+        """Yield in order the terms that continue `prefix` as the pattern allows."""
+
+    def texts_with(self, groups: Sequence[Sequence[str]]) -> Iterator[str]:
+        """Yield the text of each chunk that has a term of every group, newest first."""
 
     def vector_state(self, vector: QueryVector) -> VectorState: ...
 

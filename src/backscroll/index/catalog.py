@@ -285,6 +285,13 @@ def occurring(index: Index, terms: Sequence[str]) -> set[str]:
     return set(index.database.column(sql, (json.dumps(terms),)))
 
 
+def first_term_from(index: Index, start: str) -> str | None:
+    """Return the file's first term that is not before `start`."""
+    sql = "SELECT term FROM term_instances WHERE term >= ? LIMIT 1"
+    term: str | None = index.database.value(sql, (start,))
+    return term
+
+
 class LiveCatalog:
     """The latest catalog of one department, shared by all its readers."""
 

@@ -12,7 +12,7 @@ from backscroll.index.database import Database
 from backscroll.index.filters import Conditions
 from backscroll.index.messages import END, PAGE_ROWS, START, Position
 from backscroll.index.scope import Hidden
-from backscroll.index.terms import ANALYSER_VERSION, analyse
+from backscroll.index.terms import ANALYSER_VERSION, analyse, length_of
 from backscroll.index.units import BOT_ANSWER, FILE, STREAM, THREAD
 
 # Erasing one chunk's terms in place costs about as much as rewriting this many chunks' terms.
@@ -269,7 +269,7 @@ class Chunks:
         self._db.run_many(
             f"INSERT INTO chunks VALUES (?1, {'?, ' * len(Place._fields)}?,"
             f" (SELECT id FROM embeddings WHERE hash = ?{Place._fields.index('hash') + 2}))",
-            [(first + i, *chunk.place, terms[i].count(" ") + 1) for i, chunk in enumerate(chunks)],
+            [(first + i, *chunk.place, length_of(terms[i])) for i, chunk in enumerate(chunks)],
         )
         self._db.run_many(
             "INSERT INTO chunk_texts VALUES (?, ?, ?)",
@@ -335,7 +335,7 @@ class Chunks:
             terms = analyse(chunk_text(chunk.context, chunk.body))
             self._db.run("INSERT INTO terms (rowid, list) VALUES (?, ?)", (chunk_id, terms))
             sql = "UPDATE chunks SET length = ? WHERE id = ?"
-            self._db.run(sql, (terms.count(" ") + 1, chunk_id))
+            self._db.run(sql, (length_of(terms), chunk_id))
         self._db.set_setting("analyser", ANALYSER_VERSION)
         self._db.add_to_setting("generation", 1)
 

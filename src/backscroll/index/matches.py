@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from backscroll.index.candidates import (
     Candidate,
     ChunkKey,
+    Clause,
     Filters,
     KeywordQuery,
     QueryVector,
@@ -50,13 +51,20 @@ class KeywordScores(NamedTuple):
     scores: Floats
     coverage: Floats
     identifiers: NDArray[np.uint8]
-    respelled: Mask
+    respelled: Floats
 
     def order(self) -> Floats:
         """Return one number for each chunk, by which matches sort."""
         if not self.identifiers.any():
             return self.scores
         return self.scores + self.identifiers * np.float32(IDENTIFIER_BONUS)
+
+
+def shared_rows(first: Rows, second: Rows) -> Rows:
+    """Intersect two ascending lists, at a cost that follows the shorter."""
+    few, many = sorted((first, second), key=len)
+    shared: Rows = few[many.take(many.searchsorted(few), mode="clip") == few] if len(few) else few
+    return shared
 
 
 def bm25(
@@ -66,8 +74,8 @@ def bm25(
     mean_length: float,
 ) -> KeywordScores:
     size = len(lengths)
-    scores, coverage = np.zeros((2, size), np.float32)
-    identifiers, respelled = np.zeros(size, np.uint8), np.zeros(size, bool)
+    scores, coverage, respelled = np.zeros((3, size), np.float32)
+    identifiers = np.zeros(size, np.uint8)
     slope, base = np.float32(query.k1 * query.b / mean_length), np.float32(query.k1 * (1 - query.b))
 
     def gains(term: str, weight: float) -> tuple[Rows, Floats]:
@@ -80,20 +88,36 @@ def bm25(
         frequencies *= weight
         return rows, frequencies
 
+    def holding(terms: Sequence[str]) -> Rows:
+        return reduce(shared_rows, [postings(term).rows for term in terms])
+
+    def add_best(total: Floats, clauses: list[Clause], pieces: Sequence[Clause] = ()) -> None:
+        if clauses or pieces:
+            best = np.zeros(size, np.float32)
+            for terms, weight in pieces:
+                np.add.at(best, holding(terms), np.float32(weight))
+            for terms, weight in clauses:
+                np.maximum.at(best, holding(terms), np.float32(weight))
+            total += best
+
     for term, weight in query.weights.items():
         np.add.at(scores, *gains(term, weight))
     for terms, weight in query.coverage:
-        rows = reduce(np.intersect1d, [postings(term).rows for term in terms])
-        np.add.at(coverage, rows, np.float32(weight))
+        np.add.at(coverage, holding(terms), np.float32(weight))
+    for forms, pieces in query.alternatives:
+        add_best(scores, [Clause(one.terms, one.score) for one in forms if one.score])
+        known = [Clause(one.terms, one.coverage) for one in forms if not one.guessed]
+        add_best(coverage, known, pieces)
+        add_best(respelled, [Clause(one.terms, one.coverage) for one in forms if one.guessed])
     for terms, weight in query.spellings:
         highest = np.zeros(size, np.float32)
         for term in terms:
             np.maximum.at(highest, *gains(term, weight))
         scores += highest
-        respelled |= highest > 0
+        respelled += highest
     for term in query.identifiers:
         identifiers[postings(term).rows] += 1
-    scores *= (coverage > 0) | respelled
+    scores *= (coverage > 0) | (respelled > 0)
     return KeywordScores(scores, coverage, identifiers, respelled)
 
 

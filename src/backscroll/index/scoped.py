@@ -1,8 +1,8 @@
 """The SQLite implementation of `ScopedIndex`: the chunks of all its departments as one array."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import accumulate, takewhile
 from typing import Any, NamedTuple
 
@@ -19,13 +19,14 @@ from backscroll.index.candidates import (
     QueryVector,
     VectorState,
 )
-from backscroll.index.catalog import Catalog, Mask, Postings, Rows, occurring
-from backscroll.index.chunks import Chunk, Kind
+from backscroll.index.catalog import Catalog, Mask, Postings, Rows, first_term_from, occurring
+from backscroll.index.chunks import Chunk, Kind, chunk_text
 from backscroll.index.department import Index
 from backscroll.index.filters import Conditions
-from backscroll.index.matches import ArrayMatches, unit_rows
+from backscroll.index.matches import ArrayMatches, shared_rows, unit_rows
 from backscroll.index.scope import DepartmentScope, Scope
 from backscroll.index.signs import Floats
+from backscroll.index.vocabulary import Pattern, walk
 
 SAMPLE_VECTORS = 512  # agreement falls as this grows, and ranking's constants go with it
 MOST_LOADED_IN_A_SEARCH = 20_000  # vectors; a service loads more than that in the background
@@ -150,6 +151,28 @@ class SqliteScope:
             if sum(counts) >= enough:
                 return cap  # even if every chunk outside the scope holds it
         return min(cap, len(self.postings(term).rows))
+
+    def vocabulary(self, pattern: Pattern, prefix: str = "") -> Iterator[str]:
+        def first_from(start: str) -> str | None:
+            found = (first_term_from(part.reader, start) for part in self.parts)
+            return min(filter(None, found), default=None)
+
+        terms = walk(pattern, first_from, prefix)
+        if self.chunk_count == len(self.arrays.visible):
+            return terms
+        return (term for term in terms if self._frequency(term, 1))
+
+    def texts_with(self, groups: Sequence[Sequence[str]]) -> Iterator[str]:
+        each = (
+            np.unique(join([self.postings(term).rows for term in group], np.intp))
+            if len(group) != 1
+            else self.postings(group[0]).rows
+            for group in groups
+        )
+        rows = reduce(shared_rows, each)
+        for row in rows[np.argsort(self.arrays.ends_ms[rows], kind="stable")[::-1]]:
+            if chunk := self.chunk(self.keys(np.array([row]))[0]):
+                yield chunk_text(chunk.context, chunk.body)
 
     def postings(self, term: str) -> Postings:
         """Return the term's postings within the scope."""

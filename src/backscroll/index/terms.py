@@ -3,6 +3,7 @@
 Korean needs no morphological analyser: syllable pairs, taken across spaces too, match a word
 whatever its particle or spacing, and each word's first syllable matches one-syllable nouns.
 Other words are stemmed. `DS-1234` and `v2.3.1` are kept whole beside their parts.
+Those are the literal terms. Canonical terms, from `normaliser`, are added to them.
 """
 
 import re
@@ -13,16 +14,20 @@ from operator import add
 
 import Stemmer
 
+from backscroll.chunking.conversation import without_header
+from backscroll.index.normaliser import mentions
+
 # Raise it with any change to the terms: stored ones are then made again.
-ANALYSER_VERSION = 1
+ANALYSER_VERSION = 2
 MAX_TERM_CHARS = 64
+CANONICAL = "_"  # opens a canonical term, and never a literal one
 
 SYLLABLES = "가-힣\u1100-\u11ff\u3040-\u30ff\u3400-\u9fff"
 _LETTER = rf"[^\W_{SYLLABLES}]"
-_EMOJI = "\u2600-\u27bf\u2b00-\u2bff\U0001f000-\U0001faff"
+EMOJI = "\u231a\u231b\u23e9-\u23fa\u2600-\u27bf\u2b00-\u2bff\U0001f000-\U0001faff"
 _ASCII_WORD = re.compile(r"[a-z0-9]+(?:(?:[-._']|(?<=\d),(?=\d{3}\b))[a-z0-9]+)*")
 _WORD = re.compile(
-    rf"{_LETTER}+(?:(?:[-._'’]|(?<=\d),(?=\d{{3}}(?!\d))){_LETTER}+)*|[{_EMOJI}]",
+    rf"{_LETTER}+(?:(?:[-._'’]|(?<=\d),(?=\d{{3}}(?!\d))){_LETTER}+)*|[{EMOJI}]",
 )
 _SYLLABLE_RUN = re.compile(rf"[{SYLLABLES}]+(?:\s+[{SYLLABLES}]+)*")
 _JOINER = re.compile(r"[-._]")
@@ -31,7 +36,33 @@ _stemmer_lock = threading.Lock()
 
 
 def analyse(text: str) -> str:
-    """The terms of `text` with a space between them, in no particular order."""
+    """Return the terms of `text` with a space between them, the canonical ones last."""
+    # The day on which something was said is not a date that it mentions.
+    said = unicodedata.normalize("NFKC", without_header(text))
+    forms = dict.fromkeys(
+        form
+        for start, end, _, forms in mentions(said)
+        for form in forms
+        if not (form.isdigit() and form == said[start:end].rstrip(" 원").replace(",", ""))
+    )
+    return " ".join([literal_terms(text), *map(canonical_term, forms)])
+
+
+def length_of(terms: str) -> int:
+    """Count the literal terms, so that a canonical one costs a chunk nothing in BM25."""
+    return terms.count(" ") + 1 - terms.count(" " + CANONICAL)
+
+
+def plain_term(word: str) -> str:
+    """Return the term of a word as a whole."""
+    return word_terms(word).partition(" ")[0]
+
+
+def canonical_term(form: str) -> str:
+    return (CANONICAL + plain_term(form))[:MAX_TERM_CHARS]
+
+
+def literal_terms(text: str) -> str:
     if text.isascii():
         return " ".join(map(word_terms, _ASCII_WORD.findall(text.lower())))
     words, runs = tokenise(text)

@@ -38,7 +38,7 @@ _CODAS = {" ": ("",)} | _table("""
 _FIRST_OF_TWO = {"ㅏㅣ": ("i", "y", "igh", "ui"), "ㅏㅜ": ("o",), "ㅏㅝ": ("o",)}
 _SECOND_OF_TWO = {"ㅏㅣ": ("<i", "<y"), "ㅔㅣ": ("<a",), "ㅗㅜ": ("<o", "<w")}
 # Spellings that hold only in longer words, where they cannot make chance matches by themselves.
-_UNSTRESSED = {"ㅣ": ("a",), "ㅏ": ("o", "er")}
+_UNSTRESSED = {"ㅣ": ("a",), "ㅏ": ("o", "er"), "ㅓ": ("i",)}
 _LONG_SYLLABLES = 3
 _LIKE_VOWELS = ("ㅏㅓㅗ", "ㅑㅕㅛ", "ㅐㅔ", "ㅏㅐ", "ㅔㅣ", "ㅓㅕ", "ㅜㅠ", "ㅜㅡ", "ㅣㅟ")
 _LETTER_NAMES = """
@@ -53,7 +53,7 @@ def _steps(hangul: str) -> list[Spellings]:
     letters = list(map(letters_of, hangul))
     steps: list[Spellings] = []
     for at, (onset, vowel, coda) in enumerate(letters):
-        spellings = _VOWELS.get(vowel, ())
+        spellings = ("eu",) if onset + vowel == "ㅇㅡ" else _VOWELS.get(vowel, ())
         if len(letters) >= _LONG_SYLLABLES:
             spellings += _UNSTRESSED.get(vowel, ())
         if coda == " " and at + 1 < len(letters) and letters[at + 1][0] == "ㅇ":

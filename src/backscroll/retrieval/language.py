@@ -1,11 +1,12 @@
-"""What query analysis knows of English and Korean: stop words, endings and likely misspellings."""
+"""What query analysis knows of English and Korean: stop words, affixes and likely misspellings."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from itertools import pairwise, permutations
 from string import ascii_lowercase
 
-from backscroll.index.terms import stem
+from backscroll.index.terms import stem, tokenise
 
 _ENGLISH = """
     a about am an and any are as at be been being but by can could did didn do does doesn for from
@@ -33,6 +34,16 @@ _VERB_ENDING = re.compile(
     "|습니[다까]|[는은을]지|[나까세어아예에]요)$"
 )
 
+_OTHER_ENDING = re.compile(
+    "[들님씨]?(?:[이라랑나요야임엔]|이?[고며면든죠다]|예요|마다|조차|밖에|짜리|어치|정도)?"
+)
+# Single syllables that open or close a compound: `재배포`, `김부장`, `견적서`.
+PREFIXES = frozenset("재미비무불부신구총전현각본타대소고저초최월연주일내외새첫이그김박정")
+SUFFIXES = frozenset(
+    "서율률팀비료실일자금부과장님들용별중후전시상내외적성화권증표록안건처사원가액량수값명법제형식판"
+    "품물기회국청소점측간분날때쪽차세력도계관업인망급직단위어아고다요은는을지게면며니음함됨"
+)
+
 _WORD = re.compile("[a-z]{5,20}")
 _SYLLABLES = re.compile("[가-힣]{2}")
 _KEY_ROWS = "qwertyuiop asdfghjkl zxcvbnm ㅂㅈㄷㄱㅅ ㅛㅕㅑㅐㅔ ㅁㄴㅇㄹㅎ ㅗㅓㅏㅣ ㅋㅌㅊㅍ ㅠㅜㅡ"
@@ -47,6 +58,24 @@ _JAMO = (
     ("ㅏㅐㅑㅒㅓㅔㅕㅖㅗㅘㅙㅚㅛㅜㅝㅞㅟㅠㅡㅢㅣ", 28),
     (" ㄱㄲㄳㄴㄵㄶㄷㄹㄺㄻㄼㄽㄾㄿㅀㅁㅂㅄㅅㅆㅇㅈㅊㅋㅌㅍㅎ", 1),
 )
+
+
+def stop_words(text: str) -> set[str]:
+    """Return those of a query's words, as `tokenise` gives them, that say little."""
+    words, runs = tokenise(text)
+    acronyms = re.findall(r"(?<![A-Za-z])[A-Z]{2,}(?![A-Za-z])", text)  # `IT`, `US`
+    found = {word for word in words if re.split("['’]", word)[0] in STOP_WORDS}
+    found |= REQUEST_WORDS.intersection([word for word in words if word not in found][:1])
+    found -= set(map(str.lower, acronyms))
+    attached = re.findall("(?<=[0-9A-Za-z+#)])[가-힣]+", unicodedata.normalize("NFKC", text))
+    found |= set(filter(_PARTICLE.fullmatch, attached))  # `Redis에서`
+    korean = (word for run in runs for word in run)
+    return found | {one for one in korean if {one, one[: stem_length(one)]} & STOP_WORDS}
+
+
+def is_ending(syllables: str) -> bool:
+    """Whether these syllables, after a noun, add only grammar. None at all do."""
+    return any(one.fullmatch(syllables) for one in (_PARTICLE, _VERB_ENDING, _OTHER_ENDING))
 
 
 def stem_length(word: str) -> int:

@@ -1,7 +1,7 @@
 """Reading the passages of ranked chunks, and writing them as hits."""
 
 import heapq
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import count
 from typing import NamedTuple
 
@@ -14,7 +14,6 @@ from backscroll.index.units import FILE
 from backscroll.lookup.sources import OpenSource
 from backscroll.retrieval.hits import Json, Line, Transcript, document_hit, most_chars
 from backscroll.retrieval.paging import PASSAGE_BREAK
-from backscroll.retrieval.query import Terms
 from backscroll.retrieval.ranking import Ranked
 from backscroll.retrieval.view import View
 from backscroll.scope.inert import make_inert
@@ -42,7 +41,7 @@ class Passages:
         view: View,
         index: ScopedIndex,
         filters: Filters,
-        terms: Terms,
+        weigh: Callable[[str], float],
         next_keys: Mapping[ChunkKey, ChunkKey],
     ) -> None:
         self._zone = view.settings.zone
@@ -50,12 +49,7 @@ class Passages:
         self._index = index
         self._filters = filters
         self._next_keys = next_keys
-        # The stemmer turns a final `y` into `i`.
-        self._beginnings = [
-            (text.removesuffix("i") or text, term.weight)
-            for text, term in terms.items()
-            if term.significant
-        ]
+        self._weigh = weigh  # how much of the query a line holds
 
     def load(self, ranked: Iterable[Ranked]) -> Iterator[Passage]:
         """Yield the passages in order. A file that is in several places takes one place."""
@@ -117,14 +111,9 @@ class Passages:
 
     def _best_line(self, department: str, lines: list[Line]) -> Line:
         """Return the line to cite: of those that pass the filters, that with most of the query."""
-
-        def weight(line: Line) -> float:
-            text = line.text.casefold()
-            return sum([weight for start, weight in self._beginnings if start in text])
-
         if self._filters.picks_messages:
             lines = [line for line in lines if self._filters.passes(department, line.post)]
-        return max(lines, key=weight)
+        return max(lines, key=lambda line: self._weigh(line.text))
 
     def hit(self, members: list[Passage], room: int) -> Json:
         """Write neighbouring passages as one hit of at most `room` characters."""

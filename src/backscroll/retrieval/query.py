@@ -3,20 +3,16 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import islice, pairwise
 from typing import NamedTuple
 
-from backscroll.index.candidates import Clause, KeywordQuery, ScopedIndex
-from backscroll.index.terms import tokenise, word_terms
-from backscroll.retrieval.language import (
-    REQUEST_WORDS,
-    STOP_WORDS,
-    close_terms,
-    is_short_noun,
-    stem_length,
-)
+from backscroll.index.candidates import Alternatives, Clause, Form, KeywordQuery, ScopedIndex
+from backscroll.index.terms import literal_terms, tokenise, word_terms
+from backscroll.retrieval.language import close_terms, is_short_noun, stem_length, stop_words
+from backscroll.retrieval.spelling import SHORT_QUERY_WORDS
+from backscroll.retrieval.words import SAME_SHARE, Word
 
 K1, B = 1.2, 0.75  # BM25's usual values
 # A syllable pair weighs 1. A Korean word has two terms at least, and other words only one.
@@ -25,7 +21,6 @@ GRAMMAR_WEIGHT = 0.35  # a stop word, an ending, or a pair across a space
 SYNONYM_SHARE = 0.8
 # In a longer query, a term that cannot make a match alone is skipped when it is common in the
 # scope: in more than `COMMON_CHUNKS` chunks, and more than its share. It would add little.
-SHORT_QUERY_WORDS = 3
 COMMON_CHUNKS = 3000
 COMMON_GRAMMAR_SHARE = 0.03
 COMMON_SYLLABLE_SHARE = 0.2  # of a word's first syllable, which weighs more
@@ -33,6 +28,13 @@ FEW_MENTIONS = 10  # an identifier with more, such as `COVID-19`, must be most o
 PARTS_SHARE = 0.25  # `DS 1234` matches `DS-1234`, but weakly, as `v2.1.3` would match `v2.3.1`
 SPELLING_SHARE = 0.5
 MOST_RESPELLED = 3
+# A word with several spellings scores a flat share of its weight in any of them, and its literal
+# terms add their BM25 to that, so the literal form leads however long its chunk is.
+ANY_SPELLING_SHARE = 0.5
+ASIDE_SHARE = 0.1  # instead, for an ordinary word that also occurs as it is written
+# An indivisible word's terms say little apart (`3`, `월`), so they add no more than this together.
+# Its literal form adds as much again.
+PIECES_SHARE = 0.15
 
 # Codes, versions, hashes, long numbers and names in code; not `3.5`, `10th` or an amount.
 _IDENTIFIER = re.compile(
@@ -71,12 +73,9 @@ def _mentions(terms: Terms, entry: Terms) -> bool:
 
 def _own_terms(text: str) -> Terms:
     words, runs = tokenise(text)
-    acronyms = set(re.findall(r"(?<![A-Za-z])[A-Z]{2,}(?![A-Za-z])", text))  # `IT`, `US`
-    stop_words = {word for word in words if re.split("['’]", word)[0] in STOP_WORDS}
-    stop_words |= REQUEST_WORDS.intersection([w for w in words if w not in stop_words][:1])
-    stop_words -= {acronym.lower() for acronym in acronyms}
-    found = [pair for word in words for pair in _word_terms(word, word in stop_words)]
-    found += [pair for run in runs for pair in _syllable_terms(run)]
+    skipped = stop_words(text)
+    found = [pair for word in words for pair in _word_terms(word, word in skipped)]
+    found += [pair for run in runs for pair in _syllable_terms(run, skipped)]
     terms = dict(sorted(found, key=lambda pair: (pair[1].significant, pair[1].weight)))
     if any(term.significant for term in terms.values()):
         return terms
@@ -97,12 +96,12 @@ def _word_terms(word: str, is_stop_word: bool) -> Iterator[tuple[str, Term]]:
             yield text, Term(WORD_WEIGHT, True, word, exact)
 
 
-def _syllable_terms(run: list[str]) -> Iterator[tuple[str, Term]]:
+def _syllable_terms(run: list[str], skipped: set[str]) -> Iterator[tuple[str, Term]]:
     for left, right in pairwise(run):
         yield left[-1] + right[0], Term(GRAMMAR_WEIGHT, False, right)
     for word in run:
         length = stem_length(word)
-        significant = word not in STOP_WORDS and word[:length] not in STOP_WORDS
+        significant = word not in skipped
         yield word[0], Term(1, significant and is_short_noun(word), word)
         for end in range(2, len(word) + 1):
             term = (
@@ -111,47 +110,97 @@ def _syllable_terms(run: list[str]) -> Iterator[tuple[str, Term]]:
             yield word[end - 2 : end], term
 
 
-def keyword_query(terms: Terms, index: ScopedIndex) -> tuple[KeywordQuery, Terms]:
+def keyword_query(
+    terms: Terms, index: ScopedIndex, words: Sequence[Word] = ()
+) -> tuple[KeywordQuery, Terms]:
     """Weigh the terms by IDF. Also return the close spellings that stand in for unknown words.
 
-    Scores and coverage come out as shares of what a chunk with every term would have.
+    `words` have the spellings that the scope holds. Scores and coverage come out as shares of what
+    a chunk with every term would have.
     """
     total = index.chunk_count
     kept = _without_common_stop_words(terms, index)
     frequencies = dict(zip(kept, index.frequencies(kept), strict=True))
     weights = {text: terms[text].weight * _idf(frequencies[text], total) for text in kept}
     possible = sum(weight for text, weight in weights.items() if terms[text].word) or 1
-    codes = {term.word for term in terms.values() if term.exact and term.word}
-    whole: list[str] = []
-    parts: dict[str, list[str]] = defaultdict(list)
-    for text in kept:
-        if terms[text].word in codes and not terms[text].exact:
-            parts[terms[text].word].append(text)
-        elif terms[text].significant:
-            whole.append(text)
-    coverable = sum(weights[text] for text in whole if terms[text].word) or 1
-    coverage = [Clause((text,), weights[text] / coverable) for text in whole]
-    coverage += [
-        Clause(tuple(texts), PARTS_SHARE * min(map(weights.__getitem__, texts)) / coverable)
-        for texts in parts.values()
+    clauses = _coverage_clauses(terms, weights)
+    # Terms of an earlier analyser have no canonical ones, so there the pieces must do.
+    varied = [
+        word
+        for word in words
+        if len(word.spellings) > 1 or (word.indivisible and index.terms_are_current)
     ]
-    known = {terms[text].word for text in whole if frequencies[text]}
-    unknown = dict.fromkeys(terms[text].word for text in whole if terms[text].word not in known)
+    pieces = [[one for one in clauses if set(one.terms) <= set(word.terms)] for word in varied]
+    clauses = [one for one in clauses if not any(one in own for own in pieces)]
+
+    def asked(group: list[Clause]) -> float:
+        return sum(weight for (text, *more), weight in group if not more and terms[text].word)
+
+    coverable = sum(map(asked, [clauses, *pieces])) or 1
+    alternatives = []
+    for word, own in zip(varied, pieces, strict=True):
+        weight = sum(weights.get(text, 0) for text in word.terms) / possible
+        is_known = all(frequencies.get(text, 1) for text in word.spellings[0].terms)
+        own = [Clause(one.terms, one.weight / coverable) for one in own]
+        alternatives.append(_alternatives(word, weight, asked(own), own, is_known=is_known))
+    for text in {text for word in varied if word.indivisible for text in word.terms} & set(kept):
+        weights[text] *= PIECES_SHARE
+    significant = [text for text in kept if terms[text].significant]
+    known = {terms[text].word for text in significant if frequencies[text]}
+    unknown = dict.fromkeys(terms[one].word for one in significant if terms[one].word not in known)
     spellings = []
     respelled: Terms = {}
-    for word, found in _close_spellings(unknown, terms, index):
+    for typed, found in _close_spellings(unknown, terms, words, index):
         weight = SPELLING_SHARE * _idf(sum(found.values()), total) / possible
         spellings.append(Clause(tuple(found), weight))
-        respelled |= dict.fromkeys(found, Term(SPELLING_SHARE, True, word))
+        respelled |= dict.fromkeys(found, Term(SPELLING_SHARE, True, typed))
     query = KeywordQuery(
         K1,
         B,
         weights={text: weight / possible for text, weight in weights.items()},
-        coverage=coverage,
+        coverage=[Clause(one.terms, one.weight / coverable) for one in clauses],
         spellings=spellings,
         identifiers=_identifiers(terms, index),
+        alternatives=alternatives,
     )
     return query, respelled
+
+
+def _coverage_clauses(terms: Terms, weights: Mapping[str, float]) -> list[Clause]:
+    """Return a clause for each significant term, but one for all the parts of an identifier."""
+    codes = {term.word for term in terms.values() if term.exact and term.word}
+    clauses = []
+    parts: dict[str, list[str]] = defaultdict(list)
+    for text, weight in weights.items():
+        if terms[text].word in codes and not terms[text].exact:
+            parts[terms[text].word].append(text)
+        elif terms[text].significant:
+            clauses.append(Clause((text,), weight))
+    # A lone part is named twice, which tells its clause from that of a whole term.
+    return clauses + [
+        Clause((*texts, texts[0]), PARTS_SHARE * min(map(weights.__getitem__, texts)))
+        for texts in parts.values()
+    ]
+
+
+def _alternatives(
+    word: Word, weight: float, coverage: float, pieces: list[Clause], *, is_known: bool
+) -> Alternatives:
+    """`weight` and `coverage` are the word's shares of the query."""
+    is_ordinary = is_known and word.typed.replace("-", "").isalpha() and not word.hangul
+    score = weight * (ASIDE_SHARE if is_ordinary else ANY_SPELLING_SHARE)
+    literal, *others = word.spellings
+    forms = [
+        Form(one.terms, score * one.share, coverage * one.share, one.guessed) for one in others
+    ]
+    if word.indivisible:
+        forms.append(Form(literal.terms, score + weight * PIECES_SHARE, coverage))
+        apart = tuple(literal_terms(word.typed).split())
+        apart = apart[1:] if len(literal.terms) == 1 < len(apart) else apart
+        return Alternatives([*forms, Form(apart, 0, PARTS_SHARE * coverage)])
+    if not any(one.guessed for one in others):
+        forms.append(Form(literal.terms, score, 0))
+    return Alternatives(forms, pieces)
 
 
 def identifier_query(terms: Terms, index: ScopedIndex) -> KeywordQuery:
@@ -189,10 +238,15 @@ def _identifiers(terms: Terms, index: ScopedIndex) -> list[str]:
 
 
 def _close_spellings(
-    words: Iterable[str], terms: Terms, index: ScopedIndex
+    unknown: Iterable[str], terms: Terms, words: Sequence[Word], index: ScopedIndex
 ) -> Iterator[tuple[str, dict[str, int]]]:
     """Yield each word with the frequencies of its close spellings, if the scope has any."""
-    spellings = ((word, close_terms(word)) for word in words)
+    explained = {
+        word.typed.casefold()
+        for word in words
+        if any(one.share >= SAME_SHARE for one in word.spellings[1:])
+    }
+    spellings = ((word, close_terms(word)) for word in unknown if word not in explained)
     for word, close in islice((pair for pair in spellings if pair[1]), MOST_RESPELLED):
         close = sorted(set(close) - terms.keys())
         if found := {t: n for t, n in zip(close, index.frequencies(close), strict=True) if n}:

@@ -1,7 +1,7 @@
 """A search with a query: analyse it, gather candidates, rank them, and page the passages."""
 
 import heapq
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice, pairwise
 
 from backscroll.chunking.conversation import PAUSE_MS
@@ -16,13 +16,17 @@ from backscroll.index.candidates import (
 )
 from backscroll.retrieval import ranking
 from backscroll.retrieval.arguments import SearchArguments
+from backscroll.retrieval.highlight import LineWeigher
 from backscroll.retrieval.hits import Page
 from backscroll.retrieval.paging import DEEPEST_HIT, paginate
 from backscroll.retrieval.passages import Passages, newest_first
 from backscroll.retrieval.query import Terms, identifier_query, keyword_query, query_terms
 from backscroll.retrieval.ranking import Ranked
 from backscroll.retrieval.reranking import Reranker, follow_order, rerank
+from backscroll.retrieval.spelling import guess_warning, in_scope
+from backscroll.retrieval.text_check import checked_against_text
 from backscroll.retrieval.view import View
+from backscroll.retrieval.words import Word, query_words
 from backscroll.text import some_of
 
 ORDER_MARK = "."  # in a cursor, before the order that a reranker gave the first page
@@ -40,10 +44,11 @@ def search_ranked(
     index = view.scoped_index()
     vector = _usable_vector(view, index, vector)
     by_meaning = arguments.mode == "vector" and vector is not None
-    terms, matches = _match(view, index, filters, query, vector, by_meaning=by_meaning)
+    words = in_scope(query_words(query), index, guess=not by_meaning)
+    terms, matches = _match(view, index, filters, query, words, vector, by_meaning=by_meaning)
     cursor, _, order = (arguments.cursor or "").partition(ORDER_MARK)
     if arguments.sort == "newest":
-        passages = Passages(view, index, filters, terms, {})
+        passages = Passages(view, index, filters, LineWeigher(terms, words), {})
         ordered = passages.with_answers(newest_first(passages.load(_by_time(matches))))
     else:
         agreement = None if vector is None or by_meaning else index.agreement(vector)
@@ -52,7 +57,7 @@ def search_ranked(
             ranked = follow_order(index, ranked, order)
         elif reranker is not None and not cursor:
             ranked, order = rerank(view, index, ranked, query, reranker)
-        passages = Passages(view, index, filters, terms, _next_keys(neighbours))
+        passages = Passages(view, index, filters, LineWeigher(terms, words), _next_keys(neighbours))
         ordered = islice(passages.with_answers(passages.load(ranked)), DEEPEST_HIT)
     budget = arguments.budget_chars
     groups, following = paginate(ordered, cursor=cursor, limit=arguments.limit, budget_chars=budget)
@@ -82,6 +87,7 @@ def _match(
     index: ScopedIndex,
     filters: Filters,
     query: str,
+    words: Sequence[Word],
     vector: QueryVector | None,
     *,
     by_meaning: bool,
@@ -96,10 +102,15 @@ def _match(
         view.warnings.append("The query holds no word to look for.")
     if by_meaning:
         return terms, index.match(identifier_query(terms, index), vector, filters)
-    keywords, respelled = keyword_query(terms, index)
-    if words := sorted({f"`{term.word}`" for term in respelled.values()}):
-        view.warnings.append(f"Not found as written, so close spellings count: {some_of(words)}.")
-    return terms | respelled, index.match(keywords, vector, filters)
+    keywords, respelled = keyword_query(terms, index, words)
+    if mistyped := sorted({f"`{term.word}`" for term in respelled.values()}):
+        view.warnings.append(
+            f"Not found as written, so close spellings count: {some_of(mistyped)}."
+        )
+    if warning := guess_warning(words):
+        view.warnings.append(warning)
+    matches = index.match(keywords, vector, filters)
+    return terms | respelled, checked_against_text(matches, words, keywords, index)
 
 
 def _pool(*legs: Iterable[Candidate]) -> list[Candidate]:

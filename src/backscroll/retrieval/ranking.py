@@ -46,7 +46,7 @@ class Ranked(NamedTuple):
     @property
     def matched(self) -> list[str]:
         one = self.candidate
-        legs = {"keyword": one.coverage > 0 or one.identifiers > 0, "spelling": one.respelled}
+        legs = {"keyword": one.coverage > 0 or one.identifiers > 0, "spelling": one.respelled > 0}
         legs["vector"] = self.standout is not None and (self.standout > 0 or not any(legs.values()))
         return [leg for leg, matched in legs.items() if matched]
 
@@ -54,7 +54,7 @@ class Ranked(NamedTuple):
     def weak(self) -> bool:
         one = self.candidate
         return not (
-            one.coverage >= WEAK_COVERAGE
+            one.coverage + one.respelled >= WEAK_COVERAGE
             or one.identifiers
             or (self.standout or 0) >= WEAK_STANDOUT
         )
