@@ -113,7 +113,7 @@ class Passages:
         """Return the line to cite: of those that pass the filters, that with most of the query."""
         if self._filters.picks_messages:
             lines = [line for line in lines if self._filters.passes(department, line.post)]
-        return max(lines, key=lambda line: self._weigh(line.text))
+        return max(lines, key=lambda line: self._weigh(line.text)) if lines[1:] else lines[0]
 
     def hit(self, members: list[Passage], room: int) -> Json:
         """Write neighbouring passages as one hit of at most `room` characters."""

@@ -44,7 +44,7 @@ def search_ranked(
     index = view.scoped_index()
     vector = _usable_vector(view, index, vector)
     by_meaning = arguments.mode == "vector" and vector is not None
-    words = in_scope(query_words(query), index, guess=not by_meaning)
+    words = query_words(query) if by_meaning else in_scope(query_words(query), index)
     terms, matches = _match(view, index, filters, query, words, vector, by_meaning=by_meaning)
     cursor, _, order = (arguments.cursor or "").partition(ORDER_MARK)
     if arguments.sort == "newest":

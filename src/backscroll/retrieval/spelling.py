@@ -6,9 +6,10 @@ consonants, or a loanword. Every guess is a word that some text in the scope rea
 
 import re
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache, partial
-from itertools import islice, pairwise, product
+from itertools import islice, pairwise, product, repeat
 from string import ascii_lowercase, digits
 from typing import Protocol
 
@@ -16,7 +17,7 @@ from backscroll.index.terms import analyse, plain_term
 from backscroll.index.vocabulary import Pattern, walk
 from backscroll.lookup import hangul, loanwords
 from backscroll.retrieval.fragments import pairs_of, word_spans
-from backscroll.retrieval.language import stem_length
+from backscroll.retrieval.language import is_ending, stem_length
 from backscroll.retrieval.words import HANGUL_WORD, SAME_SHARE, Spelling, Word
 from backscroll.text import some_of
 
@@ -24,8 +25,8 @@ SHORT_QUERY_WORDS = 3
 MOST_GUESSED_WORDS = 4
 MOST_SPELLINGS = 8  # found for one word, of each kind
 MOST_READ = 20  # texts, newest first, to see whether some terms make a word
-MOST_READ_FOR_SHAPE = 200
-MOST_STEPS = 200  # in the search for a Latin word's Hangul
+MOST_READ_FOR_SHAPE = 2000
+MOST_STEPS = 300  # in the search for a Latin word's Hangul
 LONGEST_GUESSED = 24  # characters
 DOUBTFUL_SHARE = 0.25  # alone, a weak match
 # Shorter starts and sounds than these match by chance: `port` and `portal`, `사이` and `sigh`.
@@ -34,6 +35,7 @@ SURE_SYLLABLES = 3
 LEAST_START_LETTERS = 4
 LEAST_LOANWORD_LETTERS = 4
 
+_SYLLABLES = "".join(map(chr, range(ord("가"), ord("힣") + 1)))
 _LATIN_WORD = re.compile("[A-Za-z]+")
 _WHOLE_LATIN_WORD = re.compile("(?<![0-9A-Za-z])[A-Za-z]+(?![0-9A-Za-z])")
 
@@ -71,10 +73,10 @@ class TextLexicon:
             yield self._text
 
 
-def in_scope(words: Sequence[Word], lexicon: Lexicon, *, guess: bool = True) -> list[Word]:
+def in_scope(words: Sequence[Word], lexicon: Lexicon) -> list[Word]:
     """Return the words with their literal spelling, and the others that the scope has."""
     is_short = len(words) <= SHORT_QUERY_WORDS
-    found, guesses_left = [], MOST_GUESSED_WORDS if guess else 0
+    found, guesses_left = [], MOST_GUESSED_WORDS
     for word in words:
         literal, *others = word.spellings
         others = [one for one in others if _has_terms(one, lexicon)]
@@ -85,7 +87,7 @@ def in_scope(words: Sequence[Word], lexicon: Lexicon, *, guess: bool = True) -> 
             others += _longer_words(word.typed.lower(), lexicon, occurs=occurs)
         if not occurs and guesses_left and 1 < len(word.typed) <= LONGEST_GUESSED:
             guesses_left -= 1
-            others += _guesses(word, lexicon)
+            others += _guesses(word, lexicon, is_short=is_short)
         found.append(word._replace(spellings=(literal, *others)))
     return found
 
@@ -126,7 +128,7 @@ def _longer_words(start: str, lexicon: Lexicon, *, occurs: bool) -> list[Spellin
     return [Spelling((term,), share) for term in islice(terms, MOST_SPELLINGS)]
 
 
-def _guesses(word: Word, lexicon: Lexicon) -> list[Spelling]:
+def _guesses(word: Word, lexicon: Lexicon, *, is_short: bool) -> list[Spelling]:
     """Return the guesses of the first kind that finds any."""
     typed = hangul.lone_letters(word.typed)
     # A loanword's last syllable may look like a particle: `와이파이`.
@@ -135,14 +137,25 @@ def _guesses(word: Word, lexicon: Lexicon) -> list[Spelling]:
         kinds = [_typed_in_latin(typed, lexicon), _hangul_by_sound(typed.lower(), lexicon)]
     elif HANGUL_WORD.fullmatch(typed):
         kinds = [_latin_by_sound(stem, lexicon) for stem in stems]
-        kinds += [_typed_in_hangul(typed, lexicon)]
-        kinds += [_with_another_vowel(stem, lexicon) for stem in stems]
+        if is_short:  # in a sentence, these are nearly always words that mean what they say
+            kinds += [_typed_in_hangul(typed, lexicon)]
+            kinds += [_with_another_vowel(stem, lexicon) for stem in stems]
     else:
         kinds = [_typed_in_hangul(typed, lexicon), _by_initials(typed, lexicon)]
     for kind in kinds:
         if found := list(islice(_unique(kind), MOST_SPELLINGS)):
-            return found
+            # A short word that could be several is likelier to be none of them.
+            doubted = [one._replace(share=DOUBTFUL_SHARE) for one in found]
+            return (
+                doubted
+                if found[1:] and min(map(_syllables, found, repeat(stems))) < SURE_SYLLABLES
+                else found
+            )
     return []
+
+
+def _syllables(guess: Spelling, stems: Sequence[str]) -> int:
+    return len(guess.text if guess.is_hangul else stems[-1])
 
 
 def _unique(spellings: Iterable[Spelling]) -> Iterator[Spelling]:
@@ -212,18 +225,20 @@ def _words_shaped(shape: Sequence[str], lexicon: Lexicon) -> list[str]:
         if not groups[-1]:
             return []
     pattern = re.compile("(?<![가-힣])" + " ?".join(f"[{one[0]}-{one[-1]}]" for one in shape))
-    counts: dict[str, int] = {}
+    counts: Counter[str] = Counter()
     for text in islice(lexicon.texts_with(groups), MOST_READ_FOR_SHAPE):
-        for found in set(pattern.findall(text)):
-            word = found.replace(" ", "")
-            is_word = min(map(len, found.split())) > 1 and any(word_spans(word, text, closed=True))
-            if is_word and stem_length(found.split()[-1]) == len(found.split()[-1]):
-                counts[word] = counts.get(word, 0) + 1
-    return sorted(counts, key=lambda word: (-counts[word], word))
+        counts.update(
+            found
+            for found in set(pattern.findall(text))
+            if all(1 < len(part) == stem_length(part) for part in found.split())
+            and _stands_alone(found, text)
+        )
+    ordered = sorted(counts, key=lambda word: (-counts[word], word))
+    return [one for one in ordered if " " not in one] or [one.replace(" ", "") for one in ordered]
 
 
 def _latin_by_sound(typed: str, lexicon: Lexicon) -> Iterator[Spelling]:
-    if len(typed) < 2:
+    if len(typed) < 2 or not loanwords.may_be_loanword(typed):
         return
     letters = loanwords.abbreviation(typed) or ""
     if len(letters) > 2 and _has_terms(_guess(letters), lexicon):
@@ -235,8 +250,18 @@ def _latin_by_sound(typed: str, lexicon: Lexicon) -> Iterator[Spelling]:
                 if len(word) >= LEAST_LOANWORD_LETTERS and loanwords.sound_alike(
                     typed, word.lower()
                 ):
-                    yield _guess(word, sure=len(typed) >= SURE_SYLLABLES or not word.islower())
+                    yield _guess(word, sure=_is_sure(typed, word))
                     break
+
+
+def _is_sure(korean: str, latin: str) -> bool:
+    return len(korean) >= SURE_SYLLABLES or len(latin) >= SURE_START_LETTERS
+
+
+def _stands_alone(word: str, text: str) -> bool:
+    """Whether it is a word by itself, but for its particle. A long one may open a compound."""
+    tails = re.findall(f"(?<![가-힣]){word}([가-힣]*)", text)
+    return any(is_ending(tail) or (len(word) >= SURE_SYLLABLES and tail[1:]) for tail in tails)
 
 
 def _words_with_stem(term: str, lexicon: Lexicon) -> Iterator[str]:
@@ -248,6 +273,8 @@ def _words_with_stem(term: str, lexicon: Lexicon) -> Iterator[str]:
 
 def _hangul_by_sound(latin: str, lexicon: Lexicon) -> Iterator[Spelling]:
     """Spell the word syllable by syllable, following only the pairs that some text has."""
+    if not any(lexicon.vocabulary(lambda start: "" if start else _SYLLABLES)):
+        return
     read = loanwords.spelled_out(latin)
     if len(latin) > 2 and _has_terms(_guess(read), lexicon) and _is_word(read, lexicon):
         yield _guess(read)
@@ -260,16 +287,16 @@ def _hangul_by_sound(latin: str, lexicon: Lexicon) -> Iterator[Spelling]:
         if not waiting:
             return
         word, ends = waiting.pop()
-        if not any(islice(lexicon.texts_with([[one] for one in (word[0], *pairs_of(word))]), 1)):
-            continue
-        is_whole = len(word) > 1 and loanwords.sound_alike(word, latin)
-        if is_whole and _is_word(word, lexicon, closed=True):
-            yield _guess(word, sure=len(word) >= SURE_SYLLABLES or len(latin) > 4)
+        if len(word) > 1 and loanwords.sound_alike(word, latin):
+            texts = _texts_with_all((word[0], *pairs_of(word)), lexicon)
+            if any(_stands_alone(word, text) for text in texts):
+                yield _guess(word, sure=_is_sure(word, latin))
+                continue  # anything longer is this with a particle
         following: dict[str, set[int]] = {}
         for end in ends:
             for syllable, further in loanwords.next_syllables(latin, end).items():
                 following[syllable] = following.get(syllable, set()) | further
-        pattern = partial(_pair_pattern, "", sorted(following))
-        waiting += [
-            (word + pair[1], following[pair[1]]) for pair in lexicon.vocabulary(pattern, word[-1])
-        ]
+        for pair in lexicon.vocabulary(partial(_pair_pattern, "", sorted(following)), word[-1]):
+            longer = word + pair[1]
+            if any(_texts_with_all((word[0], *pairs_of(longer)), lexicon)):
+                waiting.append((longer, following[pair[1]]))

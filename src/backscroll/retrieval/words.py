@@ -185,5 +185,6 @@ def _emoji_words(text: str) -> Iterator[tuple[int, int, Word]]:
 def _emoji_terms(symbol: str) -> list[tuple[str, ...]]:
     """Return the terms of an emoji in any skin tone, and of each of its short codes."""
     own = tuple(literal_terms(plain_emoji(symbol)).split())
+    named: list[tuple[str, ...]]
     named = [(canonical_term(short_code_form(name)),) for name in short_codes(symbol)]
     return [own, *named] if own else named
