@@ -72,7 +72,8 @@ def evaluate(
             loaded, items = scratch.index_corpus(corpus, folder, like=like, progress=progress)
             department = scratch.DEPARTMENT
         loaded.department(department)
-        searcher, caller = stack.enter_context(closing(Searcher(loaded))), Caller(department)
+        searcher = stack.enter_context(closing(Searcher(loaded)))
+        caller = Caller(department, operator=True)
         items = items or scoring.find_items(searcher, caller, questions)
         modes = [mode] if mode else modes
         result = scoring.evaluate(

@@ -20,6 +20,7 @@ class MattermostConnection(ConnectionTable):
     url: Url
     token_env: VariableName
     site_url: Url | None = None  # for permalinks, when `url` is an internal address
+    members_only: bool = False  # under person access, a public channel is for its members alone
     timeout_seconds: float = Field(default=30, gt=0)
     retries: int = Field(default=4, ge=0)
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from itertools import combinations
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import (
@@ -81,12 +81,28 @@ class Service(Table):
     requests_per_minute: int = Field(default=6000, gt=0)
 
 
+def _check_email(address: str) -> str:
+    if not re.fullmatch(r"[^@\s]+@[^@\s]+", address.strip()):
+        raise ValueError("this is no e-mail address; write it like mina@example.com")
+    return address.strip().lower()
+
+
+def _check_account(written: str) -> str:
+    connection, _, account = (part.strip() for part in written.partition(":"))
+    if not connection or not account:
+        raise ValueError("write an account as CONNECTION:ID, like slack:U024BE7LH")
+    return f"{connection}:{account.removeprefix('@')}"
+
+
 class Person(Table):
     aliases: list[str] = []
+    emails: list[Annotated[str, AfterValidator(_check_email)]] = []
+    accounts: list[Annotated[str, AfterValidator(_check_account)]] = []
 
 
 class Department(Table):
     token_env: VariableName | None = None
+    access: Literal["department", "person"] = "department"
     sources: list[SourceEntry] = []
     restricted: list[SourceEntry] = []
     share_private: list[SourceEntry] = []
@@ -226,6 +242,24 @@ class Settings(Table):
             for selector in map(Selector.parse, department.share_private):
                 if selector.is_pattern:
                     raise ValueError(f"`share_private` takes no pattern; name each of {selector}")
+        return self
+
+    @model_validator(mode="after")
+    def _check_people(self) -> Self:
+        chats = [name for name, one in self.connections.items() if is_chat(one.type)]
+        owners: dict[str, str] = {}
+        for name, person in self.people.items():
+            if person.emails and not person.accounts and len(chats) > 1:
+                raise ValueError(
+                    f"`{name}` may be different people on {' and '.join(chats)}; list the "
+                    "`accounts` that its `emails` belong to"
+                )
+            for account in person.accounts:
+                if account.partition(":")[0] not in chats:
+                    raise ValueError(f"the account {account} names no chat connection; correct it")
+            for entry in person.accounts + person.emails:
+                if (owner := owners.setdefault(entry, name)) != name:
+                    raise ValueError(f"{entry} belongs to both {owner} and {name}; keep it in one")
         return self
 
     def _check_folders(self) -> None:

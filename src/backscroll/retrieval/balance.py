@@ -41,7 +41,7 @@ def measure_balance(settings: Settings, department: str) -> Balance | None:
     with (
         suppress(StorageError),  # `status` and `doctor` report an unreadable file already
         closing(Readers(settings.data_path)) as readers,
-        open_view(settings, readers, Caller(department), nullcontext()) as view,
+        open_view(settings, readers, Caller(department, operator=True), nullcontext()) as view,
     ):
         stores = (source.index.vectors for source in view.sources)
         if dimensions := next((one.dimensions for one in stores if one.space == space), 0):

@@ -17,10 +17,22 @@ from backscroll.index.store import Store
 from backscroll.lookup.sources import OpenSource
 from backscroll.records import Source
 from backscroll.scope.access import Caller
+from backscroll.scope.decision import Rule, by_person, decide
 from backscroll.scope.forgotten import hidden_items, is_forgotten
 from backscroll.scope.identities import source_probes
 from backscroll.scope.routing import Routing
+from backscroll.scope.viewer import Standing
 from backscroll.text import some_of
+
+# Neither names a source, and the first does not tell whether an account exists.
+NOT_CONFIRMED = (
+    "The asker could not be confirmed as a current user, so only what is open to everyone was "
+    "searched."
+)
+IN_DOUBT = (
+    "The asker's access could not be confirmed in full, so some sources may have been left out; "
+    "try again in a minute."
+)
 
 
 class _Snapshots:
@@ -135,6 +147,7 @@ def _add_sources(view: View, store: Store, snapshots: _Snapshots) -> None:
     settings, caller = view.settings, view.caller
     bindings, rules = store.ledger.bindings(), store.ledger.rules()
     unfilled: list[Selector] = []
+    doubts: set[str] = set()
     for department in caller.departments(settings):
         try:
             if behind := store.check_current(department):
@@ -150,13 +163,22 @@ def _add_sources(view: View, store: Store, snapshots: _Snapshots) -> None:
         routing = Routing(settings, bindings, [(row.connection, row.source) for row in rows])
         filled: set[Selector] = set()
         readable = []
+        personal = by_person(settings, caller, department)
+        if personal and caller.viewer.standing not in (Standing.NOBODY, Standing.CONFIRMED):
+            doubts.add(NOT_CONFIRMED)
         for row in rows:
             route = routing.route(row.connection, row.source)
             filled.update(route.selectors)
-            if caller.may_read(department, row.source, route) and not is_forgotten(row, rules):
+            if route.department != department:
+                continue
+            rule = decide(personal, caller, row, route, row.connection in settings.connections)
+            if rule is Rule.IN_DOUBT:
+                doubts.add(IN_DOUBT)
+            # No file's grants are known, so each is denied.
+            if rule.shows and rule is not Rule.BY_GRANT and not is_forgotten(row, rules):
                 readable.append(row)
                 (view.withdrawn if row.withdrawn else view.sources).append(
-                    OpenSource(index, row, route.restricted)
+                    OpenSource(index, row, rule.private)
                 )
         index.hide(Hidden())  # finding what to hide needs every item
         view.hidden[department] = hidden_items(index, readable, rules)
@@ -166,7 +188,9 @@ def _add_sources(view: View, store: Store, snapshots: _Snapshots) -> None:
             entry
             for entry in table.selectors
             if entry not in filled and str(entry) not in table.restricted
+            if entry.connection == "folder" or not personal  # who may read the others is unknown
         ]
+    view.warnings += sorted(doubts)
     view.unread = list(_awaited(unfilled, settings, rules, bindings))
 
 

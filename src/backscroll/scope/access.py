@@ -2,12 +2,11 @@
 
 import hashlib
 import hmac
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from backscroll.config import Settings
 from backscroll.errors import UsageError
-from backscroll.records import Source
-from backscroll.scope.routing import Route
+from backscroll.scope.viewer import Viewer
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,14 +14,13 @@ class Caller:
     department: str
     asker: str | None = None
     channel: str | None = None  # the id of the channel in which the question was asked
+    direct: bool = False  # that channel is a direct message between the asker and the bot
+    operator: bool = False  # at the command line, where person access does not apply
+    anonymous: bool = False  # `asker` is only a label for the audit log
+    viewer: Viewer = field(default_factory=Viewer, compare=False)  # from `Directory.identify`
 
     def departments(self, settings: Settings) -> list[str]:
         return list(dict.fromkeys([self.department, *settings.department(self.department).reads]))
-
-    def may_read(self, holder: str, source: Source, route: Route) -> bool:
-        """Whether a source in the file of `holder`, one of `departments`, is open to this call."""
-        asked_inside = bool(source.id) and self.channel in (source.id, source.current_id)
-        return route.department == holder and (asked_inside or not route.restricted)
 
 
 class Tokens:
