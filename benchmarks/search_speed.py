@@ -10,7 +10,9 @@ os.environ.setdefault("LANCEDB_LOG", "error")  # it would warn of a deprecation 
 
 import argparse
 import gc
+import re
 import time
+from collections import Counter
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
@@ -24,12 +26,12 @@ import numpy as np
 from backscroll.clock import iso_time
 from backscroll.index.candidates import KeywordQuery, QueryVector
 from backscroll.index.department import Index
-from backscroll.retrieval.arguments import SearchArguments
+from backscroll.retrieval.arguments import CountArguments, SearchArguments
 from backscroll.retrieval.filters import apply_filters
 from backscroll.retrieval.query import K1, B
 from backscroll.retrieval.searcher import Searcher
 from backscroll.scope.access import Caller
-from benchmarks.chat import questions
+from benchmarks.chat import LOGS, chat_log, questions
 from benchmarks.corpus import DEPARTMENT, corpus, department_table
 from benchmarks.measuring import folder_mb, note, print_table, run_backscroll
 from benchmarks.speed_peers import Exact, Lance, PlainSqlite, recall
@@ -42,6 +44,8 @@ WARMING, TIMED, COLD = questions()[:100], questions()[100:300], questions()[300:
 ROUND_QUESTIONS = 20  # the systems take turns, so that a busy moment slows them alike
 PLAIN_QUESTIONS = 2  # of each round: it is slow, and its times vary little
 NARROW_SHARE = 0.02
+COUNTED_SHARE = 0.01  # of the messages, that hold a word which is counted
+COUNTED_WORDS = 11
 CALLER = Caller(DEPARTMENT)
 
 
@@ -152,6 +156,31 @@ def compare(site: Deployment, index: Index, model: WordModel, searcher: Searcher
     yield "Median of the first ten searches, ms", f"{median(took.ms for took in first):,.1f}"
 
 
+def counting(searcher: Searcher):
+    """Each count takes turns with searches. Its words are those nearest to the share."""
+    texts = [said.text.lower() for name in LOGS for said in chat_log(name)]
+    held = Counter(word for text in texts for word in set(re.findall("[a-z]{4,}", text)))
+    messages = searcher.count(CALLER, CountArguments())["total"]
+    shares = {
+        word: searcher.count(CALLER, CountArguments(query=word))["total"] / messages
+        for word, count in held.items()
+        if 0.7 < count / len(texts) / COUNTED_SHARE < 1.1
+    }
+    words = sorted(shares, key=lambda word: abs(shares[word] - COUNTED_SHARE))[:COUNTED_WORDS]
+    asked, searches, counts = iter(questions()[400:]), [], {None: [], "author": []}
+    for word in words:
+        searches += [time_ours(searcher, next(asked)).ms for _ in range(5)]
+        for by, times in counts.items():
+            arguments = CountArguments(query=word, by=by)
+            times.append(timed(lambda given: searcher.count(CALLER, given)["refs"], arguments).ms)
+    share = mean(shares[word] for word in words)
+    for by, times in counts.items():
+        yield (
+            f"`rag_count` of a word in {share:.1%} of messages{f', by {by}' if by else ''}, ms",
+            f"{median(times):,.1f} ({median(times) / median(searches):.1f} times a search)",
+        )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--chunks", type=int, default=100_000, help="the department's size")
@@ -167,6 +196,7 @@ def main() -> None:
         site = Deployment(corpus(options.chunks, embedder), toml)
         with site.index(DEPARTMENT) as index, closing(Searcher(site.settings)) as searcher:
             rows = list(compare(site, index, model, searcher, options))
+            rows += counting(searcher)
     command = ("search", "-d", DEPARTMENT, "--mode", "keyword", "--")
     seconds = median(run_backscroll(site.config, *command, asked).seconds for asked in COLD)
     rows.append(("`backscroll search --mode keyword` from a cold start, s", f"{seconds:.2f}"))

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from backscroll.cli.app import app
 from backscroll.config import DriveConnection, MattermostConnection, Settings, SlackConnection
-from backscroll.retrieval.arguments import ReadArguments, SearchArguments
+from backscroll.retrieval.arguments import CountArguments, ReadArguments, SearchArguments
 from tests.support.shared import CHECKOUT
 
 PAGES = [*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/*.md")]
@@ -70,7 +70,7 @@ def test_every_configuration_key_is_documented():
 
 
 def test_every_tool_argument_is_documented():
-    names = SearchArguments.model_fields | ReadArguments.model_fields
+    names = SearchArguments.model_fields | ReadArguments.model_fields | CountArguments.model_fields
     assert [name for name in names if f"`{name}`" not in page("api")] == []
 
 

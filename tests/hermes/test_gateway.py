@@ -227,7 +227,7 @@ class TestWithLockdown(Leaks):
         return bot
 
     def test_with_the_service_down_the_bot_says_so(self, outage):
-        assert outage.script.tools.keys() == {"rag_search", "rag_read"}
+        assert outage.script.tools.keys() == {"rag_search", "rag_read", "rag_count"}
         assert "Search is unavailable" in outage.text
 
     def test_the_reply_cites_a_message_that_never_mentioned_the_bot(self, company, sales):
@@ -241,7 +241,7 @@ class TestWithLockdown(Leaks):
         script = sales.ask("지난달에 무슨 일이 있었죠?").script
         assert re.search(r"\(Asia/Seoul\).*last month is after=\d{4}-\d\d-01", script.prompt)
         assert "is in a thread" not in script.prompt
-        assert script.tools.keys() == {"rag_search", "rag_read", "erp_customer"}
+        assert script.tools.keys() == {"rag_search", "rag_read", "rag_count", "erp_customer"}
         assert "Search BEFORE" in script.tools["rag_search"]["description"]
         assert "query" in script.tools["rag_search"]["parameters"]["properties"]
 
@@ -253,6 +253,12 @@ class TestWithLockdown(Leaks):
         answer = sales.ask("이 스레드 요약해줘", [call], root=company.thread)
         assert "is in a thread" in answer.script.prompt
         assert "B홀 17번" in answer.text
+
+    def test_a_count_in_this_channel(self, company, sales):
+        calls = [("rag_count", {"query": "견적", "source": "current", "by": "author"})]
+        counted = json.loads(sales.ask("견적 얘기 몇 번?", calls).script.results[0])
+        assert counted["total"] == sum(group["count"] for group in counted["groups"]) > 0
+        assert any(ref.endswith(company.quote) for ref in counted["refs"])
 
     def test_a_pasted_permalink(self, company, sales):
         link = f"{company.chat.url}/acme/pl/{company.quote}"
@@ -311,7 +317,7 @@ class TestWithLockdown(Leaks):
         sales.command(*create)
         digest = company.model.script([("rag_search", {"source": "acme/sales"})])
         run_job(digest)
-        assert digest.tools.keys() == {"rag_search", "rag_read", "erp_customer"}
+        assert digest.tools.keys() == {"rag_search", "rag_read", "rag_count", "erp_customer"}
         assert "Yesterday is after=" in digest.prompt
         (posted,) = [post for post in sales.posts("") if digest.tag in post.message]
         assert "1,250만원" in posted.message and f"/pl/{company.quote}" in posted.message

@@ -34,7 +34,7 @@ def url(company, posts):
 def test_the_routes_keep_their_contract(company, posts, url):
     assert request(url, "/healthz") == (200, {"status": "ok"})
     tools = request(url, "/v1/tools", token=TOKENS["dev"])[1]["tools"]
-    assert [tool["name"] for tool in tools] == ["rag_search", "rag_read"]
+    assert [tool["name"] for tool in tools] == ["rag_search", "rag_read", "rag_count"]
     assert tools[1]["parameters"]["required"] == ["ref"]
 
     served = call(url, "dev", query="walrus", author=None)[1]
@@ -128,6 +128,17 @@ def test_calls_are_audited_after_redaction_and_never_logged(company, posts, url)
     assert "민수 through finance" in site.cli("forget", hit["url"]).stdout
     log = site.log.read_text()
     assert not [text for text in ("walrus", secret, *company.env.values()) if text in log]
+
+
+def test_a_count_is_the_commands_knows_the_asker_and_is_audited(company, posts, url):
+    asker = {"Backscroll-Asker": company.chat.user_id("minsu")}
+    served = call(url, "dev", "rag_count", query="walrus", author="me", by="source", headers=asker)
+    command = ("count", "walrus", "-d", "dev", "--author", "me", "--as", "minsu", "--by", "source")
+    printed = json.loads(company.site.cli(*command, "--json").stdout)
+    assert served[1] | {"now": ""} == printed | {"now": ""} and printed["total"] == 2
+    assert "Total: 2 " in company.site.cli(*command).stdout
+    (audited,) = json.loads(company.site.cli("audit", "--json").stdout)["calls"]
+    assert (audited["tool"], audited["refs"]) == ("rag_count", printed["refs"])
 
 
 def test_old_calls_leave_the_audit_log(company, posts):

@@ -26,6 +26,8 @@ def test_no_string_of_a_result_is_live_and_its_names_still_work(site):
         (hit,) = result["hits"]
         read = registry.call(Caller("d"), "rag_read", {"ref": hit["ref"]})
         again = registry.call(Caller("d"), "rag_search", {"source": hit["source"]})
+        counted = registry.call(Caller("d"), "rag_count", {"source": hit["source"], "by": "source"})
+    assert counted["groups"] == [{"key": hit["source"], "count": 1, "refs": [hit["ref"]]}]
     assert again["hits"][0]["ref"] == read["hits"][0]["ref"] == hit["ref"]
     assert not [marker for marker in MARKERS if marker in json.dumps([result, read, again])]
 

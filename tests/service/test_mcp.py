@@ -21,13 +21,16 @@ def posts(company):
 
 async def check_finance(client, posts):
     tools = (await client.list_tools()).tools
-    assert [tool.name for tool in tools] == ["rag_search", "rag_read"]
+    assert [tool.name for tool in tools] == ["rag_search", "rag_read", "rag_count"]
     found = await client.call_tool("rag_search", {"query": "walrus"})
     (hit,) = found.structured_content["hits"]
     assert hit["items"] == [posts["finance"]]
     assert json.loads(found.content[0].text) == found.structured_content
     assert not (await client.call_tool("rag_read", {"ref": hit["ref"]})).is_error
+    counted = await client.call_tool("rag_count", {"query": "walrus", "author": "민수"})
+    assert counted.structured_content["refs"] == [hit["ref"]]
     for name, arguments, code in (
+        ("rag_count", {"mentions": "me"}, "invalid_argument"),
         ("rag_read", {"ref": posts["board"]}, "not_found"),
         ("rag_read", {"ref": posts["dev"]}, "not_found"),
         ("rag_search", {"query": "walrus", "department": "dev"}, "invalid_argument"),

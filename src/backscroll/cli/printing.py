@@ -75,6 +75,20 @@ def print_hits(result: dict[str, Any], query: str | None = None) -> None:
         tell(f"Warning: {warning}")
 
 
+def print_count(result: dict[str, Any], by: str | None) -> None:
+    total, documents = result["total"], result["documents"]
+    print(f"Total: {total:,} (messages: {total - documents:,}, documents: {documents:,})")
+    for end in ("first", "last") if total else ():
+        when, url, ref = (result[end][field] for field in ("time", "url", "ref"))
+        print(_cell(f"{end.capitalize()}: {when[:16].replace('T', ' ')} · {url or f'ref {ref}'}"))
+    if by and total:
+        rows = [(group["key"], group["count"], group["refs"][-1]) for group in result["groups"]]
+        print_table((by.capitalize(), "Count", "Latest ref"), rows)
+    sys.stdout.flush()
+    for warning in result["warnings"]:
+        tell(f"Warning: {warning}")
+
+
 def finish_run(report: "Report", *, as_json: bool, extra: dict[str, Any] | None = None) -> None:
     """Print a run's report, and exit with its status."""
     if as_json:

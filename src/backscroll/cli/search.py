@@ -1,4 +1,4 @@
-"""`search` and `read`."""
+"""`search`, `read` and `count`."""
 
 from contextlib import closing
 from typing import Annotated, Any, Literal
@@ -101,6 +101,48 @@ def read(
     arguments = check_arguments(ReadArguments, given)
     with closing(Searcher(settings())) as searcher:
         _print(searcher.read(Caller(department, channel=channel), arguments), None, as_json)
+
+
+@app.command(epilog=example('count "배포 실패" -d dev --by month'))
+def count(
+    department: DepartmentOption,
+    query: Annotated[
+        str | None, typer.Argument(help="Words that each must hold. Leave it out to count all.")
+    ] = None,
+    by: Annotated[
+        Literal["author", "source", "day", "week", "month"] | None,
+        typer.Option(help="Also count in groups."),
+    ] = None,
+    limit: Annotated[int, typer.Option(help="The most groups, up to 10,000.")] = 1000,
+    source: Source = None,
+    author: Author = None,
+    after: After = None,
+    before: Before = None,
+    kind: Kind = None,
+    mentions: Mentions = None,
+    pinned: Pinned = False,
+    reaction: Reaction = None,
+    file_type: FileType = None,
+    channel: Channel = None,
+    asker: Asker = None,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+) -> None:
+    """Count the messages and documents that hold some words."""
+    from backscroll.cli.printing import print_count
+    from backscroll.retrieval.arguments import CountArguments, check_arguments
+    from backscroll.retrieval.searcher import Searcher
+    from backscroll.scope.access import Caller
+    from backscroll.scope.inert import make_result_inert
+
+    given = {name: value for name, value in locals().items() if name in CountArguments.model_fields}
+    arguments = check_arguments(CountArguments, given)
+    with closing(Searcher(settings())) as searcher:
+        result = make_result_inert(searcher.count(Caller(department, asker, channel), arguments))
+    if as_json:
+        print_json(result)
+    else:
+        print_count(result, by)
 
 
 def _print(result: dict[str, Any], query: str | None, as_json: bool) -> None:

@@ -39,8 +39,8 @@ from backscroll.hermes.profiles import (
 from backscroll.hermes.settings import KEEPABLE, WORKING_FOLDER, Config
 from backscroll.hermes.writing import BACKUP_FOLDER, ProfileWriter
 from backscroll.hermes.yaml_text import ABSENT, Keys, lookup, parse, rewrite
-from backscroll.retrieval.arguments import ReadArguments, SearchArguments
-from backscroll.retrieval.guidance import READ_DESCRIPTION, SEARCH_DESCRIPTION
+from backscroll.retrieval.arguments import CountArguments, ReadArguments, SearchArguments
+from backscroll.retrieval.guidance import COUNT_DESCRIPTION, READ_DESCRIPTION, SEARCH_DESCRIPTION
 
 SKILL_FILE = Path("skills", "rag_search", "SKILL.md")
 # A user's `@diff` runs git in the working folder, and git would find a repository further up.
@@ -297,6 +297,7 @@ def _search_tools() -> list[dict[str, Any]]:
         for name, description, arguments in (
             ("rag_search", SEARCH_DESCRIPTION, SearchArguments),
             ("rag_read", READ_DESCRIPTION, ReadArguments),
+            ("rag_count", COUNT_DESCRIPTION, CountArguments),
         )
     ]
 

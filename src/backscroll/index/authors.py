@@ -34,6 +34,10 @@ class Authors:
         sql = f"SELECT {_COLUMNS} FROM authors WHERE key = ?"
         return _author(self._db.rows(sql, (key,))[0])
 
+    def bots(self) -> set[int]:
+        """Return the keys of our own bots."""
+        return set(self._db.column("SELECT key FROM authors WHERE own_bot"))
+
     def add(self, source: int, author: Author) -> int:
         sql = f"INSERT INTO authors (source, {_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?)"
         return self._db.insert(sql, (source, *author))

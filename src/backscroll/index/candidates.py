@@ -6,7 +6,7 @@ without one. No result may depend on anything outside the scope.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from backscroll.index.chunks import Chunk
@@ -82,6 +82,24 @@ class Neighbours(NamedTuple):
     after: Sequence[ChunkKey] = ()
 
 
+class Sought(NamedTuple):
+    """A word to count. A text that holds it has all the terms of one of its spellings."""
+
+    spellings: Sequence[Sequence[str]]
+    is_in: Callable[[str], bool]
+
+
+class Item(NamedTuple):
+    """A message or a document, without its text."""
+
+    department: str
+    source: int
+    id: str  # a message's id, or a file's handle
+    time_ms: int
+    author: int | None
+    is_file: bool = False
+
+
 class VectorState(NamedTuple):
     chunks: int  # of the scope, with a vector that compares with the query's
     ready: bool  # False while they are being loaded
@@ -131,6 +149,9 @@ class ScopedIndex(Protocol):
         self, keywords: KeywordQuery, vector: QueryVector | None, filters: Filters
     ) -> Matches:
         """Score a query."""
+
+    def items(self, words: Sequence[Sought], filters: Filters) -> Iterator[Item]:
+        """Yield each message and document that holds every word and passes, in no order."""
 
     def neighbours(self, key: ChunkKey, count: int, *, pause_ms: int) -> Neighbours:
         """Return up to `count` on each side, until a longer pause or another page or section."""

@@ -175,9 +175,9 @@ class Database:
         except apsw.Error as error:
             raise self._explain(error) from error
 
-    def stream(self, sql: str) -> Iterator[Row]:
+    def stream(self, sql: str, values: Sequence[Any] = ()) -> Iterator[Row]:
         try:
-            yield from self.connection.execute(sql)
+            yield from self.connection.execute(sql, values)
         except apsw.Error as error:
             raise self._explain(error) from error
 

@@ -14,15 +14,18 @@ from backscroll.index.agreement import Agreements
 from backscroll.index.candidates import (
     ChunkKey,
     Filters,
+    Item,
     KeywordQuery,
     Neighbours,
     QueryVector,
+    Sought,
     VectorState,
 )
 from backscroll.index.catalog import Catalog, Mask, Postings, Rows, first_term_from, occurring
 from backscroll.index.chunks import Chunk, Kind, chunk_text
 from backscroll.index.department import Index
 from backscroll.index.filters import Conditions
+from backscroll.index.items import ItemFinder
 from backscroll.index.matches import ArrayMatches, shared_rows, unit_rows
 from backscroll.index.scope import DepartmentScope, Scope
 from backscroll.index.signs import Floats
@@ -294,6 +297,10 @@ class SqliteScope:
         self, keywords: KeywordQuery, vector: QueryVector | None, filters: Filters
     ) -> ArrayMatches:
         return ArrayMatches(self, keywords, vector, filters)
+
+    def items(self, words: Sequence[Sought], filters: Filters) -> Iterator[Item]:
+        for part, scope in zip(self.parts, self.arrays.scope, strict=True):
+            yield from ItemFinder(part.reader, part.catalog, scope, filters).find(words)
 
     def keys(self, rows: Rows) -> list[ChunkKey]:
         owners = np.searchsorted(self.arrays.starts, rows, side="right") - 1

@@ -102,7 +102,7 @@ class People:
             fold(username).lstrip("@"): {_squeeze(fold(alias)) for alias in own}
             for username, own in (aliases or {}).items()
         }
-        self._all = _group(authors)
+        self._all = group_by_person(authors)
         for one in self._all if self._aliases else ():
             one.aliases.update(*(self._aliases.get(name, ()) for name in one.usernames))
 
@@ -177,7 +177,7 @@ class People:
         return {title for one in self._all for title in one.titles}
 
 
-def _group(authors: Iterable[Author]) -> list[Person]:
+def group_by_person(authors: Iterable[Author]) -> list[Person]:
     """Join the authors that share a user name, or an id as after a change of name."""
     authors = list(dict.fromkeys(authors))
     leaders: dict[str, str] = {}

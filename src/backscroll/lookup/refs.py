@@ -23,7 +23,11 @@ def message_ref(source: OpenSource, message_id: str, offset: int = 0) -> str:
 
 
 def file_ref(file: FileRow, offset: int = 0) -> str:
-    return f"f-{file.handle}" + (f"~{offset}" if offset else "")
+    return handle_ref(file.handle) + (f"~{offset}" if offset else "")
+
+
+def handle_ref(file_handle: str) -> str:
+    return f"f-{file_handle}"
 
 
 def shown_refs(hit: dict[str, Any]) -> list[str]:
@@ -31,6 +35,13 @@ def shown_refs(hit: dict[str, Any]) -> list[str]:
     match = _REF.fullmatch(hit["ref"])
     assert match is not None
     return [f"f-{match[3]}"] if match[3] else [f"m-{match[1]}-{item}" for item in hit["items"]]
+
+
+def refs_in(result: dict[str, Any]) -> list[str]:
+    """Return a ref for each item that a search or a read shows, or that a count cites."""
+    if "hits" in result:
+        return [ref for hit in result["hits"] for ref in shown_refs(hit)]
+    return list(dict.fromkeys(ref for one in (result, *result["groups"]) for ref in one["refs"]))
 
 
 def find_targets(written: str, sources: list[OpenSource]) -> Iterator[Target]:

@@ -1,4 +1,4 @@
-"""The arguments of `rag_search` and `rag_read`, which the command line shares."""
+"""The arguments of `rag_search`, `rag_read` and `rag_count`, which the command line shares."""
 
 from typing import Any, Literal, TypeVar
 
@@ -96,6 +96,16 @@ class ReadArguments(PageArguments):
     @property
     def budget_chars(self) -> int:
         return self.max_chars or DEFAULT_READ_CHARS
+
+
+class CountArguments(FilterArguments):
+    query: str | None = Field(
+        default=None, max_length=MAX_QUERY_CHARS, description="Words that each must hold, if any."
+    )
+    by: Literal["author", "source", "day", "week", "month"] | None = Field(
+        default=None, description="Also count in groups."
+    )
+    limit: int = Field(default=1000, ge=1, le=10_000, description="The most groups to return.")
 
 
 def check_arguments(model: type[Model], given: Any) -> Model:

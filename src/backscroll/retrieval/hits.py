@@ -68,10 +68,15 @@ def most_chars(lines: Sequence[Line], zone: tzinfo) -> int:
     return stamps + sum(map(len, map(_speech, lines))) - 1
 
 
-def _link(source: OpenSource, post: Post) -> str | None:
-    if post.origin == Origin.PROVISIONAL:
+def link_to(source: OpenSource, item: Post | FileRow) -> str | None:
+    """Return a message's permalink, which is also its uploads', or a file's own link."""
+    if isinstance(item, FileRow):
+        messages = source.index.messages
+        post = messages.post(source.row.key, item.message_id) if item.message_id else None
+        return link_to(source, post) if post else item.url
+    if item.origin == Origin.PROVISIONAL:
         return None
-    return permalink(source.row.source, post.id, post.root_id)
+    return permalink(source.row.source, item.id, item.root_id)
 
 
 def _base(source: OpenSource, kind: str) -> Json:
@@ -135,7 +140,7 @@ class Transcript:
             "ref": message_ref(source, first.post.id, first.offset),
             **_base(source, "conversation"),
             "title": make_inert(source.row.source.title),
-            "url": _link(source, cited or first.post),
+            "url": link_to(source, cited or first.post),
             "time": iso_time(min(times), self.zone),
             "end_time": iso_time(max(times), self.zone),
             "authors": list(map(make_inert, dict.fromkeys(post.speaker for post in posts))),
@@ -167,13 +172,12 @@ def document_hit(
 ) -> Json:
     """`text` is inert already, since its length had to be known."""
     index = source.index
-    post = index.messages.post(source.row.key, file.message_id) if file.message_id else None
     places = list(dict.fromkeys(filter(None, locators)))
     hit: Json = {
         "ref": file_ref(file, offset),
         **_base(source, "document"),
         "title": make_inert(file.name),
-        "url": _link(source, post) if post else file.url,
+        "url": link_to(source, file),
         "time": iso_time(file.time_ms, zone),
         "end_time": iso_time(file.time_ms, zone),
         "authors": []

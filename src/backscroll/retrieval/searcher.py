@@ -1,4 +1,4 @@
-"""`search` and `read`, as the command line and every server call them."""
+"""`search`, `read` and `count`, as the command line and every server call them."""
 
 import threading
 from contextlib import AbstractContextManager, suppress
@@ -9,7 +9,8 @@ from backscroll.embed import Embedder
 from backscroll.errors import BackscrollError, UsageError
 from backscroll.index.candidates import QueryVector
 from backscroll.index.readers import Readers
-from backscroll.retrieval.arguments import ReadArguments, SearchArguments
+from backscroll.retrieval.arguments import CountArguments, ReadArguments, SearchArguments
+from backscroll.retrieval.counting import count_items
 from backscroll.retrieval.filters import apply_filters
 from backscroll.retrieval.hits import Json, Page
 from backscroll.retrieval.listing import list_period
@@ -55,7 +56,7 @@ class Searcher:
 
     def search(self, caller: Caller, arguments: SearchArguments, *, rerank: bool = True) -> Json:
         self.settings.department(caller.department)
-        query = clean((arguments.query or "").replace("\0", " ")).strip()
+        query = _query(arguments.query)
         listing = not query and (arguments.filtered or arguments.sort == "newest")
         if arguments.query is None and not listing:
             raise UsageError("There is nothing to look for; give a query, or a filter to list by.")
@@ -78,6 +79,11 @@ class Searcher:
             view.sources = [source for source in view.sources if source.row.label in shown]
             view.withdrawn, view.unread = [], []
             return _result(view, page)
+
+    def count(self, caller: Caller, arguments: CountArguments) -> Json:
+        with self.view(caller) as view:
+            filters = apply_filters(view, arguments)
+            return count_items(view, filters, _query(arguments.query), arguments) | _notes(view)
 
     def _embed(self, query: str) -> tuple[QueryVector | None, str | None]:
         if self._embedder is None or self.settings.embedding is None:
@@ -108,11 +114,17 @@ class Searcher:
             self._reranker.close()
 
 
+def _query(written: str | None) -> str:
+    return clean((written or "").replace("\0", " ")).strip()
+
+
 def _result(view: View, page: Page) -> Json:
+    return {"hits": page.hits, "next_cursor": page.next_cursor} | _notes(view)
+
+
+def _notes(view: View) -> Json:
     return {
-        "hits": page.hits,
         "synced_at": view.synced_at,
-        "next_cursor": page.next_cursor,
         "warnings": list(map(make_inert, [*view.warnings, *view.freshness_warnings()])),
         "now": iso_time(now_ms(), view.settings.zone),
     } | ({"people": view.people} if view.people else {})

@@ -9,7 +9,6 @@ from backscroll.clock import DAY_MS, HOUR_MS, now_ms
 from backscroll.config import Settings
 from backscroll.errors import StorageError
 from backscroll.index.audit import AUDIT_FILE, AuditLog, Call
-from backscroll.lookup.refs import shown_refs
 from backscroll.scope.access import Caller
 from backscroll.service.state import State
 from backscroll.text import clean
@@ -38,7 +37,7 @@ class Auditor:
         tool: str,
         arguments: Any,
         outcome: str,
-        hits: list[dict[str, Any]],
+        refs: list[str],
     ) -> None:
         def redacted(value: Any) -> Any:
             if value is None or isinstance(value, bool):
@@ -53,7 +52,7 @@ class Auditor:
         call = Call(
             *(now_ms(), caller.department, caller.asker, caller.channel, redacted(tool), outcome),
             {redacted(name): redacted(value) for name, value in given},
-            [ref for hit in hits for ref in shown_refs(hit)],
+            refs,
         )
         with self._lock:
             try:

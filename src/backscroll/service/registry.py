@@ -14,8 +14,14 @@ from pydantic import BaseModel
 
 from backscroll.erp import LiveTool
 from backscroll.errors import BackscrollError, NotFound, StorageError, UsageError, describe_error
-from backscroll.retrieval.arguments import ReadArguments, SearchArguments, check_arguments
-from backscroll.retrieval.guidance import READ_DESCRIPTION, SEARCH_DESCRIPTION
+from backscroll.lookup.refs import refs_in
+from backscroll.retrieval.arguments import (
+    CountArguments,
+    ReadArguments,
+    SearchArguments,
+    check_arguments,
+)
+from backscroll.retrieval.guidance import COUNT_DESCRIPTION, READ_DESCRIPTION, SEARCH_DESCRIPTION
 from backscroll.scope.access import Caller
 from backscroll.scope.inert import make_inert, make_result_inert, revive
 from backscroll.service.auditing import Auditor
@@ -127,7 +133,8 @@ class Registry:
                 if not refusal.wait_seconds:  # or a looping bot would fill the disk
                     self.auditor.record(state, caller, name, arguments, refusal.code, [])
                 raise refusal from None
-            self.auditor.record(state, caller, name, arguments, "ok", result.get("hits", []))
+            refs = refs_in(result) if name.startswith("rag_") else []
+            self.auditor.record(state, caller, name, arguments, "ok", refs)
             if state.doubt is not None and "warnings" in result:
                 result["warnings"].append(
                     "The latest configuration has an error, and is not in use."
@@ -144,6 +151,7 @@ def _tools(state: State, department: str) -> dict[str, Tool]:
     tools = [
         Tool("rag_search", SEARCH_DESCRIPTION, SearchArguments, state.searcher.search),
         Tool("rag_read", READ_DESCRIPTION, ReadArguments, state.searcher.read),
+        Tool("rag_count", COUNT_DESCRIPTION, CountArguments, state.searcher.count),
         *(
             Tool(tool.name, tool.description, tool.arguments, partial(_call_erp, tool))
             for tool in state.erp.for_department(department)

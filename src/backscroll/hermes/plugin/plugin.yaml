@@ -4,3 +4,4 @@ description: Search the department's chat history and documents, and call its ER
 provides_tools:
   - rag_search
   - rag_read
+  - rag_count

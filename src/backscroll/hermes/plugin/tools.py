@@ -12,7 +12,8 @@ from .context import current_home, session_value
 from .files import NAME, TOOLS_FILE
 from .guards import note_restricted
 
-SEARCH_TOOLS = ("rag_search", "rag_read")
+SEARCH_TOOLS = ("rag_search", "rag_read", "rag_count")
+MOST_GROUPS = 60  # of a count, so that Hermes never cuts its result
 SEARCH_TIMEOUT_SECONDS = 8.0
 ERP_TIMEOUT_SECONDS = 130.0  # a backstop: the service holds a tool to its own, at most 120
 LISTING_TIMEOUT_SECONDS = 1.0  # Hermes runs the hook on its event loop
@@ -72,8 +73,13 @@ def run_tool(name: str, arguments: dict[str, Any], **_: Any) -> str:
 def _answer(name: str, arguments: dict[str, Any]) -> dict[str, Any]:
     home, channel = current_home(), session_value("CHAT_ID")
     searching = name in SEARCH_TOOLS
-    if name == "rag_search" and channel and arguments.get("source") == CURRENT:
+    if name in ("rag_search", "rag_count") and channel and arguments.get("source") == CURRENT:
         arguments = arguments | {"source": channel}
+    if name == "rag_count":
+        limit = arguments.get("limit")
+        arguments = arguments | {
+            "limit": min(limit, MOST_GROUPS) if isinstance(limit, int) else MOST_GROUPS
+        }
     if name == "rag_read" and arguments.get("ref") == CURRENT:
         if not (thread := session_value("THREAD_ID")):
             return _error("no_thread", "You are not in a thread; use rag_search with dates.")
@@ -95,7 +101,7 @@ def _answer(name: str, arguments: dict[str, Any]) -> dict[str, Any]:
         )
     if "error" in result:
         return result
-    if searching and any(hit.get("restricted") for hit in result.get("hits", ())):
+    if searching and any(one.get("restricted") for one in (result, *result.get("hits", ()))):
         note_restricted(home, channel)
     return {"notice": NOTICE} | result
 
