@@ -103,7 +103,8 @@ class Messages:
         return rows[0] if rows else None
 
     def at(self, source: int, time_ms: int) -> list[MessageRow]:
-        return self._rows("source = ? AND time_ms = ? ORDER BY id", source, time_ms)
+        # Without the `+`, SQLite walks the whole source in order of id.
+        return self._rows("source = ? AND time_ms = ? ORDER BY +id", source, time_ms)
 
     def replies(self, source: int, root_id: str) -> list[MessageRow]:
         return self._rows("source = ? AND root_id = ? ORDER BY time_ms, id", source, root_id)
