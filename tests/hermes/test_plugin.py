@@ -134,6 +134,14 @@ def test_a_strange_listing_does_not_stop_the_plugin_and_its_guards(call, service
     assert guards.screen_reply in hooks
 
 
+def test_a_count_has_few_groups_and_its_restricted_mark_is_noted(call, service):
+    call.session["HERMES_SESSION_CHAT_ID"] = "payroll"
+    service.answer = Response({"total": 1, "restricted": True})
+    run("rag_count", source="current", limit=500)
+    assert json.loads(service.requests[0].body) == {"source": "payroll", "limit": 60}
+    assert guards.screen_tool("memory")["action"] == "block"
+
+
 def test_current_outside_a_thread_is_explained(call, service):
     assert run("rag_read", ref="current")["error"]["code"] == "no_thread"
     assert not service.requests

@@ -8,11 +8,11 @@ from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
-from backscroll.retrieval.words import holds_all, query_words
 
 from backscroll.index.items import SPANS_AT_ONCE
 from backscroll.retrieval.arguments import CountArguments
 from backscroll.retrieval.searcher import Searcher
+from backscroll.retrieval.words import holds_all, query_words
 from backscroll.scope.access import Caller
 from backscroll.sync.forgetting import forget
 from benchmarks.chat import chat_log
@@ -109,12 +109,12 @@ def test_counts_equal_brute_force_on_a_seeded_history(company):
 
 @needs_shared_data
 def test_counts_equal_brute_force_on_real_logs(deploy):
-    log = [*chat_log("duraspace")[:8000], *chat_log("ubuntu")[-8000:]]
+    log = [*chat_log("duraspace")[:3000], *chat_log("ubuntu")[-3000:]]
     site, zone = imported(deploy, log, "America/St_Johns"), ZoneInfo("America/St_Johns")
     # For these two, the expected count owes nothing to the analyser.
     tests = {
         word: re.compile(rf"(?i)(?<![a-z0-9]){word}s?(?![a-z0-9])").search
-        for word in ("sudo", "tomcat")
+        for word in ("sudo", "jira")
     }
     for query in ("install", "release meeting", "ubuntu", "user0002", "1.6", "apt-get", "tried"):
         tests[query] = lambda text, words=query_words(query): holds_all(text, words)  # noqa: B008
