@@ -62,7 +62,7 @@ class Register:
         if self._marks(path)[0]:
             return True
         if path.name == AUDIT_FILE:
-            return path.exists()
+            return path.exists() and not self._db.setting(f"making {path.name}")
         # Release 0.1.0 kept no register, but it did list each department's runs.
         return bool(self._db.value("SELECT 1 FROM runs WHERE department = ?", (path.stem,)))
 
@@ -72,6 +72,31 @@ class Register:
         if not database.on_disk and self.expects(path):
             remedy = "move it away and sync again" if path.exists() else "sync to begin it afresh"
             raise StorageError(f"{path} {_absence(path)}; restore it from a backup, or {remedy}.")
+
+    def begin_if_missing(self, path: Path) -> bool:
+        """Return whether a writer is to make the file afresh. Raise if it has been emptied.
+
+        The intent is recorded first, since a kill may leave the new file empty too.
+        """
+        making = f"making {path.name}"
+        if not path.exists():
+            self._db.set_setting(making, True)
+            return True
+        with closing(inspect(path)) as found:
+            if not found.on_disk and self._db.setting(making):
+                return True
+            self.require(found)
+        return False
+
+    @property
+    def unsealed(self) -> bool:
+        """Whether a run has begun and has not yet recorded what it wrote."""
+        return bool(self._db.setting("unsealed"))
+
+    @unsealed.setter
+    def unsealed(self, value: bool) -> None:
+        if value != self.unsealed:
+            self._db.set_setting("unsealed", value)
 
     def lag(self, database: Database) -> Lag | None:
         """Call it outside a snapshot, which may itself be older than the register."""
@@ -96,6 +121,7 @@ class Register:
         mark, name = json.dumps(advance_mark(database, rebuilt=rebuilt)), database.path.name
         with self._db.transaction():
             self._db.set_setting(f"file {name}", mark)
+            self._db.run("DELETE FROM meta WHERE key = ?", (f"making {name}",))
             if removed or rebuilt:
                 self._db.set_setting(f"cut {name}", mark)
 

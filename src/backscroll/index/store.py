@@ -61,9 +61,7 @@ class Store:
         """Migrate every file at once, so that no reader has to wait for the lock to do it."""
         register, path = self._register, self.folder / AUDIT_FILE
         try:
-            if path.exists():
-                with closing(inspect(path)) as found:
-                    register.require(found)
+            register.begin_if_missing(path)
             with closing(self.audit()) as audit:
                 lost = register.lag(audit.database) is not None
                 register.enter(audit.database, rebuilt=lost)
@@ -73,7 +71,12 @@ class Store:
             self.warnings.append(str(error))
         for department in self.departments():
             with suppress(StorageError):  # it is raised again to whoever needs that file
-                self.index(department)
+                index = self.index(department)
+                # A run that was killed never said whether it removed anything.
+                if register.unsealed and not self.lag(department):
+                    register.enter(index.database, removed=True)
+        with suppress(StorageError):  # a full disk is reported by the run's first real write
+            register.unsealed = True
 
     @property
     def ledger(self) -> Ledger:
@@ -100,8 +103,10 @@ class Store:
 
     def _open_index(self, path: Path) -> Index:
         # Moving a file away is how an operator asks for it to be built afresh.
-        afresh = self.mode != "read" and not self.background and not path.exists()
-        if not afresh:
+        afresh = False
+        if self.mode != "read" and not self.background:
+            afresh = self._register.begin_if_missing(path)
+        else:
             with closing(inspect(path)) as found:
                 if not found.on_disk:
                     self._register.require(found)
@@ -177,6 +182,8 @@ class Store:
                         index.sources.withdrew = False
                     if read_mark(database, "ledger") != ledger_mark:
                         database.set_setting("ledger", json.dumps(ledger_mark))
+            if not self.background:
+                self._register.unsealed = False
 
     def close(self) -> None:
         for index in self._indexes.values():
