@@ -116,7 +116,7 @@ def test_counts_equal_brute_force_on_real_logs(deploy):
         word: re.compile(rf"(?i)(?<![a-z0-9]){word}s?(?![a-z0-9])").search
         for word in ("sudo", "jira")
     }
-    for query in ("install", "release meeting", "ubuntu", "user0002", "1.6", "apt-get", "tried"):
+    for query in ("install", "dspace release", "ubuntu", "user0002", "1.6", "apt-get", "tried"):
         tests[query] = lambda text, words=query_words(query): holds_all(text, words)  # noqa: B008
     for query, holds in tests.items():
         found = [keys_of(one.time_ms, one.author, zone) for one in log if holds(one.text)]
