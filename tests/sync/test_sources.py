@@ -72,7 +72,7 @@ def test_a_channel_made_private_leaves_a_patterns_search(office):
     assert not office.found("alpaca") and not office.site.holding("badger")
 
 
-def test_what_a_plan_hides_is_kept_until_the_limit_is_lifted(office):
+def test_what_a_plan_hid_is_taken_for_deleted_only_after_it_was_seen_again(office):
     posts = office.load([f"note {n}" for n in range(40)])
     office.sync()
     office.chat.visible_from_ms = office.chat.posts[posts[30]].create_at
@@ -83,7 +83,9 @@ def test_what_a_plan_hides_is_kept_until_the_limit_is_lifted(office):
     assert office.status()["sources"][0]["hidden_until"]
     office.chat.visible_from_ms = 0
     assert not office.sync(full=True).warnings
-    assert office.site.messages("dev") == office.chat.truth(office.dev)
+    office.chat.hard_delete(posts[6])
+    office.sync(full=True)
+    assert office.site.messages("dev") == office.chat.truth(office.dev) | {posts[5]: "note 5"}
 
 
 def test_a_hard_deletion_arrives_with_the_weekly_full_read(office):
