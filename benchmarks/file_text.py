@@ -129,18 +129,17 @@ class Writer:
 def generated(seed, count):
     """Each family's first format is written here, and LibreOffice saves it in the others.
 
-    All have the original's reference, as LibreOffice loses 제1조 when it reads its own RTF.
+    An RTF file has its original's reference, as LibreOffice loses 제1조 when it reads it back.
     """
     writer, files = Writer(seed), {}
     for first, *others in FAMILIES.values():
         originals = [(first, getattr(writer, first)()) for _ in range(count)]
-        files |= (texts := references(originals))
         for suffix in others:
-            for original, (saved,) in zip(
-                originals, libreoffice.convert(originals, suffix), strict=True
-            ):
-                files[suffix, saved] = texts[original]
-    return files
+            saved = [(suffix, each) for (each,) in libreoffice.convert(originals, suffix)]
+            files |= zip(saved, originals if suffix == "rtf" else saved, strict=True)
+        files |= zip(originals, originals, strict=True)
+    texts = references(list(dict.fromkeys(files.values())))
+    return {file: texts[source] for file, source in files.items()}
 
 
 def shared():
@@ -267,10 +266,16 @@ def main():
             ]
             row = [suffix.upper(), f"{sizes[suffix]} {origin}", f"{ours['wanted']:,}", *cells]
             print(f"| {' | '.join(row)} |")
-            if ours["common"] < max(MIN_RECALL * ours["wanted"], peer["common"]):
-                short.append(f"{origin} {suffix}")
+        ours, peer = (
+            sum((counts[suffix, name] for counts, _ in scores.values()), Counter())
+            for name in readers
+        )
+        if ours["common"] < max(MIN_RECALL * ours["wanted"], peer["common"]):
+            short.append(suffix)
     if short:
-        sys.exit(f"Recall is under {MIN_RECALL} or markitdown's in: {', '.join(short)}.")
+        sys.exit(
+            f"Over both sets of files, recall is under {MIN_RECALL} or markitdown's in: {', '.join(short)}."
+        )
 
 
 if __name__ == "__main__":

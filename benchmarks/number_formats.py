@@ -1,7 +1,7 @@
 """How generated values read under generated number formats, beside how LibreOffice shows them.
 
-Runs of spaces count as one, since they only align digits. The ISO date that follows a date is
-left out of the comparison.
+Spaces are ignored, since they only align digits, and so is the ISO date that follows a date.
+Values that LibreOffice itself cannot show (`#FMT`) are not counted.
 """
 
 import argparse
@@ -107,17 +107,24 @@ def main():
         workbook.active.cell(row, 1, row)
         workbook.active.cell(row, 2, number).number_format = code
     ((sheet,),) = libreoffice.convert([("xlsx", fixed_bytes(workbook))], libreoffice.CSV)
-    totals, differences = Counter(), defaultdict(list)
+    totals, signs, differences = Counter(), Counter(), defaultdict(list)
     for (kind, code, number), row in zip(
         cases, csv.reader(io.StringIO(sheet.decode())), strict=True
     ):
         ours = re.sub(r" \(\d{4}-\d\d-\d\d\)$", "", display(f"{number:.16g}", code))
+        if row[1] == "#FMT":
+            continue
         totals[kind] += 1
-        if ours.split() != row[1].split():
+        ours, theirs = ours.replace(" ", ""), row[1].replace(" ", "")
+        if ours == f"-{theirs}":
+            signs[kind] += 1
+        elif ours != theirs:
             differences[kind].append(f"{number!r} as {code}: {ours!r}, not {row[1]!r}")
-    print("| Kind | Values | Shown differently |\n|---|---:|---:|")
+    print(
+        "| Kind | Values | LibreOffice drops the minus | Otherwise different |\n|---|---:|---:|---:|"
+    )
     for kind, total in totals.items():
-        print(f"| {kind} | {total:,} | {len(differences[kind])} |")
+        print(f"| {kind} | {total:,} | {signs[kind]} | {len(differences[kind])} |")
     for found in differences.values():
         print(*found[:: len(found) // 8 + 1], sep="\n", end="\n" if found else "")
 

@@ -152,7 +152,8 @@ def test_pdf_pages_and_hyphenated_wraps(read):
 
 
 def test_pdf_form_values(read):
-    field = b"/Annots[<</Subtype/Widget/FT/Tx/Rect[0 0 9 9]/V<FEFFAC00B78C>>>]"
+    field = b"/Annots[<</Subtype/Widget/FT/Tx/Rect[0 0 9 9]/V<FEFFAC00B78C>>>"
+    field += b"<</Subtype/Text/F 2/Rect[0 0 9 9]/Contents(hidden)>>]"
     assert read(documents.pdf([["Name"]], page_entries=field), "a.pdf")[0].text == "Name\n\n가람"
 
 

@@ -1,5 +1,6 @@
 import pytest
 
+from backscroll.chunking.document import chunk_document
 from backscroll.records import Section
 from tests.support import documents
 
@@ -166,3 +167,36 @@ def test_ods_skips_the_million_empty_rows_that_pad_a_sheet(read):
     assert read(documents.opendocument("spreadsheet", body), "a.ods") == [
         Section(BODY, "sheet 재고", table_header=HEADER)
     ]
+
+
+@pytest.mark.parametrize(
+    "tiers",
+    [
+        "지역,인구,,,\n,2024,,2025,\n,남,여,남,여",
+        "지역,인구,인구,인구,인구\n지역,2024,2024,2025,2025\n지역,남,여,남,여",
+        ",인구,인구,인구,인구\n,2024,,2025,\n지역,남,여,남,여",
+        "현황\n지역,인구,,,\n,2024,,2025,\n,남,여,남,여",
+    ],
+)
+def test_under_three_header_rows_every_passage_has_whole_names(read, tiers):
+    rows = "".join(f"\n동네{number},1,2,3,{number}" for number in range(300))
+    passages = chunk_document("a", read(tiers + rows, "a.csv"))
+    names = "지역 | 인구 2024 남 | 인구 2024 여 | 인구 2025 남 | 인구 2025 여\n동네"
+    assert len(passages) > 3
+    assert all(names in passage.body for passage in passages)
+
+
+def test_rows_of_words_under_a_merged_header_stay_rows(read):
+    (table,) = read("이름,근무,,비고\n,오전,오후,\n가람,출근,출근,\n나래,휴가,출근,\n", "a.csv")
+    assert table.text == "가람 | 출근 | 출근\n나래 | 휴가 | 출근"
+
+
+def test_a_very_wide_table_is_read_in_bands_that_keep_their_names(read):
+    names = ["지역", *(f"항목 {column}의 합계" for column in range(120))]
+    rows = [[f"동네{row}", *(f"{row}.{column}" for column in range(120))] for row in range(9)]
+    found = {}
+    for passage in chunk_document("a", read(separated(rows=[names, *rows]), "a.csv")):
+        _, header, *lines = (line.split(" | ") for line in passage.body.split("\n"))
+        for cells in lines:
+            found |= {(cells[0], name): cell for name, cell in zip(header, cells, strict=True)}
+    assert found == {(r[0], name): cell for r in rows for name, cell in zip(names, r, strict=True)}

@@ -39,10 +39,11 @@ def xlsx(sheets, *, merged=(), from_1904=False, extra=None):
     strings, formats, members = {}, {0: 0}, {}
 
     def cell(place, value):
+        value, code = value if isinstance(value, tuple) else (value, 0)
+        kind = f' s="{formats.setdefault(code, len(formats))}"' if code else ""
         if isinstance(value, str):
-            return f'<c r="{place}" t="s"><v>{strings.setdefault(value, len(strings))}</v></c>'
-        number, code = value if isinstance(value, tuple) else (value, 0)
-        return f'<c r="{place}" s="{formats.setdefault(code, len(formats))}"><v>{number}</v></c>'
+            kind, value = f'{kind} t="s"', strings.setdefault(value, len(strings))
+        return f'<c r="{place}"{kind}><v>{value}</v></c>'
 
     def row(number, values):
         filled = ((chr(65 + at), value) for at, value in enumerate(values) if value is not None)
@@ -152,7 +153,11 @@ def workbook_stream(name, rows, *, records=(), hidden=False):
                 cells += record(0x204, struct.pack("<3H", row, column, 0) + text(value))
                 continue
             number, code = value
-            cells += record(0x203, struct.pack("<3Hd", row, column, len(styles), number))
+            place = struct.pack("<3H", row, column, len(styles))
+            if isinstance(number, str):
+                cells += record(0x204, place + text(number))
+            else:
+                cells += record(0x203, place + struct.pack("<d", number))
             styles.append(code if isinstance(code, int) else 164 + len(styles))
             if isinstance(code, str):
                 formats += record(0x41E, struct.pack("<H", styles[-1]) + text(code))

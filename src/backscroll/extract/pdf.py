@@ -87,7 +87,8 @@ def _annotations(page: Any) -> Iterator[str]:
     """Comments, and what was typed into a form's fields."""
     for index in range(raw.FPDFPage_GetAnnotCount(page)):
         annotation = raw.FPDFPage_GetAnnot(page, index)
-        for key in (b"Contents", b"V"):
+        is_hidden = raw.FPDFAnnot_GetFlags(annotation) & raw.FPDF_ANNOT_FLAG_HIDDEN
+        for key in () if is_hidden else (b"Contents", b"V"):
             if raw.FPDFAnnot_GetValueType(annotation, key) == raw.FPDF_OBJECT_STRING:
                 size = raw.FPDFAnnot_GetStringValue(annotation, key, None, 0)
                 buffer = (ctypes.c_ushort * (size // 2))()
