@@ -253,6 +253,18 @@ def test_a_workbooks_notes_boxes_and_chart_titles(shown):
     assert shown(documents.xlsx({"a": [["값"]]}, extra=extra)) == "값 반품 추이"
 
 
+def test_an_opendocument_sheets_note_and_chart(shown):
+    chart = (
+        '<d><percentage-style name="N"/><style name="s" data-style-name="N"/><chart>'
+        '<series style-name="s"/><table><table-row><table-cell value="0.35"><p>0.35</p>'
+        "</table-cell></table-row></table></chart></d>"
+    )
+    cell = '<annotation><p>확인</p></annotation><frame><object href="./O"/></frame><p>4</p>'
+    body = f"<table><table-row><table-cell>{cell}</table-cell></table-row></table>"
+    content = documents.opendocument("spreadsheet", body, {"O/content.xml": chart})
+    assert shown(content) == "4 Note on A1: 확인 35%"
+
+
 def text_shape(*lines, flags=""):
     text = "".join(
         f"<a:p><a:pPr>{mark}</a:pPr><a:r><a:t>{line}</a:t></a:r></a:p>" for mark, line in lines

@@ -1,6 +1,9 @@
+import struct
+
 import pytest
 
 from backscroll.chunking.document import chunk_document
+from backscroll.errors import Unreadable
 from backscroll.records import Section
 from tests.support import documents
 
@@ -200,3 +203,25 @@ def test_a_very_wide_table_is_read_in_bands_that_keep_their_names(read):
         for cells in lines:
             found |= {(cells[0], name): cell for name, cell in zip(header, cells, strict=True)}
     assert found == {(r[0], name): cell for r in rows for name, cell in zip(names, r, strict=True)}
+
+
+def test_a_workbook_locked_with_excels_public_password(read):
+    from dochan.crypto.legacy import _xor_array
+
+    plain = documents.workbook_stream("a", [["값", (0.5, "0%")]])
+    key, verifier = 0xB359, 0x9A0A
+    mask = _xor_array("VelvetSweatshop", key, verifier)
+    stream = bytearray(plain[:20] + struct.pack("<5H", 0x2F, 6, 0, key, verifier) + plain[20:])
+    at = 30
+    while at < len(stream):
+        kind, size = struct.unpack_from("<HH", stream, at)
+        start, at = at + 4, at + 4 + size
+        if kind == 0x85:  # where its sheet begins, which stays in the clear
+            stream[start] += 10
+        for place in range(start + 4 * (kind == 0x85), at) if kind != 0x809 else ():
+            turned = (stream[place] >> 3 | stream[place] << 5) & 255
+            stream[place] = turned ^ mask[(at + place - start) % 16]
+    assert read(documents.compound_file({"Workbook": stream}), "a")[0].text == "값 | 50%"
+    stream[28] ^= 1
+    with pytest.raises(Unreadable, match="encrypted"):
+        read(documents.compound_file({"Workbook": stream}), "a")

@@ -20,14 +20,16 @@ def hwp_paragraph(text, *, shape=0, level=0):
     return head + hwp_record(67, level + 1, f"{text}\r".encode("utf-16-le"))
 
 
-def hwp(paragraphs, *, password=False, levels=(), extra=None):
+def hwp(paragraphs, *, password=False, levels=(), extra=None, compressed=True):
     """A paragraph is text or records. Paragraph shape n + 1 is `levels[n]`: (template, style)."""
 
     def packed(data):
+        if not compressed:
+            return data
         return zlib.compress(data, wbits=-15) + struct.pack("<II", zlib.crc32(data), len(data))
 
     body = b"".join(hwp_paragraph(each) if isinstance(each, str) else each for each in paragraphs)
-    header = struct.pack("<32sII216x", b"HWP Document File", 0x05000300, 3 if password else 1)
+    header = struct.pack("<32sII216x", b"HWP Document File", 0x05000300, 2 * password + compressed)
     numbering = b"".join(
         struct.pack("<I8x", style << 5) + hwp_string(template)
         for template, style in [*levels, *[("", 0)] * 7][:7]

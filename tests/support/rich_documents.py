@@ -111,7 +111,8 @@ def rules_hwp():
     numbered = [binary.hwp_paragraph(text, shape=depth + 1) for depth, text in RULES]
     name = binary.hwp_record(87, 2, bytes(10) + binary.hwp_string(UNSEEN))
     body = [*numbered, SEEN, hwp_control("bokm", name), hwp_control("tcmt", hwp_list(UNSEEN))]
-    return binary.hwp(body, levels=[(template, style) for template, _, style in HANGUL_LEVELS])
+    levels = [(template, style) for template, _, style in HANGUL_LEVELS]
+    return binary.hwp(body, levels=levels, compressed=False)  # so that damage reaches its records
 
 
 def hwpx_paragraph(content, shape=9):

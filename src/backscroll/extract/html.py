@@ -14,10 +14,15 @@ from backscroll.records import Section
 
 MAX_COLUMN_SPAN = 1000
 _UNSEEN = frozenset(["script", "style", "template", "xml", "rp", "desc", "datalist"])
-_BLOCK = re.compile(
-    "p|div|li|[uod]l|d[td]|h[1-6r]|pre|blockquote|section|article|header|footer|nav|aside|main"
-    "|title|caption|figcaption|address|summary|option|text|body"
+_HEADINGS = {f"h{level}": level for level in range(1, 7)}
+_BLOCKS = frozenset(
+    [
+        *(*_HEADINGS, "p", "div", "li", "ul", "ol", "dl", "dt", "dd", "hr", "pre", "blockquote"),
+        *("section", "article", "header", "footer", "nav", "aside", "main", "title", "caption"),
+        *("figcaption", "address", "summary", "option", "text", "body"),
+    ]
 )
+_SPACES = re.compile(r"\s+")
 _EMPTY = frozenset(
     ("area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "source", "wbr")
 )
@@ -76,10 +81,10 @@ class _Parser(HTMLParser):
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         if tag in _CLOSES:
             self._close(*_CLOSES[tag])
-        if self._counts["p"] and (tag == "table" or _BLOCK.fullmatch(tag)):
+        if self._counts["p"] and (tag == "table" or tag in _BLOCKS):
             self._close({"p"}, _TABLE_PARTS)
-        attributes = dict(reversed(attrs))
-        opened = self._sheet.open(tag, attributes, self._open)
+        attributes = dict(attrs)
+        opened = self._sheet.open(tag, attrs, self._open)
         if tag in _UNSEEN:
             opened = opened._replace(is_gone=True)
         if tag not in _EMPTY:
@@ -107,7 +112,9 @@ class _Parser(HTMLParser):
             self.handle_endtag(tag)
 
     def handle_endtag(self, tag: str) -> None:
-        if self._counts[tag]:
+        if tag == self._open[-1].name:
+            self._close_last()
+        elif self._counts[tag]:
             self._close({tag}, {"table"} if tag in _TABLE_PARTS else _TABLE_PARTS, once=True)
         elif not self._open[-1].is_gone and tag != "table":
             self.shown.end(tag)
@@ -130,14 +137,17 @@ class _Parser(HTMLParser):
             if name in borders or (once and name in names):
                 break
         while len(self._open) > keep:
-            if self._open[-1].name == "rt":
-                self.handle_data(")")
-            closed = self._open.pop()
-            self._counts[closed.name] -= 1
-            if not closed.is_gone:
-                self.shown.end(closed.name)
-                if closed.name in ("ol", "ul"):
-                    self._lists.pop()
+            self._close_last()
+
+    def _close_last(self) -> None:
+        if self._open[-1].name == "rt":
+            self.handle_data(")")
+        closed = self._open.pop()
+        self._counts[closed.name] -= 1
+        if not closed.is_gone:
+            self.shown.end(closed.name)
+            if closed.name in ("ol", "ul"):
+                self._lists.pop()
 
 
 class _Page:
@@ -154,7 +164,7 @@ class _Page:
     def add_text(self, text: str) -> None:
         if self.label and text.strip():
             text, self.label = self.label + text, ""
-        self._text.append(text if self._preformatted else re.sub(r"\s+", " ", text))
+        self._text.append(text if self._preformatted else _SPACES.sub(" ", text))
 
     def start(self, tag: str, attributes: dict[str, str | None]) -> None:
         if tag == "br":
@@ -170,8 +180,7 @@ class _Page:
             if tag in ("h1", "h2"):
                 self._give_up_table()
             self._border(tag)
-            if re.fullmatch("h[1-6]", tag):
-                self._heading_level = int(tag[1])
+            self._heading_level = _HEADINGS.get(tag, self._heading_level)
             self._preformatted |= tag == "pre"
 
     def end(self, tag: str) -> None:
@@ -181,7 +190,7 @@ class _Page:
         else:
             self._border(tag)
             self._preformatted &= tag != "pre"
-            if re.fullmatch("h[1-6]", tag):
+            if tag in _HEADINGS:
                 self._heading_level = 0
 
     def finish(self) -> None:
@@ -199,7 +208,7 @@ class _Page:
             if tag == "tr" and table.cells:
                 table.grid.add(table.row, table.cells)
                 table.row, table.cells = table.row + 1, []
-        elif tag in ("td", "th", "tr") or _BLOCK.fullmatch(tag):
+        elif tag in ("td", "th", "tr") or tag in _BLOCKS:
             if table and table.open_span:
                 self._text.append("\n")
             else:
@@ -211,8 +220,9 @@ class _Page:
         column = len(table.cells)
         table.open_span = min(_count(attributes.get("colspan")), MAX_COLUMN_SPAN)
         last_row = table.row + _count(attributes.get("rowspan")) - 1
-        table.taken_until |= dict.fromkeys(range(column, column + table.open_span), last_row)
-        table.grid.merge_down(table.row, column, last_row)
+        if last_row > table.row:
+            table.taken_until |= dict.fromkeys(range(column, column + table.open_span), last_row)
+            table.grid.merge_down(table.row, column, last_row)
 
     def _end_cell(self, table: _Table) -> None:
         if table.open_span:
@@ -228,6 +238,8 @@ class _Page:
             self._tables[-1] = _Table(is_layout=True)
 
     def _end_block(self) -> None:
+        if not self._text:
+            return
         text, self._text = "".join(self._text), []
         if not self._preformatted:
             text = "\n".join(" ".join(line.split()) for line in text.split("\n"))
@@ -238,4 +250,4 @@ class _Page:
 
 
 def _count(written: str | None) -> int:
-    return max(1, int(match[0])) if (match := re.search(r"\d{1,7}", written or "")) else 1
+    return max(1, int(match[0])) if written and (match := re.search(r"\d{1,7}", written)) else 1

@@ -80,8 +80,10 @@ def _clause(written: list[str]) -> Clause:
             tokens.append("general")
         elif lower in ("e+", "e-", "e", "g", "b") or token in "0123456789#?.,%/@":
             tokens.append(token)
-        elif token in '"[' or (token[0] == "[" and not _COLOUR.fullmatch(lower)):
-            tokens.append("unknown")  # unclosed, or numerals of another script
+        elif token in '"[':  # never closed
+            return Clause(("unknown",), condition, False)
+        elif token[0] == "[" and not _COLOUR.fullmatch(lower):
+            tokens.append("unknown")  # such as the numerals of another script
         elif token[0] not in "[*":
             literal = {'"': token[1:-1], "\\": token[1:], "_": " "}.get(token[0], token)
             tokens.append('"' + literal)
@@ -115,8 +117,9 @@ def _only_negative(condition: tuple[str, float] | None, clauses: list[Clause]) -
 def show_text(text: str, code: str) -> str:
     if len(code) <= MAX_CODE_CHARS and ("@" in code or code.count(";") == 3):
         clauses = parse(code)
-        if "@" in clauses[-1].tokens or len(clauses) == 4:
-            return "".join(text if t == "@" else t.removeprefix('"') for t in clauses[-1].tokens)
+        tokens = clauses[-1].tokens
+        if ("@" in tokens or len(clauses) == 4) and all(t[0] in '"@.,/%' for t in tokens):
+            return "".join(text if t == "@" else t.removeprefix('"') for t in tokens)
     return text
 
 

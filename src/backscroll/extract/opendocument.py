@@ -11,7 +11,7 @@ from backscroll.extract.cells import display
 from backscroll.extract.opendocument_styles import STYLE_RECORDS, Styles
 from backscroll.extract.outline import Outline
 from backscroll.extract.package import Package
-from backscroll.extract.tables import UNSAVED_FORMULA, Grid, sheet_locator
+from backscroll.extract.tables import UNSAVED_FORMULA, Grid, cell_name, sheet_locator
 from backscroll.extract.xmlstream import attribute, child, integer, local_name
 from backscroll.records import Section
 
@@ -54,6 +54,7 @@ class _Document:
         records = {*STYLE_RECORDS, "text", "chart", "page", "table-row", "shapes", "math"}
         for name, element in self._package.stream(self._content, records, ends={"table"}):
             if name == "table-row":
+                self._set_aside(element, row, beside)
                 row = self._add_row(grid, row, element)
             elif name == "shapes":
                 self._walk(element, beside)
@@ -70,7 +71,9 @@ class _Document:
                 yield from self._slide(element, slides)
             elif name == "math":
                 yield Section(element.findtext(".//{*}annotation") or "".join(element.itertext()))
-            elif name in ("text", "chart"):
+            elif name == "chart" and len(element):
+                yield from self._chart(element)
+            elif name == "text":
                 yield from self._text_document(element)
             else:
                 self._styles.add(element)
@@ -97,6 +100,33 @@ class _Document:
         self._walk(slide, outline)
         return outline.sections()
 
+    def _set_aside(self, element: Element, row: int, outline: Outline) -> None:
+        """Take notes and drawings out of a sheet's cells, where they would join the values."""
+        column = 0
+        for cell in element:
+            for inner in [inner for inner in cell if local_name(inner) not in ("p", "h", "list")]:
+                cell.remove(inner)
+                if local_name(inner) == "annotation":
+                    outline.paragraph(
+                        f"Note on {cell_name(row, column)}: {self._text(inner).strip()}"
+                    )
+                else:
+                    self._walk_one(inner, outline)
+            column += integer(attribute(cell, "number-columns-repeated"), 1)
+
+    def _chart(self, chart: Element) -> list[Section]:
+        """A chart's table keeps its values as they are stored, and its styles say how they show."""
+        owners = (e for e in chart.iter() if local_name(e) in ("series", "axis", "plot-area"))
+        as_percent = self._styles.shows_percent(list(owners))
+        for cell in chart.iterfind(".//{*}table-cell"):
+            if (value := attribute(cell, "value")) and len(cell):
+                is_share = as_percent and value != "NaN"
+                shown = (
+                    display(repr(float(value) * 100), "") + "%" if is_share else display(value, "")
+                )
+                cell[0].text = shown.removeprefix("NaN")
+        return self._text_document(chart)
+
     def _add_row(self, grid: Grid, row: int, element: Element) -> int:
         """Returns the next row's number."""
         cells: list[str] = []
@@ -120,9 +150,7 @@ class _Document:
         if local_name(cell) == "covered-table-cell":
             return ""
         if len(cell):
-            text = self._text(cell).strip()
-            # A chart keeps its values as they are stored.
-            return display(text, "") if self._folder and attribute(cell, "value") == text else text
+            return self._text(cell).strip()
         if attribute(cell, "formula") and not attribute(cell, "value-type"):
             self._job.gaps.append(UNSAVED_FORMULA)
         return (attribute(cell, "value") or attribute(cell, "date-value")).strip()

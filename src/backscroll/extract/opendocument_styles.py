@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 from backscroll.extract.numbering import Counters, Level
 from backscroll.extract.xmlstream import attribute, integer, is_true, local_name
 
-STYLE_RECORDS = ("style", "list-style", "outline-style")
+STYLE_RECORDS = ("style", "list-style", "outline-style", "percentage-style")
 MAX_INHERITANCE = 32
 _OUTLINE = "\0outline"
 _OpenList = tuple[str, object]  # its style's name, and its counter's key
@@ -20,19 +20,28 @@ class Styles:
         self._hidden: dict[str, bool] = {}
         self._list_styles: dict[str, str] = {}
         self._levels: dict[str, dict[int, Level]] = {}
+        self._formats: dict[str, str] = {}
+        self._percent_formats: set[str] = set()
+        self._stacked_to_100: set[str] = set()
         self._counters = Counters()
         self._keys: dict[str, object] = {}  # by a list's id, and by style for its latest list
 
     def add(self, style: Element) -> None:
         kind, name = local_name(style), attribute(style, "name")
+        if kind == "percentage-style":
+            self._percent_formats.add(name)
+            return
         if kind != "style":
             self._levels[name if kind == "list-style" else _OUTLINE] = dict(map(_level, style))
             return
         self._parents[name] = attribute(style, "parent-style-name")
         self._list_styles[name] = attribute(style, "list-style-name")
+        self._formats[name] = attribute(style, "data-style-name")
         self._hidden.pop(name, None)
         self.masters.add(attribute(style, "master-page-name"))
         for properties in style:
+            if is_true(attribute(properties, "percentage")):
+                self._stacked_to_100.add(name)
             if state := attribute(properties, "display") or attribute(properties, "visibility"):
                 self._hidden[name] = state in ("none", "false", "hidden")
 
@@ -47,6 +56,17 @@ class Styles:
             if name in self._hidden:
                 return self._hidden[name]
         return False
+
+    def shows_percent(self, chart_parts: Sequence[Element]) -> bool:
+        """Whether all of a chart's series are shares, by their own format or their only axis's."""
+        styles: dict[str, list[str]] = {"series": [], "y": [], "plot-area": []}
+        for part in chart_parts:
+            kind = attribute(part, "dimension") or local_name(part)
+            styles.setdefault(kind, []).append(attribute(part, "style-name"))
+        return self._stacked_to_100.isdisjoint(styles["plot-area"]) and any(
+            names and all(self._formats.get(name) in self._percent_formats for name in names)
+            for names in (styles["series"], styles["y"])
+        )
 
     def _lineage(self, name: str) -> list[str]:
         names: list[str] = []

@@ -189,7 +189,7 @@ def _blocks(blocks: list[Any]) -> Iterator[Block]:
         elif block.blocks:
             yield from _blocks(block.blocks)
         else:
-            text = _SYMBOL_BULLET.sub("• ", block.text or _text(block.content or []))
+            text = _SYMBOL_BULLET.sub("• ", block.text or _text(block.content or []).lstrip(" "))
             yield Paragraph(text, block.level or 0)
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+_MAX_KNOWN = 1000
 _PROPERTIES = re.compile(
     "display|visibility|opacity|font-size|overflow|(max-)?(height|width)|left|top|text-indent"
     "|list-style(-type)?"
@@ -42,6 +43,7 @@ class _Rule(NamedTuple):
 class StyleSheet:
     def __init__(self, page: str) -> None:
         self._rules: dict[str, list[_Rule]] = {}
+        self._known: dict[tuple[object, ...], tuple[Tag, Tag]] = {}
         sheets = (m[2] for m in _SHEET.finditer(page) if not _OTHER_SCREENS.search(m[1].lower()))
         for place, (selectors, body) in enumerate(_rules("".join(sheets))):
             if declarations := _declarations(body):
@@ -51,7 +53,22 @@ class StyleSheet:
                     rule = _Rule((ids, classes, len(marks), place), selector, declarations)
                     self._rules.setdefault(min(selector[-1]), []).append(rule)
 
-    def open(self, name: str, attributes: Mapping[str, str | None], parents: Sequence[Tag]) -> Tag:
+    def open(
+        self, name: str, attributes: list[tuple[str, str | None]], parents: Sequence[Tag]
+    ) -> Tag:
+        """A table's cells are alike, so what is worked out under one parent is kept."""
+        key = (id(parents[-1]), name, *attributes)
+        if (known := self._known.get(key)) is None:
+            if len(self._known) >= _MAX_KNOWN:
+                self._known.clear()
+            # Of an attribute that is given twice, the first counts.
+            tag = self._cascade(name, dict(reversed(attributes)), parents)
+            known = self._known[key] = tag, parents[-1]  # holding the parent keeps its id unique
+        return known[0]
+
+    def _cascade(
+        self, name: str, attributes: Mapping[str, str | None], parents: Sequence[Tag]
+    ) -> Tag:
         parent = parents[-1]
         style: dict[str, str] = {}
         if "hidden" in attributes or attributes.get("display") == "none":

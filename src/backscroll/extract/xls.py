@@ -5,6 +5,7 @@ import struct
 from collections.abc import Iterator
 from datetime import date, datetime, time, timedelta
 from pathlib import Path
+from typing import IO
 
 from backscroll.extract import compound, limits, nested
 from backscroll.extract.blocks import Paragraph, lay_out
@@ -25,14 +26,17 @@ def read(storage: compound.Storage | None, job: limits.Job) -> Iterator[Section]
     from python_calamine import CalamineWorkbook, PasswordError, SheetVisibleEnum
 
     stream = storage.read("Workbook") if storage else b""
+    file: IO[bytes]
+    if at := _password_record(stream):
+        stream = _unlocked(stream, at)
+        file = io.BytesIO(compound.of_stream("Workbook", stream))
+    else:
+        file = Path(job.path).open("rb")  # noqa: SIM115 - given a path, it would trust the suffix
     try:
-        with Path(job.path).open("rb") as file:  # given a path, it would trust the suffix
+        with file:
             workbook = CalamineWorkbook.from_filelike(file)
     except PasswordError:
-        stream = _unlocked(stream)
-        workbook = CalamineWorkbook.from_filelike(
-            io.BytesIO(compound.of_stream("Workbook", stream))
-        )
+        raise limits.encrypted() from None
     if stream[4:6] != _BIFF8:
         job.gaps.append("its number formats, notes and drawings are not read (save it as XLSX)")
     formats = _Formats(stream)
@@ -58,7 +62,17 @@ def read(storage: compound.Storage | None, job: limits.Job) -> Iterator[Section]
             yield from lay_out((nested.gather(job, each) for each in objects), locator)
 
 
-def _unlocked(stream: bytes) -> bytes:
+def _password_record(stream: bytes) -> int:
+    """Where it is, or 0. It can only be the second or the third record."""
+    at = 0
+    for _ in range(2):
+        at += 4 + int.from_bytes(stream[at + 2 : at + 4], "little")
+        if int.from_bytes(stream[at : at + 2], "little") == _PASSWORD:
+            return at
+    return 0
+
+
+def _unlocked(stream: bytes, at: int) -> bytes:
     """Protecting a workbook's structure encrypts it with a password that is public."""
     from dochan.crypto.legacy import decrypt_xls_workbook
 
@@ -66,11 +80,6 @@ def _unlocked(stream: bytes) -> bytes:
         plain = bytearray(decrypt_xls_workbook(stream))
     except ValueError:
         raise limits.encrypted() from None
-    at = 0
-    while at < len(plain) and struct.unpack_from("<H", plain, at)[0] != _PASSWORD:
-        at += 4 + struct.unpack_from("<H", plain, at + 2)[0]
-    if at >= len(plain):
-        raise limits.encrypted()
     plain[at : at + 2] = b"\xff\x7f"  # a kind of record that readers pass over
     return bytes(plain)
 
