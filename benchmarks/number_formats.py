@@ -120,9 +120,8 @@ def main():
             signs[kind] += 1
         elif ours != theirs:
             differences[kind].append(f"{number!r} as {code}: {ours!r}, not {row[1]!r}")
-    print(
-        "| Kind | Values | LibreOffice drops the minus | Otherwise different |\n|---|---:|---:|---:|"
-    )
+    print("| Kind | Values | LibreOffice drops the minus | Otherwise different |")
+    print("|---|---:|---:|---:|")
     for kind, total in totals.items():
         print(f"| {kind} | {total:,} | {signs[kind]} | {len(differences[kind])} |")
     for found in differences.values():

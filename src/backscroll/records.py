@@ -60,6 +60,7 @@ class File:
     parent: str | None = None  # its Drive folder; for an upload `sync` puts the message's id
     export_suffix: str = ""  # what a native Google file downloads as: `.md`, `.xlsx`
     hidden: bool = False  # a plan's limit hides it: whatever is stored of it stays
+    gap: str = ""  # what `download` is known to leave out, for the list of partly read files
 
 
 @dataclass(slots=True)

@@ -264,6 +264,17 @@ def test_an_excluded_upload_leaves_not_even_its_name(deploy, tmp_path):
     assert not site.holding("급여대장")
 
 
+def test_a_snippet_is_read_as_far_as_the_export_holds_it(deploy, tmp_path):
+    whole = {"id": "F1", "name": "a.sh", "mode": "snippet", "preview": "ls -l", "size": 6}
+    cut = whole | {"id": "F2", "name": "b.sh", "preview": "df -h", "lines_more": 40}
+    day = [said(T1, "", files=[whole, cut])]
+    site = deploy(department("slack:dev"))
+    assert site.import_(write_zip(tmp_path / "a.zip", slack_files({"dev": day}))).ok
+    assert site.files("dev") == {"F1": "ls -l", "F2": "df -h"}
+    (listed,) = site.status()["departments"]["dev"]["failures"]
+    assert listed["item"] == "b.sh" and listed["reason"].startswith("partly read")
+
+
 def test_the_body_of_a_mail_sent_into_slack_is_read_from_an_export(deploy, tmp_path):
     mail = {"id": "F1", "name": "견적 v1.2", "mode": "email", "plain_text": "납기는 금요일입니다"}
     export = write_zip(tmp_path / "a.zip", slack_files({"dev": [said(T1, "", files=[mail])]}))

@@ -194,6 +194,12 @@ def test_an_excluded_attachment_leaves_no_trace(read):
     assert "급여" not in sections
 
 
+@pytest.mark.parametrize("newline", [b"\r\n", b"\r"])
+def test_mail_with_any_line_ending(read, newline):
+    content = mail().as_bytes()
+    assert read(content.replace(b"\n", newline), "a") == read(content, "a")
+
+
 def test_mail_from_an_old_korean_mailer(read):
     content = (
         "From: 가람 <garam@example.com>\r\nSubject: =?ks_c_5601-1987?B?jGO+5w==?=\r\n"

@@ -4,7 +4,10 @@ import json
 import shutil
 from email.message import EmailMessage
 
+from backscroll.extract import Extractor
+from backscroll.sync import rules
 from tests.support import documents
+from tests.support.embeddings import EmbeddingServer
 from tests.support.shared import SHARED_DATA, needs_shared_data
 
 CONFIG = '[departments.dev]\nsources = ["folder:files"]\n'
@@ -71,6 +74,27 @@ def test_exclude_reaches_the_attachments_of_a_mail(deploy):
     (site.root / "files" / "a.eml").write_bytes(message.as_bytes())
     assert site.sync().ok
     assert [word for word in ("salary", "setting", "notice") if found(site, word)] == ["notice"]
+
+
+def test_a_new_extractor_embeds_only_the_passages_that_read_differently(deploy, monkeypatch):
+    blocks = [block for n in range(30) for block in ((1, f"조항 {n}"), f"본문 {n}")]
+    with EmbeddingServer() as embedder:
+        site = deploy(embedder.table() + CONFIG)
+        (site.root / "files").mkdir()
+        (site.root / "files/a.docx").write_bytes(documents.docx(blocks))
+        extract = Extractor.extract
+
+        def with_a_bookmark(*arguments):
+            first, *rest = extract(*arguments)
+            return [first._replace(text=f"[bookmark: x] {first.text}"), *rest]
+
+        with monkeypatch.context() as older:
+            older.setattr(rules, "EXTRACTOR_VERSION", rules.EXTRACTOR_VERSION - 1)
+            older.setattr(Extractor, "extract", with_a_bookmark)
+            assert site.sync().ok and site.holding("bookmark")
+        embedder.texts.clear()
+        assert site.sync().ok and not site.holding("bookmark")
+        assert embedder.texts == ["a.docx > 조항 0\n조항 0\n\n본문 0"]
 
 
 @needs_shared_data

@@ -75,14 +75,19 @@ def _read(job: limits.Job) -> Iterator[Section]:
         from backscroll.extract import pdf
 
         yield from pdf.read(job)
-    elif _MAIL_HEADERS.match(head.removeprefix(codecs.BOM_UTF8)) and (
-        suffix == ".eml" or _MAIL_ONLY_HEADER.search(re.split(rb"\n\r?\n", head)[0])
-    ):
+    elif _is_mail(head, suffix):
         yield from mail.read(job)
     elif looks_like_text(head):
         yield from _read_text(decode_file(path.read_bytes()), suffix, job)
     else:
         raise limits.damaged() if _BINARY_SUFFIXES.fullmatch(suffix) else limits.unsupported()
+
+
+def _is_mail(head: bytes, suffix: str) -> bool:
+    head = re.sub(rb"\r\n?", b"\n", head.removeprefix(codecs.BOM_UTF8))
+    return bool(_MAIL_HEADERS.match(head)) and (
+        suffix == ".eml" or bool(_MAIL_ONLY_HEADER.search(head.partition(b"\n\n")[0]))
+    )
 
 
 def _read_text(text: str, suffix: str, job: limits.Job) -> Iterator[Section]:

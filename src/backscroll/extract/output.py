@@ -1,5 +1,6 @@
 """Bounds on what a reader hands to the main process, whose memory has no cap."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 from backscroll.extract import limits
@@ -12,6 +13,7 @@ MAX_HEADER_CHARS = 100_000
 # Each step after this one copies a section, some of them several times.
 MAX_SECTION_CHARS = 1_000_000
 _KEY_BLOCK_CHARS = 20_000
+_WIDE = re.compile("[\U00010000-\U0010ffff]")
 
 
 def bounded(sections: Iterable[Section], size_bytes: int) -> Iterator[Section]:
@@ -30,7 +32,8 @@ def bounded(sections: Iterable[Section], size_bytes: int) -> Iterator[Section]:
         label_chars = sum(map(len, (locator or "", header or "", *headings)))
         chars += len(text)
         for part in _parts(text):
-            count, chars = count + 1, chars + label_chars
+            # One emoji makes Python keep every character of its string in four bytes.
+            count, chars = count + 1, chars + label_chars + len(part) * bool(_WIDE.search(part))
             if chars > allowed_chars:
                 raise limits.too_much_text(allowed_chars)
             if count > limits.MAX_SECTIONS:

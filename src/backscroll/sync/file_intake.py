@@ -147,7 +147,7 @@ class FileIntake:
         tally = self._editor.tally
         megabytes = self._writer.settings.files.max_megabytes
         path = self._writer.scratch / "download"
-        gaps: list[str] = []
+        gaps = [file.gap] if file.gap else []
         try:
             if (file.size_bytes or 0) > megabytes << 20:
                 raise _oversized(megabytes)

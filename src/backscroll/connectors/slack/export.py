@@ -267,15 +267,24 @@ class SlackExport:
         record = render.upload_record(file, message, partial(self._copy_upload, file["id"]))
         if file["id"] in self._uploads:
             return record
-        if isinstance(body := file.get("plain_text"), str) and body:  # a mail sent into Slack
+        # The body of a mail that was sent into Slack, or the first lines of a snippet or a post.
+        mail = file.get("plain_text")
+        if isinstance(body := mail or file.get("preview"), str) and body:
+            is_cut = not mail and (
+                file.get("preview_is_truncated")
+                or file.get("lines_more")
+                or (record.size_bytes or 0)
+                > len(body.replace("\n", "\r\n").encode(errors="replace")) + 2
+            )
             data = body.encode(errors="replace")
-            # A fingerprint of its own, so that a sync by API still fetches the whole mail.
+            # A fingerprint of its own, so that a sync by API still fetches the whole file.
             return replace(
                 record,
-                fingerprint="mail body",
+                fingerprint="mail body" if mail else "preview",
                 download=partial(_write, data),
                 size_bytes=len(data),
-                export_suffix=".txt",
+                export_suffix=".html" if file.get("mode") in ("post", "space") else ".txt",
+                gap="the export holds only its first lines (sync by API)" if is_cut else "",
             )
         return replace(record, fingerprint="")
 
