@@ -156,6 +156,8 @@ def local(element):
 def flat_text(element):
     if local(element) in UNSEEN or local(element) in ("page-number", "note-citation"):
         return ""
+    if local(element) == "annotation" and "HTML: <" in "".join(element.itertext()):
+        return ""  # a page's `meta` tags, which LibreOffice turns into comments
     text = (element.text or "") + "".join(
         flat_text(inner) + (inner.tail or "") for inner in element
     )
@@ -239,7 +241,7 @@ def main():
     from markitdown import MarkItDown
 
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=2)
+    parser.add_argument("--seed", type=int, default=3)
     parser.add_argument("--count", type=int, default=5, help="generated files of each format")
     parser.add_argument("--verbose", action="store_true", help="list the words that differ")
     options = parser.parse_args()
@@ -273,9 +275,7 @@ def main():
         if ours["common"] < max(MIN_RECALL * ours["wanted"], peer["common"]):
             short.append(suffix)
     if short:
-        sys.exit(
-            f"Over both sets of files, recall is under {MIN_RECALL} or markitdown's in: {', '.join(short)}."
-        )
+        sys.exit(f"Overall recall is under {MIN_RECALL} or markitdown's in: {', '.join(short)}.")
 
 
 if __name__ == "__main__":

@@ -273,6 +273,10 @@ def test_a_snippet_is_read_as_far_as_the_export_holds_it(deploy, tmp_path):
     assert site.files("dev") == {"F1": "ls -l", "F2": "df -h"}
     (listed,) = site.status()["departments"]["dev"]["failures"]
     assert listed["item"] == "b.sh" and listed["reason"].startswith("partly read")
+    fuller = slack_files({"dev": day}) | {"__uploads/F2/b.sh": b"df -h; du"}
+    for name, files in (("b.zip", fuller), ("c.zip", slack_files({"dev": day}))):
+        assert site.import_(write_zip(tmp_path / name, files)).ok
+        assert site.files("dev")["F2"] == "df -h; du"
 
 
 def test_the_body_of_a_mail_sent_into_slack_is_read_from_an_export(deploy, tmp_path):

@@ -330,6 +330,10 @@ def test_a_page_shows_what_a_browser_would(shown, page):
     )
 
 
+def test_a_footnotes_number_stays_apart_from_its_text(shown):
+    assert shown('<p><a href="#n">1</a>출처 <a href="/day">3</a>일', "a.html") == "1 출처 3일"
+
+
 def test_a_pages_lists_are_numbered(shown):
     page = (
         '<ol start=3><li>a<ol style="list-style-type:hangul">'

@@ -160,6 +160,7 @@ class _Page:
         self._tables: list[_Table] = []
         self._heading_level = 0
         self._preformatted = False
+        self._link_start: int | None = None  # in `_text`, of a link within the page
 
     def add_text(self, text: str) -> None:
         if self.label and text.strip():
@@ -169,6 +170,10 @@ class _Page:
     def start(self, tag: str, attributes: dict[str, str | None]) -> None:
         if tag == "br":
             self._text.append("\n")
+        elif tag == "a":
+            self._link_start = (
+                len(self._text) if (attributes.get("href") or "")[:1] == "#" else None
+            )
         elif tag == "table":
             self._give_up_table()
             self._end_block()
@@ -184,7 +189,11 @@ class _Page:
             self._preformatted |= tag == "pre"
 
     def end(self, tag: str) -> None:
-        if tag == "table" and self._tables:
+        if tag == "a":
+            # A footnote's number would otherwise join the word that follows it.
+            if self._link_start is not None and "".join(self._text[self._link_start :]).isdigit():
+                self._text.append(" ")
+        elif tag == "table" and self._tables:
             self._border("tr")
             self.outline.table(self._tables.pop().grid)
         else:

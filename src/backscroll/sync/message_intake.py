@@ -17,8 +17,9 @@ def _supersedes(stored: MessageRow | None, exported: MessageRow) -> bool:
 
 
 def _exported_uploads(message: Message, stored: MessageRow | None) -> list[File]:
-    # No fingerprint means that this export lacks the bytes, which another may have given.
-    return [file for file in message.files if file.fingerprint or stored is None]
+    # No fingerprint means that this export lacks the bytes, and a gap that it lacks some of them.
+    # Another export may have given them all.
+    return [file for file in message.files if (file.fingerprint and not file.gap) or stored is None]
 
 
 class MessageIntake:
