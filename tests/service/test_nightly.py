@@ -15,7 +15,7 @@ def logged(site, text):
 
 def test_one_run_catches_up_after_downtime_and_none_when_nothing_was_missed(company):
     site = company.site
-    site.configure(company.toml('schedule = "@yearly"'))
+    site.configure(company.toml('schedule = "@yearly"').replace("\nurl =", "\nlive = false\nurl ="))
     company.sync()
     post = company.say("dev", "walrus")
     with site.serve(schedule=True) as url:

@@ -20,11 +20,12 @@ def serve(
     host: Host = "127.0.0.1",
     port: Port = DEFAULT_PORT,
     schedule: Annotated[
-        bool, typer.Option(help="Sync on `schedule`. Turn it off if system cron does that.")
+        bool,
+        typer.Option(help="Follow changes live, and sync on `schedule`. Off leaves it to cron."),
     ] = True,
     config: ConfigOption = None,
 ) -> None:
-    """Serve the tools and the console, and sync on schedule."""
+    """Serve the tools and the console, and keep the index up to date."""
     from backscroll.service import server
 
     server.serve(config_file(), host, port, scheduled=schedule)

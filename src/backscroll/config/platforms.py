@@ -29,6 +29,9 @@ class Platform:
     settings: type[ConnectionTable] | None = ConnectionTable  # None: it takes no connection
     chat: bool = True  # its sources are channels of messages, as opposed to folders of files
     abilities: Collection[str] = ()  # the optional methods that its connector has
+    # Whether a read that is not `full` finds every change, in a request or two. If not, such reads
+    # are spaced out, and a thread is fetched whenever it is asked for.
+    change_feed: bool = True
     importable: bool = False  # exports can fill its sources, so a connection is optional
     # From a source, a message's id and its thread's. The default is `link_base` and then the id.
     permalink: Callable[[Source, str, str | None], str] | None = None

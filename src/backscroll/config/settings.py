@@ -54,6 +54,7 @@ class Embedding(Table):
     timeout_seconds: float = Field(default=60, gt=0)
     retries: int = Field(default=4, ge=0)
     max_tokens_per_run: int | None = Field(default=None, gt=0)
+    settle_seconds: float = Field(default=600, ge=0)  # of silence, before `serve` embeds a chat
 
     @property
     def space(self) -> str:

@@ -53,8 +53,12 @@ class Pace:
         self._full_at = 0.0
 
     def wait(self) -> None:
+        if seconds := self.reserve():
+            time.sleep(seconds)
+
+    def reserve(self) -> float:
+        """Take the next turn, and return the seconds until it comes."""
         now = time.monotonic()
         start = max(self._full_at, now)
         self._full_at = start + self._interval
-        if (seconds := start - self._burst_seconds - now) > 0:
-            time.sleep(seconds)
+        return max(start - self._burst_seconds - now, 0)

@@ -45,6 +45,7 @@ SLACK = Platform(  # a source's `link_base` is WORKSPACE/archives/CHANNEL/
     connector="backscroll.connectors.slack.connector:connect",
     settings=SlackConnection,
     abilities=("watch", "read_items"),
+    change_feed=False,
     importable=True,
     permalink=_slack_permalink,
     linked_item=_slack_item,

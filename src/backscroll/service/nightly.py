@@ -79,11 +79,8 @@ class Nightly:
             return None
         for warning in report.warnings:
             log.warning("%s", warning)
-        for failure in report.failures:
-            # A file's name is indexed text, so that is left to `status`.
-            log.error(
-                "%s: %s", failure.source, "an item failed." if failure.item else failure.reason
-            )
+        for line in report.log_lines():
+            log.error("%s", line)
         log.info("The scheduled sync ended: %s", report.summary())
         return report
 

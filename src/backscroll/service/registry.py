@@ -26,6 +26,7 @@ from backscroll.scope.access import Caller
 from backscroll.scope.inert import make_inert, make_result_inert, revive
 from backscroll.service.auditing import Auditor
 from backscroll.service.limits import RateLimiter, TooManyRequests
+from backscroll.service.listener import Listener
 from backscroll.service.state import LiveState, State
 
 log = logging.getLogger("backscroll")
@@ -89,6 +90,7 @@ def check_open(state: State, department: str) -> None:
 class Registry:
     def __init__(self, config: Path) -> None:
         self.live = LiveState(config)
+        self.listener = Listener(self.live)
         self.auditor = Auditor()
         self._limiter = RateLimiter()
 

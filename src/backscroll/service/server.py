@@ -72,6 +72,8 @@ def serve(
         threading.Thread(target=_prepare, args=(registry,), name="prepare", daemon=True).start()
         nightly = Nightly(registry)
         nightly.start(scheduled=scheduled)
+        if scheduled:
+            registry.listener.start()
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         log.info("Serving on %s", url)
         if on_ready is not None:
@@ -79,6 +81,7 @@ def serve(
         try:
             server.run(sockets=[listener])
         finally:
+            registry.listener.stop()  # first, as a sync may be waiting for a source that it reads
             nightly.stop()
     log.info("Stopped.")
 

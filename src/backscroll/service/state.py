@@ -76,6 +76,12 @@ class LiveState:
                 state.users -= 1
                 self._close_if_done(state)
 
+    @property
+    def settings(self) -> Settings:
+        """The settings in force. It is the same object until the files change."""
+        with self.current() as state:
+            return state.settings
+
     def _reload_if_changed(self) -> None:
         stamp = self._files_stamp()
         if stamp == self._stamp:

@@ -18,7 +18,7 @@ from backscroll.sync.discovery import Discovery
 from backscroll.sync.editor import Editor, SourceGone
 from backscroll.sync.embedding import EmbeddingJob, Text
 from backscroll.sync.placing import MOVING, settle, stored_sources
-from backscroll.sync.report import Report
+from backscroll.sync.report import ProgressReporter, Report
 from backscroll.sync.syncing import add_source, erase_deleted, plan
 from backscroll.sync.writer import Writer
 
@@ -31,6 +31,7 @@ class Target(NamedTuple):
     department: str
     connection: str
     source: Source
+    handle: str
 
     @property
     def label(self) -> str:
@@ -43,9 +44,10 @@ class LiveWriter:
     Each method returns a report, which holds any failure.
     """
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, progress: ProgressReporter | None = None) -> None:
         self._settings = settings
-        self._writer = Writer(settings, Store(settings.data_path, "write", background=True))
+        store = Store(settings.data_path, "write", background=True)
+        self._writer = Writer(settings, store, progress)
         self._writer.claims.sweep()
         self._removed_from: set[str] = set()  # departments, since the last scrub
         self._scrubbed = False
@@ -75,8 +77,17 @@ class LiveWriter:
                     and routing.route(row.connection, row.source).department == index.department
                     and not writer.rules(index.department).forgets(source_probes(row.source))
                 ):
-                    targets.append(Target(index.department, row.connection, row.source))
+                    targets.append(Target(index.department, row.connection, row.source, row.handle))
         return targets
+
+    def messages_with(self, target: Target, file_ids: Collection[str]) -> list[str]:
+        """Return the ids of a source's stored messages that hold these uploads."""
+        with self._reporting():
+            index = self._writer.store.index(target.department)
+            if row := index.sources.by_id(target.source):
+                files = (file for one in file_ids for file in index.files.copies(row.key, one))
+                return [file.message_id for file in files if file.message_id]
+        return []
 
     def read_changes(self, target: Target, connector: Connector) -> Report:
         """Read a source from its cursor. Raise `Busy` if another read has that cursor."""

@@ -59,6 +59,10 @@ class Report:
         self.sources.append(SourceReport(department, source))
         return self.sources[-1]
 
+    def log_lines(self) -> list[str]:
+        """Describe each failure for a log. A file's name is indexed text, so it is left out."""
+        return [f"{f.source}: {'an item failed.' if f.item else f.reason}" for f in self.failures]
+
     def summary(self) -> str:
         added, updated, removed = (
             sum(getattr(source, count) for source in self.sources)
