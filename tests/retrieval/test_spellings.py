@@ -12,8 +12,10 @@ from backscroll.evaluation.scratch import DEPARTMENT, index_corpus
 from backscroll.index.terms import analyse, length_of, literal_terms
 from backscroll.retrieval.arguments import SearchArguments
 from backscroll.retrieval.fragments import stray_pairs
-from backscroll.retrieval.highlight import split_at_matches
+from backscroll.retrieval.highlight import LineWeigher, split_at_matches
+from backscroll.retrieval.query import query_terms
 from backscroll.retrieval.searcher import Searcher
+from backscroll.retrieval.spelling import COMMON_IN_LONG_QUERY, TextLexicon, in_scope
 from backscroll.retrieval.words import holds_all, query_words
 from backscroll.scope.access import Caller
 
@@ -180,6 +182,24 @@ def test_compounds_particles_and_free_spacing_match(chat, query, text):
 def test_the_author_filter_follows_the_spelling(chat, query, author, other):
     assert chat.strong(query, author=f"user{author}") == ["의자 77개요"]
     assert "의자 77개요" not in chat.strong(query, author=f"user{other}")
+
+
+@pytest.mark.parametrize(
+    ("query", "lines"),
+    [("77만원", ["의자 77개 3만원", "책상은 770,000원"]), ("레디스", ["허리디스크", "Redis"]),
+     ("4/9", ["4층 9호", "4월 9일"]), ("✅", ["check", ":white_check_mark:"]),
+     ("wifi", ["네", "Wi-Fi"]), ("사과", ["인사과장", "사과를"])],
+)  # fmt: skip
+def test_the_line_with_the_word_in_any_spelling_is_cited(query, lines):
+    words = in_scope(query_words(query), TextLexicon("\n".join(lines)))
+    assert max(lines, key=LineWeigher(query_terms(query, ()), words)) == lines[-1]
+
+
+def test_a_search_skips_the_parts_of_other_words_only_for_a_common_word(tmp_path):
+    chat = Chat(tmp_path, ["heronNest"] + [f"heron {n}" for n in range(COMMON_IN_LONG_QUERY + 1)])
+    with closing(chat.searcher):
+        assert chat.strong("heron", limit=30)[-1] == "heronNest"
+        assert len(chat.search("heron ibis stork crane", limit=30)["hits"]) == len(chat.texts) - 1
 
 
 def test_the_day_of_a_conversation_is_not_a_date_that_it_mentions(chat):

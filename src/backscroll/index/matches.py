@@ -95,9 +95,10 @@ def bm25(
         if clauses or pieces:
             best = np.zeros(size, np.float32)
             for terms, weight in pieces:
-                np.add.at(best, holding(terms), np.float32(weight))
+                best[holding(terms)] += weight
             for terms, weight in clauses:
-                np.maximum.at(best, holding(terms), np.float32(weight))
+                rows = holding(terms)
+                best[rows] = best.take(rows).clip(min=weight)
             total += best
 
     for term, weight in query.weights.items():

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from decimal import Decimal
 from enum import Enum, auto
 from functools import partial
+from string import ascii_letters, digits
 from typing import NamedTuple
 
 
@@ -135,10 +136,10 @@ def _phones(text: str) -> Iterator[Mention]:
         number = found[0]
         if "-" in number:  # then a space is likelier to end it: `010-5555-0142 3층`
             number = re.sub(r"(-[0-9]+) [0-9].*", r"\1", number)
-        digits = "".join(_DIGIT.findall(number))
+        joined = "".join(_DIGIT.findall(number))
         local = "".join(_DIGIT.findall(_KOREA.sub("0", number, 1))) if _KOREA.match(number) else ""
-        if len(digits) in _PHONE_DIGITS and (local or not _NO_PHONE.match(number)):
-            forms = (digits, local) if local else (digits,)
+        if len(joined) in _PHONE_DIGITS and (local or not _NO_PHONE.match(number)):
+            forms = (joined, local) if local else (joined,)
             yield Mention(found.start(), found.start() + len(number), Notation.PHONE, forms)
 
 
@@ -209,7 +210,7 @@ def _values(pieces: list[str]) -> Iterator[Decimal]:
 # Words
 
 _SHORT_CODE = re.compile(r":(?<![0-9A-Za-z]:)([a-z0-9][a-z0-9_+-]{0,50}|[+-]1):(?![0-9A-Za-z])")
-_SYMBOL = re.compile("[+#&/]")
+_SYMBOL = re.compile("[+#&/]| &")
 _SYMBOL_WORD = re.compile(
     r"(?<![0-9A-Za-z&/])(?:[A-Za-z]{1,12}\+\+|[A-Za-z]{1,2}[+#](?![0-9+#])"
     r"|[A-Za-z]{1,3}&[A-Za-z]{1,3}|[A-Z] & [A-Z]|[A-Za-z]/[A-Za-z](?!/))(?![A-Za-z=])"
@@ -224,10 +225,12 @@ _SPACED_CODE = re.compile(
 _BEFORE_ANY_NUMBER = frozenset(
     "a about and are at by for from have in is of on or than the to was with".split()  # noqa: SIM905
 )
+_JOINER = re.compile("[-_]")
 _SEPARATOR = re.compile("[-_ ]")
 _HUMP = re.compile("[A-Z](?:(?<=[a-z0-9].)|(?<=[A-Z]{3})(?=[a-z]{2}))")
 _CAMEL_WORD = re.compile(r"(?<![0-9A-Za-z])[A-Za-z][0-9A-Za-z]{3,63}+(?![0-9A-Za-z])")
 _CAMEL_PART = re.compile("[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_LONGEST_WORD = 64
 _MOST_PARTS = 8
 _LEAST_PART_CHARS = 3
 
@@ -236,29 +239,38 @@ def short_code_form(name: str) -> str:
     return "e." + name.lower().replace("+", "plus").replace("-", "_")
 
 
+def _words_at(mark: re.Pattern[str], word: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
+    """Try a pattern only on words that reach a mark, which is far quicker than on every word."""
+    end = 0
+    for at in map(re.Match.start, mark.finditer(text)):
+        before = text[max(0, at - _LONGEST_WORD) : at]
+        start = at - len(before) + len(before.rstrip(ascii_letters + digits))
+        if start >= end and (found := word.match(text, start)):
+            end = found.end()
+            yield found
+
+
 def _symbol_words(text: str) -> Iterator[Mention]:
-    for found in _SYMBOL_WORD.finditer(text) if _SYMBOL.search(text) else ():
+    for found in _words_at(_SYMBOL, _SYMBOL_WORD, text):
         form = found[0].lower().translate(_SYMBOL_NAMES)
         yield Mention(*found.span(), Notation.SYMBOL, (form,))
 
 
 def _codes(text: str) -> Iterator[Mention]:
-    for found in _SPACED_CODE.finditer(text) if _SPACED_NUMBER.search(text) else ():
+    for found in _words_at(_SPACED_NUMBER, _SPACED_CODE, text):
         if found[1].partition(" ")[0] not in _BEFORE_ANY_NUMBER:
             # What follows may be the code's end or the next word.
             forms = (_SEPARATOR.sub("", code).lower() for code in (found[0], found[1]))
             yield Mention(*found.span(), Notation.CODE, tuple(dict.fromkeys(forms)))
-    for found in _JOINED_WORD.finditer(text) if "-" in text or "_" in text else ():
+    for found in _words_at(_JOINER, _JOINED_WORD, text):
         if not (form := _SEPARATOR.sub("", found[0]).lower()).isdigit():
             yield Mention(*found.span(), Notation.CODE, (form,))
 
 
 def _camel_case(text: str) -> Iterator[Mention]:
     """Yield each part, and each run of two or three: `NullPointer` in `NullPointerException`."""
-    for found in _CAMEL_WORD.finditer(text) if _HUMP.search(text) else ():
+    for found in _words_at(_HUMP, _CAMEL_WORD, text):
         word = found[0]
-        if word.islower() or not _HUMP.search(word):
-            continue
         parts = [part.lower() for part in _CAMEL_PART.findall(word)]
         # Keys and hashes in mixed case fall into many tiny parts.
         if 1 < len(parts) <= min(_MOST_PARTS, len(word) / 2.5):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from backscroll.index.normaliser import Notation, mentions
-from backscroll.index.terms import SYLLABLES, canonical_term, literal_terms, plain_term
+from backscroll.index.terms import EMOJI, SYLLABLES, canonical_term, literal_terms, plain_term
 from backscroll.retrieval.fragments import part_spans, word_spans
 from backscroll.retrieval.query import Terms, query_terms
 from backscroll.retrieval.spelling import TextLexicon, in_scope
@@ -13,6 +13,7 @@ from backscroll.retrieval.words import Word, query_words
 
 Span = tuple[int, int]
 
+_NOT_PROSE = re.compile(rf"[-_+#&/:0-9원{EMOJI}]|[a-z][A-Z]")
 _LETTERS = rf"[^\W_{SYLLABLES}]+"
 _PIECE = re.compile(
     rf"([{SYLLABLES}])|{_LETTERS}(?:(?:[-._]|(?<=\d),(?=\d{{3}})){_LETTERS})*|[^\w\s]"
@@ -23,24 +24,28 @@ class LineWeigher:
     """Says how much of a query a line holds."""
 
     def __init__(self, terms: Terms, words: Sequence[Word]) -> None:
-        significant = {text: term.weight for text, term in terms.items() if term.significant}
-        # Looking for a term's letters is quick, and enough for a word with one spelling.
-        checked = [one for one in words if len(one.spellings) > 1 or one.indivisible]
-        self._words = [
-            (word, sum(significant.get(text, 0) for text in word.terms) or 1) for word in checked
-        ]
-        doubted = {text for word in checked for text in word.terms}
+        weights = {text: term.weight for text, term in terms.items() if term.significant}
+        # Looking for a term's letters is quick, and finds a word in all but these spellings.
+        self._rewritten = []
+        for word in words:
+            weight = sum(weights.get(text, 0) for text in word.terms) or 1
+            guessed = [one.terms for one in word.spellings if one.guessed]
+            if guessed or word.indivisible or (word.spellings[1:] and not word.is_ordinary):
+                weights |= {text: weights[text] / 10 for text in word.terms if text in weights}
+                weights |= {text: weight / len(own) for own in guessed for text in own}
+                if not guessed:
+                    self._rewritten.append((word, weight))
         # The stemmer turns a final `y` into `i`.
-        self._beginnings = [
-            (text.removesuffix("i") or text, weight / 10 if text in doubted else weight)
-            for text, weight in significant.items()
-        ]
+        self._beginnings = [(text.removesuffix("i") or text, n) for text, n in weights.items()]
         self._korean = [word.hangul for word in words if word.hangul]
 
     def __call__(self, line: str) -> float:
         text = line.casefold()
+        if "-" in text or "_" in text:
+            text += " " + text.replace("-", "").replace("_", "")
         total = sum([weight for start, weight in self._beginnings if start in text])
-        total += sum([weight for word, weight in self._words if word.is_in(line)])
+        if self._rewritten and _NOT_PROSE.search(line):
+            total += sum([weight for word, weight in self._rewritten if word.is_in(line)])
         # Of lines that hold the same letters, that in which they are a word.
         whole = [word for word in self._korean if word in text and any(word_spans(word, text))]
         return total + len(whole) / 100

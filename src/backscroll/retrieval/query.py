@@ -31,7 +31,7 @@ MOST_RESPELLED = 3
 # A word with several spellings scores a flat share of its weight in any of them, and its literal
 # terms add their BM25 to that, so the literal form leads however long its chunk is.
 ANY_SPELLING_SHARE = 0.5
-ASIDE_SHARE = 0.1  # instead, for an ordinary word that also occurs as it is written
+ASIDE_SHARE = 0.1  # instead, for an ordinary word that also occurs as it is written, or a guess
 # An indivisible word's terms say little apart (`3`, `월`), so they add no more than this together.
 # Its literal form adds as much again.
 PIECES_SHARE = 0.15
@@ -145,6 +145,8 @@ def keyword_query(
         alternatives.append(_alternatives(word, weight, asked(own), own, is_known=is_known))
     for text in {text for word in varied if word.indivisible for text in word.terms} & set(kept):
         weights[text] *= PIECES_SHARE
+    for word in varied:
+        weights = _guessed_weights(word, weights) | weights
     significant = [text for text in kept if terms[text].significant]
     known = {terms[text].word for text in significant if frequencies[text]}
     unknown = dict.fromkeys(terms[one].word for one in significant if terms[one].word not in known)
@@ -183,12 +185,20 @@ def _coverage_clauses(terms: Terms, weights: Mapping[str, float]) -> list[Clause
     ]
 
 
+def _guessed_weights(word: Word, weights: Mapping[str, float]) -> dict[str, float]:
+    """Give the word's weight to the terms of each guess, which then ranks as if it were typed."""
+    weight = sum(weights.get(text, 0) for text in word.terms)
+    guesses = (one for one in word.spellings if one.guessed)
+    return {text: weight * one.share / len(one.terms) for one in guesses for text in one.terms}
+
+
 def _alternatives(
     word: Word, weight: float, coverage: float, pieces: list[Clause], *, is_known: bool
 ) -> Alternatives:
     """`weight` and `coverage` are the word's shares of the query."""
-    is_ordinary = is_known and word.typed.replace("-", "").isalpha() and not word.hangul
-    score = weight * (ASIDE_SHARE if is_ordinary else ANY_SPELLING_SHARE)
+    is_guessed = any(one.guessed for one in word.spellings)
+    by_bm25 = is_guessed or (is_known and word.is_ordinary)
+    score = weight * (ASIDE_SHARE if by_bm25 else ANY_SPELLING_SHARE)
     literal, *others = word.spellings
     forms = [
         Form(one.terms, score * one.share, coverage * one.share, one.guessed) for one in others
@@ -198,7 +208,7 @@ def _alternatives(
         apart = tuple(literal_terms(word.typed).split())
         apart = apart[1:] if len(literal.terms) == 1 < len(apart) else apart
         return Alternatives([*forms, Form(apart, 0, PARTS_SHARE * coverage)])
-    if not any(one.guessed for one in others):
+    if not is_guessed:
         forms.append(Form(literal.terms, score, 0))
     return Alternatives(forms, pieces)
 

@@ -44,7 +44,9 @@ def search_ranked(
     index = view.scoped_index()
     vector = _usable_vector(view, index, vector)
     by_meaning = arguments.mode == "vector" and vector is not None
-    words = query_words(query) if by_meaning else in_scope(query_words(query), index)
+    words = query_words(query)
+    if not by_meaning:
+        words = in_scope(words, index, skip_common=True)
     terms, matches = _match(view, index, filters, query, words, vector, by_meaning=by_meaning)
     cursor, _, order = (arguments.cursor or "").partition(ORDER_MARK)
     if arguments.sort == "newest":

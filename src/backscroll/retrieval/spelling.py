@@ -22,6 +22,9 @@ from backscroll.retrieval.words import HANGUL_WORD, SAME_SHARE, Spelling, Word
 from backscroll.text import some_of
 
 SHORT_QUERY_WORDS = 3
+# A search does not look for a Latin word inside others if it is in more chunks than this: such
+# matches would rank below all of those, and finding them takes time.
+COMMON_IN_SHORT_QUERY, COMMON_IN_LONG_QUERY = 200, 20
 MOST_GUESSED_WORDS = 4
 MOST_SPELLINGS = 8  # found for one word, of each kind
 MOST_READ = 20  # texts, newest first, to see whether some terms make a word
@@ -73,17 +76,21 @@ class TextLexicon:
             yield self._text
 
 
-def in_scope(words: Sequence[Word], lexicon: Lexicon) -> list[Word]:
+def in_scope(words: Sequence[Word], lexicon: Lexicon, *, skip_common: bool = False) -> list[Word]:
     """Return the words with their literal spelling, and the others that the scope has."""
     is_short = len(words) <= SHORT_QUERY_WORDS
     found, guesses_left = [], MOST_GUESSED_WORDS
     for word in words:
         literal, *others = word.spellings
+        is_latin = _LATIN_WORD.fullmatch(word.typed)
+        if skip_common and is_latin and _is_common(literal, lexicon, is_short=is_short):
+            found.append(word._replace(spellings=(literal,)))
+            continue
         others = [one for one in others if _has_terms(one, lexicon)]
         occurs = bool(others) or _has_terms(literal, lexicon)
         if occurs and is_short and word.hangul:
             occurs = _is_word(word.hangul, lexicon)
-        if _LATIN_WORD.fullmatch(word.typed) and (is_short or not occurs):
+        if is_latin and (is_short or not occurs):
             others += _longer_words(word.typed.lower(), lexicon, occurs=occurs)
         if not occurs and guesses_left and 1 < len(word.typed) <= LONGEST_GUESSED:
             guesses_left -= 1
@@ -99,6 +106,11 @@ def guess_warning(words: Iterable[Word]) -> str | None:
         if (guesses := [f"`{one.text}`" for one in word.spellings if one.guessed])
     ]
     return f"Not found as written, so read by its spelling: {'; '.join(taken)}." if taken else None
+
+
+def _is_common(literal: Spelling, lexicon: Lexicon, *, is_short: bool) -> bool:
+    most = COMMON_IN_SHORT_QUERY if is_short else COMMON_IN_LONG_QUERY
+    return lexicon.frequencies(literal.terms, at_most=most + 1)[0] > most
 
 
 def _has_terms(spelling: Spelling, lexicon: Lexicon) -> bool:

@@ -58,6 +58,11 @@ class Word(NamedTuple):
         """Its stem, if it is a Korean word of two syllables or more."""
         return self.spellings[0].text if self.spellings[0].is_hangul else ""
 
+    @property
+    def is_ordinary(self) -> bool:
+        """Whether it is made of letters, and so is no figure, code or symbol."""
+        return self.typed.replace("-", "").isalpha()
+
     def is_in(self, text: str) -> bool:
         return holds_all(text, (self,))
 
@@ -70,6 +75,8 @@ def holds_all(text: str, words: Iterable[Word]) -> bool:
 
     def holds(spelling: Spelling) -> bool:
         nonlocal literal, canonical
+        if spelling.share < SAME_SHARE and not spelling.guessed:
+            return False  # `portal` may be what `port` was short for, but is not that word
         if spelling.is_hangul:
             return any(word_spans(spelling.text, text))
         if literal is None:
