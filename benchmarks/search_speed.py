@@ -169,14 +169,16 @@ def counting(searcher: Searcher):
     words = sorted(shares, key=lambda word: abs(shares[word] - COUNTED_SHARE))[:COUNTED_WORDS]
     asked, searches, counts = iter(questions()[400:]), [], {None: [], "author": []}
     for word in words:
-        searches += [time_ours(searcher, next(asked)).ms for _ in range(5)]
+        searches += [time_ours(searcher, next(asked)).cpu_ms for _ in range(5)]
         for by, times in counts.items():
             arguments = CountArguments(query=word, by=by)
-            times.append(timed(lambda given: searcher.count(CALLER, given)["refs"], arguments).ms)
+            times.append(
+                timed(lambda given: searcher.count(CALLER, given)["refs"], arguments).cpu_ms
+            )
     share = mean(shares[word] for word in words)
     for by, times in counts.items():
         yield (
-            f"`rag_count` of a word in {share:.1%} of messages{f', by {by}' if by else ''}, ms",
+            f"`rag_count` of a word in {share:.1%} of messages{f', by {by}' if by else ''}, CPU ms",
             f"{median(times):,.1f} ({median(times) / median(searches):.1f} times a search)",
         )
 

@@ -256,7 +256,7 @@ class TestWithLockdown(Leaks):
 
     def test_a_count_in_this_channel(self, company, sales):
         calls = [("rag_count", {"query": "견적", "source": "current", "by": "author"})]
-        counted = json.loads(sales.ask("견적 얘기 몇 번?", calls).script.results[0])
+        counted = json.loads(sales.ask("견적 얘기 몇 번?", calls, "세었습니다").script.results[0])
         assert counted["total"] == sum(group["count"] for group in counted["groups"]) > 0
         assert any(ref.endswith(company.quote) for ref in counted["refs"])
 

@@ -44,6 +44,7 @@ def find(written):
         *(("한대리", "je.han"), ("Jenny 대리님", "je.han"), ("한본부장님", "dy.han")),
         *((name, "mj.seo") for name in ("대표님", "사장님", "서대표", "서 사장님", "the CEO")),
         *(("제니님", "je.han"), ("데이나", "dana"), ("유나 팀장", "yuna")),
+        *(("시니어님", "dana"), ("회계 담당자", "hun"), ("문 담당님", "hun")),
         *(("비서", "ha.seo"), ("부사장님", "gw.nam"), ("남궁 부사장", "gw.nam")),
         *(("product designer", "dana"), ("Designer Dana", "dana"), ("문 회계담당", "hun")),
         *(("최수석", "yuna"), ("최 팀장님", "yuna"), ("배차장", "th.bae"), ("고과장", "eb.ko")),

@@ -35,7 +35,7 @@ def test_titles_and_aliases_come_only_from_the_callers_scope(company):
         assert "하나" not in str(result) and "hana" not in str(result)
     for name in ("김과장님", "큰형님", "민수"):
         result = ask(site, None, "walrus", author=name)
-        assert items(result) == [own] and result["people"] == {"author": ["김민수, 과장 (@minsu)"]}
+        assert items(result) == [own] and result["people"] == {"author": ["김민수 (@minsu) [과장]"]}
 
 
 def test_me_is_the_asker(company):

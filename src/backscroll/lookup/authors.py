@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from backscroll.lookup.loanwords import sound_alike
 from backscroll.lookup.titles import (
     same_post,
+    sound_the_same,
     split_rank,
     split_title,
     title_forms,
@@ -35,10 +35,9 @@ def person(author: Author) -> str:
 
 
 def describe_author(author: Author) -> str:
-    name = author.label
-    if author.title and author.title not in name:
-        name = f"{name}, {author.title}"
-    return f"{name} (@{author.username})" if author.username not in ("", name) else name
+    named = author.username and author.username != author.label
+    name = f"{author.label} (@{author.username})" if named else author.label
+    return f"{name} [{author.title}]" if author.title else name
 
 
 @dataclass(eq=False)
@@ -160,7 +159,7 @@ class People:
                 yield _with_title(title, named)
         yield from self._where(
             lambda one: any(
-                own in spellings or _sound_alike(squeezed, own) for own in one.names | one.parts
+                own in spellings or sound_the_same(squeezed, own) for own in one.names | one.parts
             ),
             inferred=True,
         )
@@ -201,7 +200,7 @@ def group_by_person(authors: Iterable[Author]) -> list[Person]:
 
 
 def _holders(title: str, people: Sequence[Person]) -> list[Person]:
-    others = same_post(title)
+    others = same_post(title, {form for one in people for form in one.titles})
     return [one for one in people if title in one.titles] or [
         one for one in people if others & one.titles
     ]
@@ -216,13 +215,6 @@ def _with_title(title: str, named: Sequence[Match]) -> Match:
     if untitled := [one for one in people if not one.titles]:
         return Match(untitled, inferred or len(untitled) < len(people))
     return Match(contradicted=people or contradicted)
-
-
-def _sound_alike(one: str, other: str) -> bool:
-    """A single syllable sounds like too many words."""
-    hangul, latin = (other, one) if one.isascii() else (one, other)
-    in_hangul = len(hangul) > 1 and _HANGUL.fullmatch(hangul) is not None
-    return in_hangul and latin.isascii() and sound_alike(hangul, latin)
 
 
 def _plain(written: str) -> str:

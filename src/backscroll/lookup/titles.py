@@ -4,6 +4,8 @@ import re
 from collections.abc import Collection, Iterator
 from functools import lru_cache
 
+from backscroll.lookup.loanwords import sound_alike
+
 # A rank is told from a longer one that ends in it: a 본부장 is no 부장, nor a 부사장 a 사장.
 _KOREAN_RANKS = """
     인턴 사원 주임 계장 대리 과장 차장 부장 선임 책임 수석 연구원 매니저 프로 박사 교수 반장 점장
@@ -28,6 +30,8 @@ _HONORIFICS = (
     re.compile(r"\s*(?:선생|선배|쌤|형|누나|언니|오빠)$|(?<=[가-힣]{2})이$"),
 )
 _MOST_TITLE_WORDS = 12
+_LOANWORD_CHARS = range(3, 20)
+_SYLLABLES = re.compile("[가-힣]{2,}")
 
 
 def without_honorifics(name: str) -> list[str]:
@@ -53,12 +57,23 @@ def title_forms(title: str) -> frozenset[str]:
     title = _OF_ANOTHER.sub(" ", title)
     words = re.findall(r"\w+", title)[:_MOST_TITLE_WORDS]
     runs = {"".join(words[start:end]) for end in range(len(words) + 1) for start in range(end)}
+    if duties := [run.removesuffix("자") for run in runs if run.endswith(("담당", "담당자"))]:
+        runs.update(duty + ending for duty in (*duties, "담당") for ending in ("", "자"))
     return frozenset(runs.union(_RANK.findall(title)))
 
 
-def same_post(title: str) -> set[str]:
-    """Return a title with its other names."""
-    return next((names for names in _SAME_POST if title in names), {title})
+def same_post(title: str, in_use: Collection[str]) -> set[str]:
+    """Return a title's other names: `ceo` for `대표`, and `engineer` for `엔지니어` if in use."""
+    others = {name for names in _SAME_POST if title in names for name in names}
+    if len(title) in _LOANWORD_CHARS:
+        others.update(form for form in in_use if sound_the_same(title, form))
+    return others
+
+
+def sound_the_same(one: str, other: str) -> bool:
+    """Whether a Hangul word and a Latin one do. A single syllable sounds like too many."""
+    hangul, latin = (other, one) if one.isascii() else (one, other)
+    return latin.isascii() and bool(_SYLLABLES.fullmatch(hangul)) and sound_alike(hangul, latin)
 
 
 def split_title(written: str, in_use: Collection[str]) -> Iterator[tuple[str, str]]:
@@ -75,5 +90,5 @@ def split_title(written: str, in_use: Collection[str]) -> Iterator[tuple[str, st
     readings += [(written[at:], written[:at]) for at in cuts[::-1] if written[at - 1] == " "]
     for name, title in readings:
         title = re.sub(r"\W", "", title)
-        if title in RANKS or title in in_use or len(same_post(title)) > 1:
+        if title in RANKS or title in in_use or same_post(title, in_use):
             yield name.strip(), title
