@@ -1,4 +1,4 @@
-"""How often guessed spellings are right, and how often the rule for fragments errs.
+"""How often guessed spellings are right, and how often a guess finds another word.
 
 scripts/bench spellings
 """

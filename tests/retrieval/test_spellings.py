@@ -148,6 +148,12 @@ def test_a_word_that_occurs_nowhere_is_guessed_and_said_to_be(chat, query):
     assert marked(text, query) == [meant]
 
 
+def test_silent_syllables_do_not_lead_a_guess_round_in_a_circle():
+    lexicon = TextLexicon("세션 " + " ".join(f"세이{one}이이으이 으으우우이" for one in "이으우"))
+    (word,) = in_scope(query_words("session"), lexicon)
+    assert [one.text for one in word.spellings if one.guessed] == ["세션"]
+
+
 def test_a_word_that_occurs_is_not_guessed(tmp_path):
     chat = Chat(tmp_path, ["도커 설치", "Docker 설치"])
     with closing(chat.searcher):

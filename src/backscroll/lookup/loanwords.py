@@ -146,6 +146,8 @@ def next_syllables(latin: str, start: int) -> dict[str, set[int]]:
 @cache
 def _in_any_context(vowel: str, *, bare: bool) -> Spellings:
     """Return every spelling that a vowel may have. A bare one has no consonant before it."""
+    if bare and vowel == "ㅡ":
+        return _spellings("eu")
     first = (one for two, one in _FIRST_OF_TWO.items() if two[0] == vowel)
     second = (one for two, one in _SECOND_OF_TWO.items() if two[1] == vowel and bare)
     return sum((*first, *second), _VOWELS[vowel] + _UNSTRESSED.get(vowel, ()))

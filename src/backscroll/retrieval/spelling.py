@@ -284,7 +284,7 @@ def _words_with_stem(term: str, lexicon: Lexicon) -> Iterator[str]:
 
 
 def _hangul_by_sound(latin: str, lexicon: Lexicon) -> Iterator[Spelling]:
-    """Spell the word syllable by syllable, following only the pairs that some text has."""
+    """Spell the word syllable by syllable, following only what some text has."""
     if not any(lexicon.vocabulary(lambda start: "" if start else _SYLLABLES)):
         return
     read = loanwords.spelled_out(latin)
@@ -310,5 +310,7 @@ def _hangul_by_sound(latin: str, lexicon: Lexicon) -> Iterator[Spelling]:
                 following[syllable] = following.get(syllable, set()) | further
         for pair in lexicon.vocabulary(partial(_pair_pattern, "", sorted(following)), word[-1]):
             longer = word + pair[1]
-            if any(_texts_with_all((word[0], *pairs_of(longer)), lexicon)):
+            # A syllable may be silent, so pairs alone could lead round in a circle.
+            texts = _texts_with_all((word[0], *pairs_of(longer)), lexicon)
+            if any(longer in text for text in texts):
                 waiting.append((longer, following[pair[1]]))
