@@ -164,7 +164,7 @@ def counting(searcher: Searcher):
     shares = {
         word: searcher.count(CALLER, CountArguments(query=word))["total"] / messages
         for word, count in held.items()
-        if 0.7 < count / len(texts) / COUNTED_SHARE < 1.1
+        if 0.85 < count / len(texts) / COUNTED_SHARE < 1.05
     }
     words = sorted(shares, key=lambda word: abs(shares[word] - COUNTED_SHARE))[:COUNTED_WORDS]
     asked, searches, counts = iter(questions()[400:]), [], {None: [], "author": []}

@@ -1,7 +1,7 @@
 """The people and bots that wrote a source's items."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from backscroll.index.database import Database
@@ -33,6 +33,10 @@ class Authors:
     def get(self, key: int) -> Author:
         sql = f"SELECT {_COLUMNS} FROM authors WHERE key = ?"
         return _author(self._db.rows(sql, (key,))[0])
+
+    def among(self, keys: Iterable[int]) -> dict[int, Author]:
+        sql = f"SELECT key, {_COLUMNS} FROM authors WHERE key IN (SELECT value FROM json_each(?))"
+        return {row[0]: _author(row[1:]) for row in self._db.rows(sql, (json.dumps(list(keys)),))}
 
     def bots(self) -> set[int]:
         """Return the keys of our own bots."""

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from datetime import timedelta, tzinfo
-from functools import cache, lru_cache, partial
+from functools import lru_cache
 from operator import attrgetter
 from typing import Any
 
@@ -72,7 +72,7 @@ def count_items(view: View, filters: Filters, query: str, arguments: CountArgume
         if restricted and item[:2] in restricted:
             marks["restricted"] = True  # the Hermes plugin keeps it out of the bot's memory
     if arguments.by == "author":
-        tallies = _by_person(tallies)
+        tallies = _by_person(tallies, view)
     examples = total.examples()
     return {
         "total": total.count,
@@ -121,8 +121,7 @@ def _test_for(word: Word) -> Callable[[str], bool]:
 
 
 def _grouping(by: str | None, sources: _Sources, zone: tzinfo) -> Callable[[Item], Any] | None:
-    """Return what gives an item's group: a label, or an `Author` for `_by_person` to join."""
-    author = cache(partial(_author, sources))
+    """Return what gives an item's group: a label, or an author's key for `_by_person` to join."""
 
     @lru_cache(maxsize=1024)
     def period(quarter_hours: int) -> str:
@@ -132,28 +131,31 @@ def _grouping(by: str | None, sources: _Sources, zone: tzinfo) -> Callable[[Item
         return day.isoformat()[: 7 if by == "month" else None]
 
     if by == "author":
-        return lambda item: author(item.department, item.source, item.author)
+        return attrgetter("department", "author")
     if by == "source":
         labels = {place: source.row.label for place, source in sources.items()}
         return lambda item: labels[item.department, item.source]
     return None if by is None else lambda item: period(item.time_ms // _QUARTER_HOUR_MS)
 
 
-def _author(sources: _Sources, department: str, source: int, key: int | None) -> Author:
-    return Author("", "") if key is None else sources[department, source].index.authors.get(key)
-
-
-def _by_person(tallies: Mapping[Author, _Tally]) -> dict[str, _Tally]:
-    """Join each person's tallies under their latest user name."""
+def _by_person(tallies: Mapping[tuple[str, int | None], _Tally], view: View) -> dict[str, _Tally]:
+    """Join the tallies of each person's author keys, under their latest user name."""
+    by_author: dict[Author, _Tally] = {}
+    for index in dict.fromkeys(source.index for source in view.sources):
+        own = {key: one for (where, key), one in tallies.items() if where == index.department}
+        authors, nobody = index.authors.among(filter(None, own)), Author("", "")
+        for key, tally in own.items():
+            if (first := by_author.setdefault(authors.get(key or 0, nobody), tally)) is not tally:
+                first.join(tally)
     joined: dict[str, _Tally] = {}
-    for person in group_by_person(tallies):
-        *earlier, latest = sorted(
-            person.authors, key=lambda one: tallies[one].examples()[-1].time_ms
-        )
-        tally = joined[latest.username or latest.label] = tallies[latest]
+    for person in group_by_person(by_author):
+        if len(person.authors) > 1:
+            person.authors.sort(key=lambda one: by_author[one].examples()[-1].time_ms)
+        *earlier, latest = person.authors
+        tally = joined[latest.username or latest.label] = by_author[latest]
         tally.name = latest.label
         for author in earlier:
-            tally.join(tallies[author])
+            tally.join(by_author[author])
     return joined
 
 
