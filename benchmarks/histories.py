@@ -25,7 +25,7 @@ def main() -> None:
     parser.add_argument("--explain", type=int, default=5, help="how many faults to shrink")
     options = parser.parse_args()
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as the command sets it
-    from tests.histories.history import Stage, generate
+    from tests.histories.stage import Stage, generate
 
     faults: Counter[str] = Counter()
     with Stage() as stage:

@@ -5,7 +5,7 @@ import pytest
 from backscroll.connectors.mattermost.api import Api
 from backscroll.index.department import Index
 from backscroll.sync.discovery import Discovery
-from tests.histories.history import Stage, generate
+from tests.histories.stage import Stage, generate
 
 pytestmark = pytest.mark.xdist_group("histories")
 
