@@ -19,6 +19,7 @@ oauth_config:
       - pins:read # to hear of pins
       - reactions:read # to hear of reactions
       - users:read # authors' and mentioned people's names
+      - users:read.email # for access by person: matches people with their Drive and Mattermost accounts
 settings:
   event_subscriptions:
     bot_events:

@@ -133,6 +133,52 @@ def test_a_shared_token_opens_neither_department(site, registry):
 
 def test_erp_tools_go_only_if_their_tables_changed(site, registry):
     toml = TOML + lookup_toml("http", "http://127.0.0.1:1", "", '["name", "salary"]', "")
-    for text, tools in [(toml, 3), (toml + "\n[oops", 3), (toml.replace(', "salary"]', ""), 2)]:
+    for text, tools in [(toml, 4), (toml + "\n[oops", 4), (toml.replace(', "salary"]', ""), 3)]:
         site.configure(text)
         assert len(registry.tools("sales")) == tools
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'access = "person"',
+        "access = person",
+        'acess = "person"',
+        'access "person"',
+        "access: person",
+        "Access person",
+        'access = "persons',
+    ],
+)
+def test_a_broken_switch_to_person_access_closes_the_department(site, registry, line):
+    site.configure(TOML.replace("[departments.sales]", f"{line}\n[departments.sales]") + TYPOS[0])
+    assert closed(registry) == {"dev", "sales"}
+    site.configure(f"{TOML}[dev]\n{line}\n")
+    assert closed(registry) == EVERYONE
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        (', "old@example.com"', "", {"finance"}),
+        ("emails =", 'accounts = ["mattermost:abc"]\nemails =', {"finance"}),
+        ("[people.mina]", "[people.sora]", {"finance"}),
+        ('"CHAT_TOKEN"', '"CHAT_TOKEN"\nmembers_only = true', {"finance"}),
+        ('"CHAT_TOKEN"', '"CHAT_TOKEN"\nmembers_only true', {"finance"}),
+        ('"CHAT_TOKEN"', '"CHAT_TOKEN"\nmember_only = yes', {"finance"}),
+        ('"CHAT_TOKEN"', '"OTHER_TOKEN"', {"finance"}),
+        ('"CHAT_TOKEN"', '"CHAT_TOKEN"\nretries = 1', set()),
+        ("emails =", 'aliases = ["Min"]\nemails =', set()),
+    ],
+)
+def test_a_broken_edit_of_who_is_who_closes_departments_under_person_access(
+    deploy, old, new, expected
+):
+    toml = (
+        f'{TOML}access = "person"\n[connections.mattermost]\nurl = "https://chat.example.com"\n'
+        'token_env = "CHAT_TOKEN"\n[people.mina]\nemails = ["a@example.com", "old@example.com"]\n'
+    )
+    site = deploy(toml, ENV)
+    with closing(Registry(site.config)) as registry:
+        site.configure(toml.replace(old, new) + TYPOS[0])
+        assert closed(registry) == expected

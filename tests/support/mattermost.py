@@ -11,43 +11,19 @@ with MattermostServer() as server:
 import email.policy
 import json
 import random
-import re
 from bisect import bisect_left, bisect_right
 from email.utils import formatdate
 
 from tests.support.loopback import LoopbackServer, Response
+from tests.support.mattermost_members import MattermostMembers
+from tests.support.mattermost_routing import ROUTES, ApiError, forbidden, route, window
 from tests.support.mattermost_socket import MattermostEvents
 from tests.support.mattermost_state import DAY_MS, MattermostState, created
 
 SINCE_CAP = 1000
-ROUTES = []
 
 
-def route(method, pattern):
-    def register(handler):
-        ROUTES.append((method, re.compile(pattern.replace("{}", "([^/]+)")), handler))
-        return handler
-
-    return register
-
-
-class ApiError(Exception):
-    def __init__(self, status, error_id):
-        body = {"id": error_id, "message": error_id, "detailed_error": "", "request_id": "r"}
-        self.response = Response(body | {"status_code": status}, status)
-
-
-def forbidden():
-    return ApiError(403, "api.context.permissions.app_error")
-
-
-def window(request):
-    """The offset and size that `page` and `per_page` ask for."""
-    size = min(int(request.query.get("per_page", 60)), 200)
-    return int(request.query.get("page", 0)) * size, size
-
-
-class MattermostServer(MattermostState, LoopbackServer):
+class MattermostServer(MattermostMembers, MattermostState, LoopbackServer):
     def __init__(self, subpath="", seed=0):
         self.events = MattermostEvents(self)
         MattermostState.__init__(self, seed)
@@ -60,6 +36,7 @@ class MattermostServer(MattermostState, LoopbackServer):
         self.omit_file_metadata = False
         self.compliance = False  # a public channel is readable by its members alone
         self.archives_readable = True
+        self.shows_email = self.verifies_email = True
         self._chance = random.Random(seed)
         LoopbackServer.__init__(self)
         self.url = self.origin + subpath
@@ -162,7 +139,7 @@ class MattermostServer(MattermostState, LoopbackServer):
     def _team(self, me, team_id):
         if me not in self.teams.get(team_id, {}).get("members", ()):
             raise forbidden()
-        return {key: value for key, value in self.teams[team_id].items() if key != "members"}
+        return {key: value for key, value in self.teams[team_id].items() if "members" not in key}
 
     def _live_post(self, me, post_id):
         post = self.posts.get(post_id)
@@ -230,13 +207,13 @@ class MattermostServer(MattermostState, LoopbackServer):
     def _get_user(self, request, me, user_id):
         if user_id != "me" and user_id not in self.users:
             raise ApiError(404, "app.user.missing_account.const")
-        return self.users[me if user_id == "me" else user_id]
+        return self.profile(me, me if user_id == "me" else user_id)
 
     @route("POST", "/users/ids")
     def _get_users(self, request, me):
         if not request.json():
             raise ApiError(400, "api.context.invalid_body_param.app_error")
-        return [self.users[each] for each in request.json() if each in self.users]
+        return [self.profile(me, each) for each in request.json() if each in self.users]
 
     @route("POST", "/users/{}/typing")
     def _typing(self, request, me, _):

@@ -1,7 +1,8 @@
 """The Mattermost test server with the calls that set up a team, and those that change posts."""
 
 from tests.support.loopback import Response
-from tests.support.mattermost import ApiError, MattermostServer, forbidden, route
+from tests.support.mattermost import MattermostServer
+from tests.support.mattermost_routing import ApiError, forbidden, route
 
 OK = {"status": "OK"}
 

@@ -120,11 +120,20 @@ class MattermostState:
             "last_name": last_name,
             "nickname": nickname,
             "position": position,
+            "email": f"{username}@example.com",
+            "roles": "system_user",
             "delete_at": 0,
         } | ({"is_bot": True} if is_bot else {})
         if known:
             self.announce("user_updated", {"user": self.users[user_id]}, self.users)
         return user_id
+
+    @locked
+    def update_user(self, user, **fields):
+        """As with `roles="system_guest"`, or `delete_at=1`, which leaves their memberships."""
+        user = self.users[self.user_id(user)]
+        user |= fields
+        self.announce("user_updated", {"user": user}, self.users)
 
     def user_id(self, user):
         return user if user in self.users else self._user_ids.get(user) or self.add_user(user)
@@ -147,6 +156,7 @@ class MattermostState:
             "display_name": display_name or name.title(),
             "delete_at": 0,
             "members": {self.bot} if joined else set(),
+            "former_members": set(),
         }
         return team_id
 
@@ -204,11 +214,19 @@ class MattermostState:
             self.announce("user_removed", {"channel_id": channel.id}, {user_id}, user_id=user_id)
 
     @locked
+    def join_team(self, name, user):
+        """Only that user hears of it."""
+        team, user_id = self.team(name), self.user_id(user)
+        team["members"].add(user_id)
+        self.announce("added_to_team", {"user_id": user_id, "team_id": team["id"]}, {user_id})
+
+    @locked
     def leave_team(self, name, user="backscroll"):
         """No `user_removed` follows for the team's channels."""
         team, user_id = self.team(name), self.user_id(user)
         data = {"user_id": user_id, "team_id": team["id"]}
         hearers = team["members"] | {user_id}
+        team["former_members"] |= team["members"] & {user_id}
         team["members"].discard(user_id)
         for channel in self.channels.values():
             if channel.team_id == team["id"]:

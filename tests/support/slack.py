@@ -23,6 +23,8 @@ SCOPES = {
     "conversations.info": "channels:read",
     "users.list": "users:read",
     "users.info": "users:read",
+    "users.conversations": "channels:read",
+    "users.lookupByEmail": "users:read.email",
     "files.info": "files:read",
 }
 LOGIN_PAGE = "<!DOCTYPE html><html><title>Slack</title><form>Sign in to Acme</form></html>"
@@ -49,6 +51,7 @@ class Channel:
     member: bool = True
     archived: bool = False
     team: str = "T1"
+    people: set = field(default_factory=set)  # its members' ids, apart from the bot's
     previous_names: list = field(default_factory=list)
     messages: dict = field(default_factory=dict)  # by ts, replies included
     threads: dict = field(default_factory=dict)  # a parent's ts: its replies' ts
@@ -110,17 +113,27 @@ class SlackServer(LoopbackServer):
 
     def add_user(self, user_id, name, real_name="", display_name="", *, stranger=False, title=""):
         profile = {"real_name": real_name, "display_name": display_name, "title": title}
-        user = {"id": user_id, "name": name, "profile": profile}
+        profile["email"] = f"{name}@example.com"
+        user = {"id": user_id, "name": name, "profile": profile, "deleted": False}
+        user["team_id"] = "TOTHER" if stranger else "T1"
         kind = "user_change" if user_id in self.users else "team_join"
         (self.strangers if stranger else self.users)[user_id] = user
         if not stranger:
             self.events.publish({"type": kind, "user": user})
 
     @locked
+    def update_user(self, user_id, **fields):
+        """As with `is_restricted=True` for a guest, or `deleted=True`."""
+        user = (self.users | self.strangers)[user_id]
+        user |= fields
+        self.events.publish({"type": "user_change", "user": user})
+
+    @locked
     def join(self, name, user="UBOT"):
         channel = self.channels[name]
         if user != "UBOT" or not channel.member:
             channel.member |= user == "UBOT"
+            channel.people |= {user} - {"UBOT"}
             self._announce(channel, "member_joined_channel", user=user)
 
     @locked
@@ -130,6 +143,7 @@ class SlackServer(LoopbackServer):
             self._announce_channel(channel, "left")
             channel.member = False
         else:
+            channel.people.discard(user)
             self._announce(channel, "member_left_channel", user=user)
 
     @locked
@@ -156,6 +170,8 @@ class SlackServer(LoopbackServer):
         channel = self.channels[name]
         self._announce_channel(channel, "archive")
         channel.archived, channel.member = True, channel.member and channel.private
+        if not channel.private:
+            channel.people.clear()
 
     def share(self, name, new_id=None):
         """Slack Connect gives a private channel a new id, and the old one stops working."""
@@ -367,7 +383,9 @@ class SlackServer(LoopbackServer):
     def _auth_test(self, _):
         who = {"user": "backscroll", "user_id": "UBOT", "bot_id": "B1"}
         who = who if self.is_bot else {"user": "mina", "user_id": "UMINA"}
-        where = {"url": "https://acme.slack.example/", "team": "Acme"}
+        where = {"url": "https://acme.slack.example/", "team": "Acme", "team_id": "T1"}
+        if self.whole_grid:
+            where |= {"team_id": "E1", "enterprise_id": "E1"}
         return where | who | {"is_enterprise_install": self.whole_grid}
 
     def _teams(self):
@@ -424,11 +442,37 @@ class SlackServer(LoopbackServer):
 
     def _users_list(self, arguments):
         self._team(arguments)
-        return self._page("members", list(self.users.values()), arguments, lambda user: user["id"])
+        users = list(map(self._profile, self.users.values()))
+        return self._page("members", users, arguments, lambda user: user["id"])
+
+    def _profile(self, user):
+        """Without its scope, the address is left out in silence."""
+        if "users:read.email" in self.scopes or not isinstance(user.get("profile"), dict):
+            return user
+        return user | {"profile": {k: v for k, v in user["profile"].items() if k != "email"}}
+
+    def _users_lookupByEmail(self, arguments):
+        """It finds neither deactivated people nor those of other organisations."""
+        for user in self.users.values():
+            if (
+                user["profile"]["email"].lower() == arguments["email"].lower()
+                and not user["deleted"]
+            ):
+                return {"user": user}
+        raise SlackError("users_not_found")
+
+    def _users_conversations(self, arguments):
+        """A private channel shows only if the token's own user is in it too."""
+        if private := "private_channel" in arguments.get("types", ""):
+            self._need("groups:read")
+        user_id, team = self._users_info(arguments)["user"]["id"], self._team(arguments)
+        theirs = [c for c in self._visible_channels() if user_id in c.people and c.team == team]
+        channels = [c.info() for c in theirs if private or not c.private]
+        return self._page("channels", channels, arguments, lambda channel: channel["id"])
 
     def _users_info(self, arguments):
         if user := (self.users | self.strangers).get(arguments["user"]):
-            return {"user": user}
+            return {"user": self._profile(user)}
         raise SlackError("user_not_found")
 
     def _files_info(self, arguments):

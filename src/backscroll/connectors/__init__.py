@@ -11,7 +11,7 @@ from backscroll.errors import UsageError
 if TYPE_CHECKING:
     from backscroll.connectors.protocol import Connector
 
-_ABILITIES = ("watch", "read_items")
+_ABILITIES = ("watch", "read_items", "members")
 
 
 class Context(NamedTuple):

@@ -36,7 +36,7 @@ MATTERMOST = Platform(  # a source's `link_base` is SITE/TEAM/pl/
     name="mattermost",
     connector="backscroll.connectors.mattermost.connector:connect",
     settings=MattermostConnection,
-    abilities=("watch", "read_items"),
+    abilities=("watch", "read_items", "members"),
     importable=True,
     linked_item=_mattermost_item,
 )
@@ -44,7 +44,7 @@ SLACK = Platform(  # a source's `link_base` is WORKSPACE/archives/CHANNEL/
     name="slack",
     connector="backscroll.connectors.slack.connector:connect",
     settings=SlackConnection,
-    abilities=("watch", "read_items"),
+    abilities=("watch", "read_items", "members"),
     change_feed=False,
     importable=True,
     permalink=_slack_permalink,

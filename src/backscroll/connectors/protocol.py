@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from backscroll.errors import UsageError
 from backscroll.records import END_OF_TIME, ListedMessages, Record, Source
+from backscroll.scope.viewer import Account, Channel
 
 
 class StoredMessage(NamedTuple):
@@ -193,6 +194,51 @@ class ReadsItems(Protocol):
         the platform confirms to be gone is removed. What stays in doubt gives a `Failure`. No
         cursor moves, though other checkpoints may be yielded. Raises as `read` does.
         """
+
+
+class Members(Protocol):
+    """A platform's people and channels, as they are now. It answers or raises; it never guesses.
+
+    One thread calls it at a time, under a deadline, so it neither retries nor waits out a rate
+    limit. It is also a `ListsOwnChannels` or a `ListsChannelMembers`.
+    """
+
+    def is_id(self, written: str) -> bool:
+        """Whether it has the shape of an account's id. This makes no request."""
+
+    def account(self, written: str) -> Account | None:
+        """The account with this id, user name or e-mail address, or None if there is none."""
+
+    def channels(self) -> Mapping[str, Channel]:
+        """Every channel that the token can see, by `Source.current_id`. Never direct messages."""
+
+    def check(self) -> list[str]:
+        """For `doctor`: warnings about what the token or the server keeps from us."""
+
+    def close(self) -> None: ...
+
+
+@runtime_checkable
+class ListsOwnChannels(Protocol):
+    def channels_of(self, account: Account) -> frozenset[str]:
+        """The ids of the channels that this person is in."""
+
+
+class ListsChannelMembers(Protocol):
+    """Both methods raise `AccessLost` if the token may not ask about that channel."""
+
+    def members_of(self, channel_id: str) -> frozenset[str] | None:
+        """The ids of all its members, or None if one request cannot give them."""
+
+    def is_member(self, channel_id: str, account_id: str) -> bool: ...
+
+
+@runtime_checkable
+class KnowsMembers(Protocol):
+    """A connector whose platform can say who may read what."""
+
+    def members(self) -> Members:
+        """Open a client of its own, which outlives this connector. This makes no request."""
 
 
 class Export(Protocol):

@@ -29,6 +29,7 @@ MIGRATIONS = (
     CREATE INDEX calls_by_time ON calls (time_ms);
     """,
     "CREATE TABLE meta (key TEXT PRIMARY KEY, value ANY) STRICT, WITHOUT ROWID;",
+    "ALTER TABLE calls ADD COLUMN rule TEXT NOT NULL DEFAULT 'department';",
 )
 
 
@@ -41,10 +42,11 @@ class Call(NamedTuple):
     outcome: str
     arguments: dict[str, Any]
     refs: list[str]
+    rule: str = "department"  # the case of the access rules that applied
 
 
 def _call(row: Row) -> Call:
-    return Call._make((*row[:6], json.loads(row[6]), json.loads(row[7])))
+    return Call._make((*row[:6], json.loads(row[6]), json.loads(row[7]), row[8]))
 
 
 class AuditLog:
@@ -66,7 +68,9 @@ class AuditLog:
     def add(self, call: Call) -> None:
         values = (*call[:6], json.dumps(call.arguments, ensure_ascii=False), json.dumps(call.refs))
         with self._lock:
-            self._db.run("INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?)", values)
+            self._db.run(
+                "INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", (*values, call.rule)
+            )
 
     def expire(self, before_ms: int) -> None:
         """A call dated in the future goes once a call that was logged after it has."""

@@ -8,7 +8,7 @@ from backscroll.index.sources import SourceRow
 from backscroll.records import Source
 from backscroll.scope.access import Caller
 from backscroll.scope.routing import Route
-from backscroll.scope.viewer import ChatFacts, Standing
+from backscroll.scope.viewer import Account, Channel, ChatFacts, Standing
 
 _NO_FACTS = ChatFacts()
 
@@ -101,19 +101,25 @@ def _for_person(caller: Caller, source: Source, route: Route, facts: ChatFacts) 
     channel_id = source.current_id
     if (channel := facts.channels.get(channel_id)) is None:
         return Rule.NOT_LISTED
-    if channel.public and not route.restricted:
-        if channel.admits(facts.account):
-            return Rule.READABLE
-        granted, denied = Rule.READABLE, Rule.NOT_READABLE
-    elif _is_inside(caller, source):
-        granted, denied = Rule.MEMBER_INSIDE, Rule.NOT_MEMBER
-    elif caller.direct:
-        granted, denied = Rule.MEMBER_DIRECT, Rule.NOT_MEMBER
-    else:
-        return Rule.WRONG_PLACE
+    shared = channel.public and not route.restricted
+    if not needs_membership(caller, source, route.restricted, channel, facts.account):
+        return Rule.READABLE if shared else Rule.WRONG_PLACE
     if (member := facts.member_of.get(channel_id)) is None:
         return Rule.IN_DOUBT
-    return granted if member else denied
+    if shared:
+        return Rule.READABLE if member else Rule.NOT_READABLE
+    if not member:
+        return Rule.NOT_MEMBER
+    return Rule.MEMBER_INSIDE if _is_inside(caller, source) else Rule.MEMBER_DIRECT
+
+
+def needs_membership(
+    caller: Caller, source: Source, restricted: bool, channel: Channel, account: Account
+) -> bool:
+    """Whether being a member decides it. The directory asks about no other channel."""
+    if channel.public and not restricted:
+        return not channel.admits(account)
+    return caller.direct or _is_inside(caller, source)
 
 
 def call_rule(settings: Settings, caller: Caller) -> str:

@@ -29,6 +29,7 @@ class Channel(NamedTuple):
 
     public: bool
     open_to: frozenset[str] = frozenset()  # the teams whose full members read it without joining
+    tells_members: bool = True  # whether the token may ask who is in it
 
     def admits(self, account: Account) -> bool:
         """Whether this account may read it without being a member."""

@@ -10,6 +10,7 @@ from backscroll.config import Settings
 from backscroll.errors import StorageError
 from backscroll.index.audit import AUDIT_FILE, AuditLog, Call
 from backscroll.scope.access import Caller
+from backscroll.scope.decision import call_rule
 from backscroll.service.state import State
 from backscroll.text import clean
 
@@ -53,6 +54,7 @@ class Auditor:
             *(now_ms(), caller.department, caller.asker, caller.channel, redacted(tool), outcome),
             {redacted(name): redacted(value) for name, value in given},
             refs,
+            call_rule(state.settings, caller) if tool.startswith("rag_") else "department",
         )
         with self._lock:
             try:

@@ -36,6 +36,7 @@ def make_app(registry: Registry) -> Starlette:
             authenticate(registry, request),
             asker=header(request, "Backscroll-Asker"),
             channel=header(request, "Backscroll-Channel"),
+            direct=header(request, "Backscroll-Direct") == "1",
         )
         arguments = await read_json(request)
         name = request.path_params["name"]

@@ -19,6 +19,9 @@ _KEY = re.compile(r"""[\w."' -]++(?==)""")
 _VALUE = re.compile(r"""[^\s"'“”‘’\[\]{},=][^"'“”‘’\[\]{},=]*+""")
 _HARMLESS_KEYS = ("synonyms", "exclude")  # neither decides what a call may read
 _GRANTING_KEYS = ("sources", "reads", "token_env")
+_NARROWING_KEYS = ("restricted", "access")
+_PERSON_KEYS = ("emails", "accounts", "members_only")
+_WITHOUT_EQUALS = re.compile(r"(\w++)\s*+:?\s*+(?=\[)|(access|members_only)\b\s*+:?", re.IGNORECASE)
 
 
 class _Entry(NamedTuple):
@@ -52,7 +55,13 @@ def find_doubt(settings: Settings, loaded_text: str, broken_text: str) -> Doubt:
 def _narrowed_by(entry: _Entry, settings: Settings, *, added: bool) -> Iterable[str]:
     if entry.table[:1] != ("departments",):
         # Under a mistyped header, a restriction could belong to any department.
-        return settings.departments if added and entry.key == "restricted" else ()
+        if added and entry.key in _NARROWING_KEYS:
+            return settings.departments
+        if _narrows_people(entry, added=added):
+            return [name for name, one in settings.departments.items() if one.access == "person"]
+        return ()
+    if added and _narrows_people(entry, added=added):  # its own header is missing
+        return [name for name, one in settings.departments.items() if one.access == "person"]
     if entry.key in _HARMLESS_KEYS:
         return ()
     names = entry.table[1:2] or settings.departments
@@ -73,6 +82,17 @@ def _narrowed_by(entry: _Entry, settings: Settings, *, added: bool) -> Iterable[
     return [*names, *holders] if restricts else holders
 
 
+def _narrows_people(entry: _Entry, *, added: bool) -> bool:
+    """Whether it may change who an asker is taken to be, or what a platform lets them read."""
+    if _nearest(entry.key, _PERSON_KEYS) in _PERSON_KEYS:
+        return True
+    if entry.table[:1] == ("people",):
+        return entry.key != "aliases"
+    if entry.table[:1] != ("connections",):
+        return False
+    return "members_only" in entry.value or (not added and entry.key in ("url", "token_env", ""))
+
+
 def _entries(text: str) -> Iterator[_Entry]:
     header: list[str] = []
     path: list[str] = []
@@ -84,13 +104,14 @@ def _entries(text: str) -> Iterator[_Entry]:
             continue
         if key := _KEY.match(line):
             path, line = header + _parts(key[0]), line[key.end() + 1 :]
-        elif words := re.match(r"""(\w++)\s*+:?\s*+\[""", line):  # its `=` is missing
-            path, line = [*header, words[1]], line[words.end() :]
+        elif words := _WITHOUT_EQUALS.match(line):
+            path, line = [*header, words[1] or words[2]], line[words.end() :]
         elif not path or not re.search("[\"':]", line):  # stray words belong to no key
             continue
         table = (_nearest(path[0], Settings.model_fields), *path[1:-1])
         if "{" in line:  # an inline table is compared whole
-            yield _Entry((*table, *path[1:][-1:]), "restricted" * ("restricted" in line), line)
+            narrowing = next((one for one in _NARROWING_KEYS if one in line), "")
+            yield _Entry((*table, *path[1:][-1:]), narrowing, line)
         else:
             name = _nearest(path[-1], Department.model_fields)
             yield from (_Entry(table, name, value.strip()) for value in _VALUE.findall(line))

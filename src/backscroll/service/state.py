@@ -9,6 +9,7 @@ from pathlib import Path
 
 from backscroll.config import Settings, load_settings
 from backscroll.config.loading import read_dotenv, read_text
+from backscroll.directory import Directory
 from backscroll.erp import LiveTools
 from backscroll.errors import UsageError, describe_error
 from backscroll.index.readers import Readers
@@ -31,7 +32,9 @@ class State:
         self.tokens = Tokens(settings, strict=doubt is None)
         self.schedule = Schedule(settings.schedule, settings.zone)
         self.redactor = Redactor(settings.redact)
-        self.searcher = Searcher(settings, readers=Readers(settings.data_path, background=True))
+        readers = Readers(settings.data_path, background=True)
+        self.searcher = Searcher(settings, readers=readers)
+        self.directory = Directory(settings, readers)
         self.erp: LiveTools = LiveTools(settings, earlier.erp if earlier else None)
         self.users = 0
 
@@ -120,6 +123,7 @@ class LiveState:
 
     def _close_if_done(self, state: State) -> None:
         if state is not self._state and not state.users:
+            state.directory.close()
             state.searcher.close()
 
     def _files_stamp(self) -> list[tuple[int, int, int] | None]:
@@ -133,5 +137,6 @@ class LiveState:
         return stamps
 
     def close(self) -> None:
+        self._state.directory.close()
         self._state.searcher.close()
         self._state.erp.close()

@@ -44,9 +44,16 @@ def _placeable(posts: list[Any]) -> list[Json]:
 class Api:
     """Any call may raise `Refused`, unless it says what a refusal gives."""
 
-    def __init__(self, connection: MattermostConnection, token: str) -> None:
+    def __init__(
+        self,
+        connection: MattermostConnection,
+        token: str,
+        *,
+        before_request: Callable[[], None] | None = None,
+    ) -> None:
         self._driver = make_driver(connection, token)
         self._transport: Transport = self._driver.client
+        self._transport.before_request = before_request
         self._users: dict[str, Json] = {}
         self._login_error: BackscrollError | None = None
         self._login_retry_at = 0.0
@@ -84,6 +91,34 @@ class Api:
             self._users |= {user_id: {"id": user_id} for user_id in batch}
             self._users |= {user["id"]: user for user in found if _has(user, id=str)}
         return self._users
+
+    def user(self, written: str, *, by: str | None = None) -> Json | None:
+        """By id, `username` or `email`, and never cached. A server may refuse to go by e-mail."""
+        try:
+            path = f"/users/{by}/" if by else "/users/"
+            return self._expect(self._transport.get(path + quote(written, safe="@")), "username")
+        except Refused as refusal:
+            if refusal.status == 404 or by == "email":
+                return None
+            raise
+
+    def team_members(self, team_id: str, user_ids: list[str]) -> list[Json]:
+        return self._list(self._transport.post(f"/teams/{team_id}/members/ids", user_ids))
+
+    def channel_members(self, channel_id: str, user_ids: list[str] | None) -> list[Json]:
+        """Those of `user_ids`, or else the first page. Only a member of the channel may ask."""
+        endpoint = f"/channels/{channel_id}/members"
+        if user_ids:
+            return self._list(self._transport.post(f"{endpoint}/ids", user_ids))
+        return self._list(self._transport.get(endpoint, params={"page": 0, "per_page": PAGE_SIZE}))
+
+    def client_settings(self) -> Json:
+        """The settings that the server shows to every user, as strings; none if it will not."""
+        try:
+            answer = self._transport.get("/config/client", params={"format": "old"})
+        except (Refused, UnknownRoute):
+            return {}
+        return answer if isinstance(answer, dict) else {}
 
     def my_teams(self) -> list[Json]:
         return self._list(self._driver.teams.get_user_teams(self.me["id"]))

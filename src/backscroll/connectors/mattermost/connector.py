@@ -11,6 +11,7 @@ from backscroll.connectors.mattermost import items as item_reads
 from backscroll.connectors.mattermost.api import Api
 from backscroll.connectors.mattermost.channels import Directory
 from backscroll.connectors.mattermost.history import History
+from backscroll.connectors.mattermost.members import MattermostMembers
 from backscroll.connectors.mattermost.transport import Refused, site_address
 from backscroll.connectors.protocol import Event, Inventory
 from backscroll.errors import AccessLost, BackscrollError, SourceDeleted
@@ -65,6 +66,9 @@ class MattermostConnector:
 
         EventStream(self._connection, self._token).probe()
         return []
+
+    def members(self) -> MattermostMembers:
+        return MattermostMembers(self._connection, self._token)
 
     def available(self) -> list[Source]:
         self._refresh()

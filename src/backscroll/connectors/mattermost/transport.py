@@ -83,6 +83,7 @@ class Transport(Client):  # type: ignore[misc]
     def __init__(self, options: dict[str, Any]) -> None:
         super().__init__(options)
         self.token = options["token"]
+        self.before_request: Callable[[], None] | None = None
         self.last_headers: requests.structures.CaseInsensitiveDict[str]
         self.last_headers = requests.structures.CaseInsensitiveDict()
         self._connection: MattermostConnection = options["connection"]
@@ -151,6 +152,8 @@ class Transport(Client):  # type: ignore[misc]
                 return consume(response)
 
         def attempt() -> T:
+            if self.before_request:
+                self.before_request()
             with deadline(seconds, download=download) as limit:
                 try:
                     return exchange()

@@ -36,8 +36,10 @@ _CONTENT: dict[str, tuple[str, type]] = {
     "conversations.list": ("channels", list),
     "conversations.replies": ("messages", list),
     "files.info": ("file", dict),
+    "users.conversations": ("channels", list),
     "users.info": ("user", dict),
     "users.list": ("members", list),
+    "users.lookupByEmail": ("user", dict),
 }
 _TRANSIENT_ERRORS = {"internal_error", "fatal_error", "service_unavailable", "request_timeout"}
 _TOKEN_ERRORS = {"invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive"}
@@ -74,8 +76,11 @@ class _Client(WebClient):
 
 
 class Api:
-    def __init__(self, connection: SlackConnection, token: str) -> None:
+    def __init__(
+        self, connection: SlackConnection, token: str, *, rate_limit_waits: int | None = None
+    ) -> None:
         self._connection = connection
+        self._waits = RATE_LIMIT_WAITS if rate_limit_waits is None else rate_limit_waits
         self._token = token.strip()
         if not (self._token.isascii() and self._token.isprintable()):
             raise UsageError(f"{connection.token_env} is not a Slack token; paste it again")
@@ -132,7 +137,7 @@ class Api:
 
     def _patiently(self, attempt: Callable[[], T]) -> T:
         """Calls are made one at a time, so waiting as told honours each method's own limit."""
-        for _ in range(RATE_LIMIT_WAITS):
+        for _ in range(self._waits):
             try:
                 return retrying(attempt, retries=self._connection.retries)
             except _RateLimited as limit:

@@ -14,6 +14,7 @@ from backscroll.connectors.longevity import Staleness
 from backscroll.connectors.protocol import Event, Inventory, NotWatched
 from backscroll.connectors.slack.api import Api, Refused, missing_scope
 from backscroll.connectors.slack.items import ItemRead, paces
+from backscroll.connectors.slack.members import SlackMembers
 from backscroll.connectors.slack.render import Json, Renderer, user_author
 from backscroll.connectors.slack.scan import Scan
 from backscroll.connectors.validation import is_id
@@ -53,7 +54,7 @@ class SlackConnector:
     ) -> None:
         """`frequent` says that syncs run more than once a day. `secret` gives the app's token."""
         self._secret = secret
-        self._connection = connection
+        self._connection, self._token = connection, token
         self._frequent = frequent
         self._has_bot_token = token.strip().startswith("xoxb-")
         self._api = Api(connection, token)
@@ -160,6 +161,9 @@ class SlackConnector:
                 " update it from config/slack-manifest.yaml and reinstall it."
             )
         return warnings
+
+    def members(self) -> SlackMembers:
+        return SlackMembers(self._connection, self._token)
 
     def new_id(self, old_id: str, name: str, inventory: Inventory | None) -> str | None:
         """Sharing a private channel by Slack Connect changes its id, as a rule from G… to C…."""

@@ -37,15 +37,15 @@ def console_routes(
     registry: Registry, read_json: Callable[[Request], Awaitable[Any]]
 ) -> list[Route]:
     def caller(request: Request) -> Caller:
-        """Never with a channel, so no restricted source is ever open to the console."""
-        return Caller(authenticate(registry, request), asker=ASKER)
+        """Never with a person or a channel, so nothing private is ever open to the console."""
+        return Caller(authenticate(registry, request), asker=ASKER, anonymous=True)
 
     def show_overview(request: Request) -> Response:
         who = caller(request)
         with registry.live.current() as state:
             check_open(state, who.department)
             try:
-                with state.searcher.view(who) as view:
+                with state.searcher.view(state.directory.identify(who)) as view:
                     return JSONResponse(overview(view), headers=_HEADERS)
             except Exception as error:
                 raise Refusal.of(error) from None
