@@ -326,3 +326,28 @@ def test_small_talk_leaves_nothing_to_search_for(message):
 @pytest.mark.parametrize("message", [each.strip() for each in QUESTIONS.split("|")])
 def test_a_question_is_not_taken_for_small_talk(message):
     assert without_small_talk(message) == message
+
+
+def test_the_plugin_bounds_results_and_drops_what_the_model_cannot_use(call, service):
+    full = hit("a", ref="m-1", items=["1"], score=1.0, locator=None, matched=["keyword"], weak=True)
+    service.answer = Response({"hits": [full], "next_cursor": "c"})
+    result = run(query="a", max_result_chars=10**6)
+    assert service.requests[-1].json()["max_result_chars"] == tools.MAX_RESULT_CHARS
+    assert result["hits"] == [{"url": full["url"], "text": "a", "ref": "m-1", "weak": True}]
+    assert result["next_cursor"] == "c"
+
+
+def test_a_restricted_later_passage_closes_session_search_as_a_hit_does(call, service):
+    call.session["HERMES_SESSION_CHAT_ID"] = "board"
+    service.answer = Response({"hits": [hit("a", later=[{"restricted": True}])]})
+    run()
+    call.session["HERMES_SESSION_CHAT_ID"] = "finance"
+    assert guards.screen_tool("session_search")["action"] == "block"
+
+
+def test_recall_shows_a_hits_latest_word(call, service):
+    call.enter("finance", recall=True)
+    later = {"time": "2026-10-07", "url": "https://chat.example.com/2", "text": "8%로 내립니다"}
+    service.answer = Response({"hits": [hit("12%", later=[later | {"ref": "m-2"}])]})
+    line = recall.recall_hits("한빛상사 할인율")["context"].splitlines()[1]
+    assert json.loads(line)["later"] == [later]

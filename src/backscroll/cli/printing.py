@@ -65,7 +65,12 @@ def print_hits(result: dict[str, Any], query: str | None = None) -> None:
         print("  " + text.replace("\n", "\n  "))
         why = "+".join(hit["matched"]) + (" (weak)" if hit.get("weak") else "")
         notes = (hit.get("note"), hit["url"], f"ref {hit['ref']}", why)
-        print(_styled(clean("  " + " · ".join(filter(None, notes))), _DIM), end="\n\n")
+        print(_styled(clean("  " + " · ".join(filter(None, notes))), _DIM))
+        for one in hit.get("later", ()):
+            when, who = one["time"][:16].replace("T", " "), one.get("author") or one["title"]
+            print(_cell(f"  Later, {when} · {who}: {one['text']}"))
+            print(_styled(_cell(f"    {one['url'] or 'ref ' + one['ref']}"), _DIM))
+        print()
     sys.stdout.flush()
     if not result["hits"]:
         tell("Nothing was found.")

@@ -18,6 +18,9 @@ app = typer.Typer()
 
 Cursor = Annotated[str | None, typer.Option(help="Go on from where a result was cut short.")]
 MaxChars = Annotated[int | None, typer.Option(help="The most text to return, up to 50,000.")]
+MaxResultChars = Annotated[
+    int | None, typer.Option(help="The most JSON to return; the rest follows by the cursor.")
+]
 Channel = Annotated[
     str | None,
     typer.Option(help="Ask as if inside the channel with this id, which may be restricted."),
@@ -64,6 +67,7 @@ def search(
     ] = "hybrid",
     cursor: Cursor = None,
     max_chars: MaxChars = None,
+    max_result_chars: MaxResultChars = None,
     channel: Channel = None,
     asker: Asker = None,
     as_json: JsonOption = False,
@@ -88,6 +92,7 @@ def read(
     department: DepartmentOption,
     cursor: Cursor = None,
     max_chars: MaxChars = None,
+    max_result_chars: MaxResultChars = None,
     channel: Channel = None,
     as_json: JsonOption = False,
     config: ConfigOption = None,
@@ -97,7 +102,12 @@ def read(
     from backscroll.retrieval.searcher import Searcher
     from backscroll.scope.access import Caller
 
-    given = {"ref": ref, "cursor": cursor, "max_chars": max_chars}
+    given = {
+        "ref": ref,
+        "cursor": cursor,
+        "max_chars": max_chars,
+        "max_result_chars": max_result_chars,
+    }
     arguments = check_arguments(ReadArguments, given)
     with closing(Searcher(settings())) as searcher:
         _print(searcher.read(Caller(department, channel=channel), arguments), None, as_json)

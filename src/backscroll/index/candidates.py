@@ -100,6 +100,27 @@ class Item(NamedTuple):
     is_file: bool = False
 
 
+class Subject(NamedTuple):
+    """What one chunk is about, for finding others that are."""
+
+    key: ChunkKey
+    weights: Mapping[str, float]  # each term adds its weight to a chunk that holds it
+    after_ms: int  # only chunks that end later
+    most: int  # of the weightiest chunks that hold one of `marks`, and again of the others
+    marks: frozenset[str] = frozenset()  # terms, the same from call to call
+    named: Sequence[ChunkKey] = ()  # returned whatever their weight
+    skipped: Sequence[ChunkKey] = ()
+    documents_only: bool = False
+
+
+class Related(NamedTuple):
+    key: ChunkKey
+    time_ms: int
+    weight: float
+    marked: bool
+    similarity: float  # its cosine with the subject's chunk; 0 if either has no vector
+
+
 class VectorState(NamedTuple):
     chunks: int  # of the scope, with a vector that compares with the query's
     ready: bool  # False while they are being loaded
@@ -152,6 +173,9 @@ class ScopedIndex(Protocol):
 
     def items(self, words: Sequence[Sought], filters: Filters) -> Iterator[Item]:
         """Yield each message and document that holds every word and passes, in no order."""
+
+    def related(self, subject: Subject, vector: QueryVector | None) -> list[Related]:
+        """Return chunks that share terms with a subject. `vector` only says which space to use."""
 
     def neighbours(self, key: ChunkKey, count: int, *, pause_ms: int) -> Neighbours:
         """Return up to `count` on each side, until a longer pause or another page or section."""

@@ -91,6 +91,10 @@ def _numbers(joined: str | None) -> NDArray[np.int64]:
     return np.fromstring(joined, np.int64, sep=",") if joined else np.empty(0, np.int64)
 
 
+def _phrase(term: str) -> str:
+    return '"' + term.replace('"', '""') + '"'
+
+
 def _load_columns(database: Database, after_id: int) -> list[Columns]:
     """Load the chunks past an id, in pages. The last page is empty."""
     sql = f"""
@@ -184,12 +188,14 @@ class Catalog:
 
     def _add_postings(self, index: Index, first_row: int) -> None:
         added: dict[Hashable, list[tuple[int, int]]] = {}
+        groups = [key for key in self._postings if isinstance(key, frozenset)]
         for row, chunk_id in enumerate(self.columns.ids[first_row:].tolist(), first_row):
             chunk = index.chunks.get(chunk_id)
             assert chunk is not None
             authors = [int(key) for key in chunk.place.authors.split(",") if key]
             terms = analyse(chunk_text(chunk.context, chunk.body)).split()
-            for key, count in Counter([*terms, *authors]).items():
+            held = [one for one in groups if not one.isdisjoint(terms)]
+            for key, count in Counter([*terms, *authors, *held]).items():
                 if key in self._postings:
                     added.setdefault(key, []).append((row, count))
         for cached, pairs in added.items():
@@ -219,6 +225,19 @@ class Catalog:
         sql = "SELECT group_concat(doc) FROM term_instances WHERE term = ?"
         return self._cached(term, lambda: index.database.value(sql, (term,)))
 
+    def holding_any(self, index: Index, terms: frozenset[str]) -> Rows:
+        """Return the rows that hold any of the terms. They are cached as one list."""
+        sql = (
+            "SELECT group_concat(id) FROM"
+            " (SELECT rowid AS id FROM terms WHERE terms MATCH ? ORDER BY rowid)"
+        )
+
+        def read_ids() -> str | None:
+            ids: str | None = index.database.value(sql, (" OR ".join(map(_phrase, terms)),))
+            return ids
+
+        return self._cached(terms, read_ids).rows
+
     def written_by(self, index: Index, author: int) -> Rows:
         """Return the rows that hold something by this author."""
         sql = (
@@ -235,15 +254,14 @@ class Catalog:
             if (packed := self._postings.get(term)) is not None:
                 return int(np.count_nonzero(self.columns.present[packed.unpack().rows]))
         sql = "SELECT count(*) FROM (SELECT 1 FROM terms WHERE terms MATCH ? LIMIT ?)"
-        phrase = '"' + term.replace('"', '""') + '"'
         # A little further, so that the answer still serves after some removals.
-        found: int = index.database.value(sql, (phrase, enough + enough // 8))
+        found: int = index.database.value(sql, (_phrase(term), enough + enough // 8))
         if found > FREQUENT_CHUNKS:
             with self._lock:
                 self._frequent[term] = found
         return found
 
-    def _cached(self, key: str | int, read_ids: Callable[[], str | None]) -> Postings:
+    def _cached(self, key: Hashable, read_ids: Callable[[], str | None]) -> Postings:
         with self._lock:
             if (packed := self._postings.get(key)) is not None:
                 self._postings.move_to_end(key)

@@ -18,7 +18,9 @@ from backscroll.index.candidates import (
     KeywordQuery,
     Neighbours,
     QueryVector,
+    Related,
     Sought,
+    Subject,
     VectorState,
 )
 from backscroll.index.catalog import Catalog, Mask, Postings, Rows, first_term_from, occurring
@@ -27,6 +29,7 @@ from backscroll.index.department import Index
 from backscroll.index.filters import Conditions
 from backscroll.index.items import ItemFinder
 from backscroll.index.matches import ArrayMatches, shared_rows, unit_rows
+from backscroll.index.related import find_related
 from backscroll.index.scope import DepartmentScope, Scope
 from backscroll.index.signs import Floats
 from backscroll.index.vocabulary import Pattern, walk
@@ -127,6 +130,7 @@ class SqliteScope:
         self._agreements = agreements
         self._load_later = load_later
         self._postings: dict[str, Postings] = {}
+        self._holding: dict[frozenset[str], Rows] = {}
 
     @cached_property
     def _by_department(self) -> Mapping[str, Part]:
@@ -301,6 +305,16 @@ class SqliteScope:
     def items(self, words: Sequence[Sought], filters: Filters) -> Iterator[Item]:
         for part, scope in zip(self.parts, self.arrays.scope, strict=True):
             yield from ItemFinder(part.reader, part.catalog, scope, filters).find(words)
+
+    def related(self, subject: Subject, vector: QueryVector | None) -> list[Related]:
+        return find_related(self, subject, vector)
+
+    def holding_any(self, terms: frozenset[str]) -> Rows:
+        """Return the rows that hold any of the terms, in the scope or not."""
+        if terms not in self._holding:
+            each = [one.start + one.catalog.holding_any(one.reader, terms) for one in self.parts]
+            self._holding[terms] = join(each, np.intp)
+        return self._holding[terms]
 
     def keys(self, rows: Rows) -> list[ChunkKey]:
         owners = np.searchsorted(self.arrays.starts, rows, side="right") - 1

@@ -31,16 +31,17 @@ def handle_ref(file_handle: str) -> str:
 
 
 def shown_refs(hit: dict[str, Any]) -> list[str]:
-    """A ref for each item of a hit, without positions."""
+    """A ref for each item of a hit and of its `later`, without positions."""
     match = _REF.fullmatch(hit["ref"])
     assert match is not None
-    return [f"f-{match[3]}"] if match[3] else [f"m-{match[1]}-{item}" for item in hit["items"]]
+    own = [f"f-{match[3]}"] if match[3] else [f"m-{match[1]}-{item}" for item in hit["items"]]
+    return own + [one["ref"].partition("~")[0] for one in hit.get("later", ())]
 
 
 def refs_in(result: dict[str, Any]) -> list[str]:
     """Return a ref for each item that a search or a read shows, or that a count cites."""
     if "hits" in result:
-        return [ref for hit in result["hits"] for ref in shown_refs(hit)]
+        return list(dict.fromkeys(ref for hit in result["hits"] for ref in shown_refs(hit)))
     return list(dict.fromkeys(ref for one in (result, *result["groups"]) for ref in one["refs"]))
 
 

@@ -25,6 +25,11 @@ class PageArguments(Arguments):
     max_chars: int | None = Field(
         default=None, ge=1, le=MAX_CHARS, description="The most text to return."
     )
+    max_result_chars: int | None = Field(
+        default=None,
+        ge=1,
+        description="The most JSON to return. The rest follows by `next_cursor`.",
+    )
     cursor: str | None = Field(
         default=None,
         max_length=500,

@@ -1,7 +1,7 @@
 """Hits as callers receive them: who, when, where, and a link."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
 from functools import lru_cache
@@ -199,3 +199,6 @@ def document_hit(
 class Page(NamedTuple):
     hits: list[Json]
     next_cursor: str | None = None
+
+
+Pager = Callable[[int], Page]  # makes the page asked for, with at most so many characters of text

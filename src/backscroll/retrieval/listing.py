@@ -28,7 +28,9 @@ class _Event(NamedTuple):
     item: Post | FileRow
 
 
-def list_period(view: View, filters: Filters, arguments: SearchArguments) -> Page:
+def list_period(
+    view: View, filters: Filters, arguments: SearchArguments, budget_chars: int
+) -> Page:
     """A page is an unbroken stretch of time, with its messages grouped by conversation."""
     back = arguments.sort == "newest"
     resume, offset = None, 0
@@ -45,7 +47,7 @@ def list_period(view: View, filters: Filters, arguments: SearchArguments) -> Pag
         key=lambda event: event.order,
         reverse=back,
     )
-    page = _Grouping(view, arguments)
+    page = _Grouping(view, arguments.limit, budget_chars)
     for event in events:
         if (rest := page.add(event, offset if event.order == resume else 0)) is not None:
             return Page(page.hits(back), make_cursor(*event.order, rest))
@@ -72,10 +74,10 @@ def _events(
 
 
 class _Grouping:
-    def __init__(self, view: View, arguments: SearchArguments) -> None:
+    def __init__(self, view: View, limit: int, budget_chars: int) -> None:
         self._zone = view.settings.zone
-        self._limit = arguments.limit
-        self._room = arguments.budget_chars
+        self._limit = limit
+        self._room = budget_chars
         self._groups: list[Transcript | Json] = []
         self._open: dict[tuple[str, str | None], Transcript] = {}
 

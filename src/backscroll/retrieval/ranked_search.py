@@ -17,10 +17,12 @@ from backscroll.index.candidates import (
 from backscroll.retrieval import ranking
 from backscroll.retrieval.arguments import SearchArguments
 from backscroll.retrieval.highlight import LineWeigher
-from backscroll.retrieval.hits import Page
-from backscroll.retrieval.paging import DEEPEST_HIT, paginate
+from backscroll.retrieval.hits import Page, Pager
+from backscroll.retrieval.later import LaterFinder
+from backscroll.retrieval.paging import DEEPEST_HIT
 from backscroll.retrieval.passages import Passages, newest_first
 from backscroll.retrieval.query import Terms, identifier_query, keyword_query, query_terms
+from backscroll.retrieval.ranked_pages import RankedPages
 from backscroll.retrieval.ranking import Ranked
 from backscroll.retrieval.reranking import Reranker, follow_order, rerank
 from backscroll.retrieval.spelling import guess_warning, in_scope
@@ -40,7 +42,7 @@ def search_ranked(
     vector: QueryVector | None,
     arguments: SearchArguments,
     reranker: Reranker | None = None,
-) -> Page:
+) -> Pager:
     index = view.scoped_index()
     vector = _usable_vector(view, index, vector)
     by_meaning = arguments.mode == "vector" and vector is not None
@@ -49,23 +51,29 @@ def search_ranked(
         words = in_scope(words, index, skip_common=True)
     terms, matches = _match(view, index, filters, query, words, vector, by_meaning=by_meaning)
     cursor, _, order = (arguments.cursor or "").partition(ORDER_MARK)
+    best, nearest = matches.best(ranking.KEYWORD_CANDIDATES), matches.nearest()
+    weigh = LineWeigher(terms, words)
     if arguments.sort == "newest":
-        passages = Passages(view, index, filters, LineWeigher(terms, words), {})
-        ordered = passages.with_answers(newest_first(passages.load(_by_time(matches))))
+        passages = Passages(view, index, filters, weigh, {})
+        by_time = _by_time(matches, _pool(best, nearest))
+        ordered = passages.with_answers(newest_first(passages.load(by_time)))
     else:
         agreement = None if vector is None or by_meaning else index.agreement(vector)
-        ranked, neighbours = _by_relevance(index, matches, agreement)
+        ranked, neighbours = _by_relevance(index, matches, best, nearest, agreement)
         if order:
             ranked = follow_order(index, ranked, order)
         elif reranker is not None and not cursor:
             ranked, order = rerank(view, index, ranked, query, reranker)
-        passages = Passages(view, index, filters, LineWeigher(terms, words), _next_keys(neighbours))
+        passages = Passages(view, index, filters, weigh, _next_keys(neighbours))
         ordered = islice(passages.with_answers(passages.load(ranked)), DEEPEST_HIT)
-    budget = arguments.budget_chars
-    groups, following = paginate(ordered, cursor=cursor, limit=arguments.limit, budget_chars=budget)
-    if following and order:
-        following += ORDER_MARK + order
-    return Page([passages.hit(members, budget) for members in groups], following)
+    later = LaterFinder(view, index, query, weigh, vector, nearest)
+    pages = RankedPages(view, passages, ordered, later, arguments, cursor)
+
+    def page(budget_chars: int) -> Page:
+        hits, following = pages.page(budget_chars)
+        return Page(hits, following + ORDER_MARK + order if following and order else following)
+
+    return page
 
 
 def _usable_vector(
@@ -120,11 +128,14 @@ def _pool(*legs: Iterable[Candidate]) -> list[Candidate]:
 
 
 def _by_relevance(
-    index: ScopedIndex, matches: Matches, agreement: float | None
+    index: ScopedIndex,
+    matches: Matches,
+    best: list[Candidate],
+    nearest: list[Candidate],
+    agreement: float | None,
 ) -> tuple[Iterator[Ranked], dict[ChunkKey, Neighbours]]:
     """Return the whole ranking, made as it is read, and the neighbours of its leading chunks."""
-    best = matches.best(ranking.KEYWORD_CANDIDATES)
-    pool = _pool(best, matches.nearest())
+    pool = _pool(best, nearest)
     neighbours = {
         one.candidate.key: index.neighbours(
             one.candidate.key, len(ranking.LIFTS), pause_ms=PAUSE_MS
@@ -171,9 +182,8 @@ def _next_keys(neighbours: Mapping[ChunkKey, Neighbours]) -> dict[ChunkKey, Chun
     return {key: following for run in runs for key, following in pairwise(run)}
 
 
-def _by_time(matches: Matches) -> Iterator[Ranked]:
+def _by_time(matches: Matches, pool: list[Candidate]) -> Iterator[Ranked]:
     """Yield the good matches of both legs, newest first, however many there are."""
-    pool = _pool(matches.best(ranking.KEYWORD_CANDIDATES), matches.nearest())
     ranked = ranking.normalise(ranking.reserve_ranks(ranking.fuse(pool)))
     good = {one.candidate.key: one for one in ranking.good_enough(ranked)}
     scored = {one.candidate.key: one for one in ranked}

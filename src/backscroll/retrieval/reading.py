@@ -1,6 +1,7 @@
 """The conversation or document around one item."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import takewhile
 from typing import TypeVar
 
@@ -12,7 +13,7 @@ from backscroll.index.messages import END, START, Position, Post
 from backscroll.lookup.refs import Target, file_ref, find_targets, message_ref
 from backscroll.lookup.sources import OpenSource
 from backscroll.retrieval.arguments import ReadArguments
-from backscroll.retrieval.hits import Json, Line, Page, Transcript, document_hit, speaker_of
+from backscroll.retrieval.hits import Json, Line, Page, Pager, Transcript, document_hit, speaker_of
 from backscroll.retrieval.paging import just_after, make_cursor, parse_cursor
 from backscroll.retrieval.view import View
 from backscroll.scope.inert import make_inert
@@ -25,7 +26,8 @@ LINE_HEAD_CHARS = 42  # the time and labels
 _BETWEEN_PASSAGES = "\n\n"
 
 
-def read_around(view: View, arguments: ReadArguments) -> Page:
+def read_around(view: View, arguments: ReadArguments) -> Pager:
+    """Narrow the view to the item's source. Where the page starts depends on `max_chars` alone."""
     # Slack's ids repeat from one channel to the next.
     sources = sorted(view.sources, key=lambda one: one.row.source.current_id != view.caller.channel)
     target = next(find_targets(arguments.ref, sources), None)
@@ -35,8 +37,8 @@ def read_around(view: View, arguments: ReadArguments) -> Page:
             "search for it instead."
         )
     read = _read_document if isinstance(target.item, FileRow) else _read_conversation
-    page = read(view, target, arguments)
-    return page._replace(hits=[hit | {"matched": ["ref"]} for hit in page.hits])
+    view.sources, view.withdrawn, view.unread = [target.source], [], []
+    return read(view, target, arguments)
 
 
 def _warn_of_earlier_part(view: View, ref: str) -> None:
@@ -64,7 +66,7 @@ def _fitting(items: Iterable[T], chars: Callable[[T], int], room: int) -> list[T
     return taken
 
 
-def _read_conversation(view: View, target: Target, arguments: ReadArguments) -> Page:
+def _read_conversation(view: View, target: Target, arguments: ReadArguments) -> Pager:
     source, post, offset = target
     assert isinstance(post, Post)
     budget = arguments.budget_chars
@@ -78,13 +80,18 @@ def _read_conversation(view: View, target: Target, arguments: ReadArguments) -> 
         start, offset = first.position, offset if _line_chars(post) > budget else 0
         if omitted := (first if offset else next(iter(_before(source, thread, first)), None)):
             _warn_of_earlier_part(view, message_ref(source, (thread or [omitted])[0].id))
-    lines = (
-        Line.of(one, offset if one.position == start and offset < len(one.text) else 0)
-        for one in _onwards(source, thread, start)
-    )
-    transcript = Transcript(source, view.settings.zone)
-    cursor = _fill(transcript, lines, budget)
-    return Page([_conversation_hit(transcript, thread, post)] if transcript.lines else [], cursor)
+
+    def page(budget_chars: int) -> Page:
+        lines = (
+            Line.of(one, offset if one.position == start and offset < len(one.text) else 0)
+            for one in _onwards(source, thread, start)
+        )
+        transcript = Transcript(source, view.settings.zone)
+        cursor = _fill(transcript, lines, budget_chars)
+        hits = [_conversation_hit(transcript, thread, post)] if transcript.lines else []
+        return Page(hits, cursor)
+
+    return page
 
 
 def _fill(transcript: Transcript, lines: Iterable[Line], budget: int) -> str | None:
@@ -102,7 +109,7 @@ def _conversation_hit(transcript: Transcript, thread: list[Post], target: Post) 
     source, shown = transcript.source, {line.post.id: line.post for line in transcript.lines}
     if thread and thread[0].id not in shown:
         transcript.topic = topic_of(thread[0].text)
-    hit = transcript.hit(shown.get(target.id))
+    hit = transcript.hit(shown.get(target.id)) | {"matched": ["ref"]}
     # Or a question that was answered in its thread would look unanswered.
     if not thread and (roots := source.index.messages.with_replies(source.row.key, list(shown))):
         hit["threads"] = [
@@ -145,7 +152,7 @@ def _flow(source: OpenSource, position: Position, *, back: bool) -> Iterator[Pos
             return
 
 
-def _read_document(view: View, target: Target, arguments: ReadArguments) -> Page:
+def _read_document(view: View, target: Target, arguments: ReadArguments) -> Pager:
     source, file, offset = target
     assert isinstance(file, FileRow)
     budget, skip = arguments.budget_chars, 0
@@ -155,6 +162,12 @@ def _read_document(view: View, target: Target, arguments: ReadArguments) -> Page
         offset = _document_start(source, file, offset, budget)
         if offset > next(_passages(source, file, 0)).place.offset:
             _warn_of_earlier_part(view, file_ref(file))
+    return partial(_document_page, view, source, file, offset, skip)
+
+
+def _document_page(
+    view: View, source: OpenSource, file: FileRow, offset: int, skip: int, budget: int
+) -> Page:
     passages = _passages(source, file, offset)
     shown = [next(passages)]
     text, cursor = make_inert(shown[0].body)[skip:], None
@@ -174,7 +187,7 @@ def _read_document(view: View, target: Target, arguments: ReadArguments) -> Page
         offset=shown[0].place.offset,
         locators=[chunk.place.locator for chunk in shown],
     )
-    return Page([hit], cursor)
+    return Page([hit | {"matched": ["ref"]}], cursor)
 
 
 def _document_start(source: OpenSource, file: FileRow, offset: int, budget: int) -> int:

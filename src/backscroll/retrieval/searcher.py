@@ -2,6 +2,7 @@
 
 import threading
 from contextlib import AbstractContextManager, suppress
+from functools import partial
 
 from backscroll.clock import iso_time, now_ms
 from backscroll.config import Settings
@@ -12,7 +13,8 @@ from backscroll.index.readers import Readers
 from backscroll.retrieval.arguments import CountArguments, ReadArguments, SearchArguments
 from backscroll.retrieval.counting import count_items
 from backscroll.retrieval.filters import apply_filters
-from backscroll.retrieval.hits import Json, Page
+from backscroll.retrieval.fitting import fit
+from backscroll.retrieval.hits import Json, Pager
 from backscroll.retrieval.listing import list_period
 from backscroll.retrieval.ranked_search import search_ranked
 from backscroll.retrieval.reading import read_around
@@ -68,17 +70,15 @@ class Searcher:
             if trouble:
                 view.warnings.append(trouble)
             if listing:
-                return _result(view, list_period(view, filters, arguments))
+                return _result(view, partial(list_period, view, filters, arguments), arguments)
             reranker = self._reranker if rerank else None
-            return _result(view, search_ranked(view, filters, query, vector, arguments, reranker))
+            pager = search_ranked(view, filters, query, vector, arguments, reranker)
+            return _result(view, pager, arguments)
 
     def read(self, caller: Caller, arguments: ReadArguments) -> Json:
         with self.view(caller) as view:
-            page = read_around(view, arguments.model_copy(update={"ref": clean(arguments.ref)}))
-            shown = {hit["source"] for hit in page.hits}
-            view.sources = [source for source in view.sources if source.row.label in shown]
-            view.withdrawn, view.unread = [], []
-            return _result(view, page)
+            pager = read_around(view, arguments.model_copy(update={"ref": clean(arguments.ref)}))
+            return _result(view, pager, arguments)
 
     def count(self, caller: Caller, arguments: CountArguments) -> Json:
         with self.view(caller) as view:
@@ -118,8 +118,11 @@ def _query(written: str | None) -> str:
     return clean((written or "").replace("\0", " ")).strip()
 
 
-def _result(view: View, page: Page) -> Json:
-    return {"hits": page.hits, "next_cursor": page.next_cursor} | _notes(view)
+def _result(view: View, pager: Pager, arguments: SearchArguments | ReadArguments) -> Json:
+    def result_of(budget_chars: int) -> Json:
+        return pager(budget_chars)._asdict() | _notes(view)
+
+    return fit(result_of, arguments.budget_chars, arguments.max_result_chars)
 
 
 def _notes(view: View) -> Json:

@@ -52,6 +52,13 @@ def recall_hits(user_message: object = "", platform: str = "", **_: Any) -> dict
         for hit in result.get("hits", ())
         if not (hit.get("weak") or hit.get("restricted") or asked_in in hit.get("items", ()))
     ]
+    for hit in hits:
+        later = [one for one in hit.get("later", ()) if not one.get("restricted")]
+        hit["later"] = [
+            {key: one[key] for key in ("time", "url", "text")}
+            for one in later
+            if not (asked_in and one["ref"].endswith(asked_in))
+        ][:1]
     lines = _fit(hits[:MAX_HITS], MAX_CHARS - len(_HEADING) - len(_ENDING) - 1)
     return {"context": "\n".join([_HEADING, *lines, _ENDING])} if lines else None
 
@@ -69,7 +76,9 @@ def _fit(hits: list[dict[str, Any]], room: int) -> list[str]:
     """One line of JSON for each hit that fits, so that its text cannot pass for the label."""
     lines = []
     for hit in hits:
-        shown = {key: hit[key] for key in ("title", "time", "authors", "url") if hit.get(key)}
+        shown = {
+            key: hit[key] for key in ("title", "time", "authors", "url", "later") if hit.get(key)
+        }
         text = hit["text"][:room]
         line = _line(shown, text)
         while len(line) >= room and len(text) > MIN_EXCERPT_CHARS:

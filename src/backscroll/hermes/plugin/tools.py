@@ -8,11 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from .client import Client, Unavailable
+from .compact import compact_result
 from .context import current_home, session_value
 from .files import NAME, TOOLS_FILE
 from .guards import note_restricted
 
 SEARCH_TOOLS = ("rag_search", "rag_read", "rag_count")
+PAGED_TOOLS = ("rag_search", "rag_read")
+# Hermes cuts a longer result to a preview: from 38,400 characters, with its smallest model.
+MAX_RESULT_CHARS = 30_000
 MOST_GROUPS = 60  # of a count, so that Hermes never cuts its result
 SEARCH_TIMEOUT_SECONDS = 8.0
 ERP_TIMEOUT_SECONDS = 130.0  # a backstop: the service holds a tool to its own, at most 120
@@ -57,7 +61,10 @@ class Catalogue:
         for tool in tools:
             name = tool["name"]
             description = tool["description"] + _ADDITIONS.get(name, "")
-            schema = {"name": name, "description": description, "parameters": tool["parameters"]}
+            parameters = tool["parameters"]
+            if name in PAGED_TOOLS:
+                parameters.get("properties", {}).pop("max_result_chars", None)  # the plugin sets it
+            schema = {"name": name, "description": description, "parameters": parameters}
             # Registering again would make Hermes rebuild its prompts.
             if self.offered.get(name) != schema:
                 self.offered[name] = schema
@@ -75,6 +82,10 @@ def _answer(name: str, arguments: dict[str, Any]) -> dict[str, Any]:
     searching = name in SEARCH_TOOLS
     if name in ("rag_search", "rag_count") and channel and arguments.get("source") == CURRENT:
         arguments = arguments | {"source": channel}
+    if name in PAGED_TOOLS:
+        asked = arguments.get("max_result_chars")
+        bound = min(asked, MAX_RESULT_CHARS) if isinstance(asked, int) else MAX_RESULT_CHARS
+        arguments = arguments | {"max_result_chars": bound}
     if name == "rag_count":
         limit = arguments.get("limit")
         arguments = arguments | {
@@ -101,9 +112,15 @@ def _answer(name: str, arguments: dict[str, Any]) -> dict[str, Any]:
         )
     if "error" in result:
         return result
-    if searching and any(one.get("restricted") for one in (result, *result.get("hits", ()))):
+    if searching and _shows_restricted(result):
         note_restricted(home, channel)
-    return {"notice": NOTICE} | result
+    return {"notice": NOTICE} | (compact_result(result) if name in PAGED_TOOLS else result)
+
+
+def _shows_restricted(result: dict[str, Any]) -> bool:
+    hits = result.get("hits", ())
+    later = [one for hit in hits for one in hit.get("later", ())]
+    return any(one.get("restricted") for one in (result, *hits, *later))
 
 
 def _error(code: str, message: str) -> dict[str, Any]:

@@ -1,0 +1,40 @@
+"""Results as the model is given them: without the fields that it cannot use, or has in the text."""
+
+from typing import Any
+
+Json = dict[str, Any]
+
+_UNUSED = ("department", "kind", "end_time", "items", "score", "matched")
+_IN_THE_TEXT = ("title", "time", "authors")  # of a conversation, beside its source
+_NOTABLE_MATCHES = ("spelling", "context")
+
+
+def compact_result(result: Json) -> Json:
+    if not isinstance(result.get("hits"), list):
+        return result
+    hits = list(map(_compact_hit, result["hits"]))
+    sources = {hit.get("source") for hit in hits}
+    if len(sources) == 1 < len(hits) and all(map(_is_listed, result["hits"])):
+        result = {"source": sources.pop()} | result
+        hits = [_without(hit, "source") for hit in hits]
+    return result | {"hits": hits}
+
+
+def _compact_hit(hit: Json) -> Json:
+    compact = _without(hit, *_UNUSED)
+    if compact.get("locator") is None:
+        compact.pop("locator", None)
+    if any(reason in _NOTABLE_MATCHES for reason in hit.get("matched", ())):
+        compact["matched"] = hit["matched"]
+    if _is_listed(hit) and hit.get("kind") == "conversation":
+        # A listing has many short hits, and `rag_read` takes a permalink as well as a ref.
+        compact = _without(compact, *_IN_THE_TEXT, *(["ref"] if hit.get("url") else []))
+    return compact
+
+
+def _is_listed(hit: Json) -> bool:
+    return hit.get("matched") == ["filter"]
+
+
+def _without(hit: Json, *names: str) -> Json:
+    return {name: value for name, value in hit.items() if name not in names}
