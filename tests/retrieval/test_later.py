@@ -108,14 +108,14 @@ def test_only_what_the_caller_may_read(company):
     company.say("finance", DECISION, when="2026-02-02T10:00")
     routine(company, "finance")
     before = company.sync().search("누리유통 수수료율", "finance")["hits"]
+    change = "누리유통 수수료율 5%로 변경"
     for channel in ("board", "sales"):
-        company.say(channel, REVERSAL, when="2026-04-01T10:00")
+        company.say(channel, change, when="2026-04-01T10:00")
     site = company.sync()
     assert site.search("누리유통 수수료율", "finance")["hits"] == before
     inside = site.search("누리유통 수수료율", "finance", channel=company.channels["board"])
-    assert [(one["text"], one["restricted"]) for one in inside["hits"][0]["later"]] == [
-        (REVERSAL, True)
-    ]
+    later = [one for hit in inside["hits"] if DECISION in hit["text"] for one in hit["later"]]
+    assert [(one["text"], one["restricted"]) for one in later] == [(change, True)]
 
 
 def test_a_running_searcher_follows_new_and_deleted_changes(company):
