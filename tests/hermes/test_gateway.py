@@ -11,10 +11,13 @@ from types import SimpleNamespace
 
 import pytest
 
+from backscroll.clock import HOUR_MS
 from backscroll.hermes.checks import check_plugin
+from backscroll.hermes.plugin.tools import MAX_RESULT_CHARS
 from backscroll.hermes.profiles import read_profiles
 from backscroll.index.audit import AuditLog
 from tests.support.chat_model import ChatModel, repeat
+from tests.support.company import at
 from tests.support.deployment import Deployment
 from tests.support.erp import free_port
 from tests.support.hermes import HermesHome, snapshot
@@ -380,6 +383,32 @@ def test_kept_skills_open_no_other_profile(company):
     own, *others = company.finance.ask("스킬", calls, "읽었습니다").script.results
     assert "When hits are poor" in own
     assert ["sales only" in result for result in others] == [False] * 3
+
+
+def test_a_busy_week_is_paged_through_whole(company):
+    week_ms, words = at("2025-03-03"), "거래처 입금 내역을 확인하고 전표를 올렸습니다"
+    for number in range(1250):
+        at_ms = week_ms + number * 60_000 + number // 12 * HOUR_MS  # conversations of twelve
+        company.chat.post("acme/finance", f"w{number}x {words}", "sora", at=at_ms)
+    assert company.site.sync(full=True).ok
+    period = {"after": "2025-03-03", "before": "2025-03-10", "limit": 100, "max_chars": 50_000}
+
+    def following(results):
+        return period | {"cursor": json.loads(results[-1])["next_cursor"]}
+
+    bounded = period | {"max_result_chars": MAX_RESULT_CHARS}
+    pages, cursor = 0, None
+    while cursor or not pages:
+        cursor = company.site.search(None, "finance", cursor=cursor, **bounded)["next_cursor"]
+        pages += 1
+    calls = [("rag_search", period), *[("rag_search", following)] * (pages - 1)]
+    script = company.finance.ask("그 주 요약해줘", calls, "요약했습니다").script
+    results = list(map(json.loads, script.results))
+    text = "\n".join(hit["text"] for result in results for hit in result["hits"])
+    assert re.findall(r"w(\d+)x", text) == list(map(str, range(1250)))
+    assert pages > 2 and results[-1]["next_cursor"] is None
+    assert sum(map(len, script.results)) < 1.2 * len(text)
+    assert "max_result_chars" not in script.tools["rag_search"]["parameters"]["properties"]
 
 
 def test_the_current_channel(company):

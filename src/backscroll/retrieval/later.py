@@ -44,7 +44,10 @@ SUBJECT_CHARS = 400  # of the hit's best line, from which its words are taken
 OWN_WORDS = 8  # of a hit that are looked up, beside those of the query
 PROPOSED = 4  # chunks with a word of change, and as many without
 NEAREST, AMONG_NEAREST = 2, 10  # of the query's nearest vectors, those newer than the hit
+MOST_READ = 5  # of the chunks proposed for a hit
 THREAD_CHUNKS = 200
+# In a large scope some chunk holds part of any query, so only a fuller match is followed up.
+LARGE_SCOPE_CHUNKS, LEAST_COVERAGE, LEAST_STANDOUT = 10_000, 0.75, 0.5
 COMMON_SHARE, COMMON_CHUNKS = 0.005, 200  # a word in more than both says nothing of a subject
 SMOOTHING_CHUNKS = 50  # so that a small scope has rare words too
 
@@ -64,6 +67,7 @@ CERTAIN = 3.0  # a link to the hit, or a newer version of its file
 NAME_LIKENESS, TEXT_LIKENESS, VERSION_SIMILARITY = 0.75, 0.4, 0.8
 REPEAT_LIKENESS = 0.95  # a line so like an earlier one adds nothing
 
+_CIRCUMSTANCES = SAME_QUANTITY + SAME_AUTHOR + SAME_SOURCE
 _NOT_SUBJECT = re.compile(r"https?://\S+|@[\w.-]+|^[\w.|-]+[:,] ")  # addresses and addressees
 
 
@@ -111,6 +115,17 @@ class LaterFinder:
         self._nearest = nearest[:AMONG_NEAREST]
         self._asked = set(literal_terms(query).split())
         self._found: dict[tuple[ChunkKey, ...], list[Json]] = {}
+
+    def follows(self, passage: Passage) -> bool:
+        """Whether a passage answers the query well enough to be worth following up."""
+        ranked, match = passage.ranked, passage.ranked.candidate
+        if self._index.chunk_count < LARGE_SCOPE_CHUNKS:
+            return not ranked.weak
+        return (
+            match.coverage + match.respelled >= LEAST_COVERAGE
+            or match.identifiers > 0
+            or (ranked.standout or 0) >= LEAST_STANDOUT
+        )
 
     def find(self, leader: Passage, members: Sequence[Passage]) -> list[Json]:
         """Return the `later` of the hit that these passages make, best first."""
@@ -182,14 +197,18 @@ class LaterFinder:
             [*thread, *near[:NEAREST]],
             shown,
         )
-        for related in self._index.related(subject, self._vector):
-            most = max(related.weight, LEAST_IF_ASKED) + _by_meaning(related)
-            most += CHANGE * related.marked + SAME_QUANTITY + SAME_AUTHOR + SAME_SOURCE
-            if most + SAME_THREAD * bool(thread) < ENOUGH and related.key not in thread:
-                continue
+        proposed = self._index.related(subject, self._vector)
+        proposed.sort(key=lambda one: (one.key not in thread, -_promise(one), -one.time_ms))
+        judge = _Judge(hit, words, link)
+        for related in proposed[:MOST_READ]:
+            most = _promise(related) + _CIRCUMSTANCES + SAME_THREAD * bool(thread)
+            if most < ENOUGH and related.key not in thread:
+                break
             statements = self._read(related.key)
+            # A vector stands for the whole chunk, so it says less of one line among many.
+            by_meaning = _by_meaning(related) / math.sqrt(len(statements) or 1)
             judged = [
-                _Found(_evidence(hit, words, link, one, related, len(statements)), one)
+                _Found(judge.evidence(one, by_meaning), one)
                 for one in statements
                 if one.item.time_ms > after_ms and not _is_earlier_edition(hit, one)
             ]
@@ -291,38 +310,47 @@ def _by_meaning(related: Related) -> float:
     return SIMILARITY * min(1, max(0, related.similarity - low) / (high - low))
 
 
-def _evidence(
-    hit: _Statement,
-    words: dict[_Word, float],
-    link: str | None,
-    other: _Statement,
-    related: Related,
-    lines: int,
-) -> float:
-    """Add up the reasons to think that `other`, one of a chunk's `lines`, follows up the hit."""
-    text = changes.fold(other.text)
-    if link and link in text:
-        return CERTAIN
-    text = _NOT_SUBJECT.sub(" ", text)
-    shared = {word.term: (word, weight) for word, weight in words.items() if _has(text, word)}
-    evidence = sum(weight for _, weight in shared.values())
-    is_asked = any(word.asked for word, _ in shared.values())
-    evidence = max(evidence, LEAST_IF_ASKED) if is_asked else evidence * UNASKED_FACTOR
-    same_source = other.source.row.handle == hit.source.row.handle
-    unit = hit.chunk.place.unit
-    same_thread = same_source and unit.startswith(THREAD) and unit == other.chunk.place.unit
-    # A vector stands for the whole chunk, so it says less of one line among many.
-    evidence += _by_meaning(related) / math.sqrt(lines) + SAME_THREAD * same_thread
-    if evidence == 0:
-        return 0
-    evidence += SAME_SOURCE * same_source
-    if isinstance(hit.item, Post) and isinstance(other.item, Post):
-        evidence += SAME_AUTHOR * (hit.item.speaker == other.item.speaker)
-    if is_question(other.text):
-        return evidence + QUESTION
-    if changes.quantity_kinds(text) & changes.quantity_kinds(changes.fold(hit.text)):
-        evidence += SAME_QUANTITY
-    return evidence + CHANGE * changes.announces_change(text)
+def _promise(related: Related) -> float:
+    """Return the most that a chunk's words and vector can give one of its lines."""
+    return max(related.weight, LEAST_IF_ASKED) + _by_meaning(related) + CHANGE * related.marked
+
+
+class _Judge:
+    """Adds up the reasons to think that a line follows up one hit."""
+
+    def __init__(self, hit: _Statement, words: dict[_Word, float], link: str | None) -> None:
+        self._hit, self._words, self._link = hit, words, link
+        self._quantities = changes.quantity_kinds(changes.fold(hit.text))
+
+    def evidence(self, other: _Statement, by_meaning: float) -> float:
+        hit, text = self._hit, changes.fold(other.text)
+        if self._link and self._link in text:
+            return CERTAIN
+        evidence = by_meaning + self._by_words(text)
+        same_source = other.source is hit.source
+        unit = hit.chunk.place.unit
+        if same_source and unit.startswith(THREAD) and unit == other.chunk.place.unit:
+            evidence += SAME_THREAD
+        if evidence < LEAST_IF_ASKED:
+            return 0
+        evidence += SAME_SOURCE * same_source
+        if isinstance(hit.item, Post) and isinstance(other.item, Post):
+            evidence += SAME_AUTHOR * (hit.item.speaker == other.item.speaker)
+        if is_question(other.text):
+            return evidence + QUESTION
+        if self._quantities and self._quantities & changes.quantity_kinds(text):
+            evidence += SAME_QUANTITY
+        return evidence + CHANGE * changes.announces_change(text)
+
+    def _by_words(self, folded: str) -> float:
+        if not (inside := [word for word in self._words if word.start in folded]):
+            return 0
+        folded = _NOT_SUBJECT.sub(" ", folded)
+        shared = {word.term: word for word in inside if _has(folded, word)}.values()
+        evidence = sum(map(self._words.__getitem__, shared))
+        if any(word.asked for word in shared):
+            return max(evidence, LEAST_IF_ASKED)
+        return evidence * UNASKED_FACTOR
 
 
 def _has(folded: str, word: _Word) -> bool:

@@ -34,7 +34,7 @@ class RankedPages:
         self._ordered = tee(ordered, 1)[0]  # each copy starts afresh, and reads nothing twice
         self._rank, self._place = _parse(cursor)
         matched = (one for one in copy(self._ordered) if not one.is_answer)
-        self._top = {one.key: one for one in islice(matched, TOP_PASSAGES) if not one.ranked.weak}
+        self._top = {one.key: one for one in islice(matched, TOP_PASSAGES) if later.follows(one)}
 
     def page(self, budget_chars: int) -> Page:
         ordered = copy(self._ordered)
