@@ -2,13 +2,14 @@
 
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from backscroll.index.chunks import chunk_text
 from backscroll.index.database import Database
+from backscroll.index.schema import MIGRATIONS
 from backscroll.index.store import Store
-from backscroll.index.terms import analyse
+from backscroll.index.terms import ANALYSER_VERSION, analyse, length_of
 from benchmarks.chat import endless_channels
 from benchmarks.measuring import CACHE, note, run_backscroll
 from tests.support.embeddings import EmbeddingServer
@@ -42,15 +43,17 @@ def building(path: Path) -> Iterator[Path]:
 
 def corpus(chunks: int, embedder: EmbeddingServer) -> Path:
     """Return a folder whose `data` holds about this many chunks. Peers keep theirs beside it."""
-    folder = CACHE / f"search-{chunks}"
+    folder, times = CACHE / f"search-{chunks}", round(chunks / MOST_BACKFILLED)
     if not folder.exists():
         with building(folder) as scratch:
             if chunks <= MOST_BACKFILLED:
                 _backfill(scratch, chunks, embedder)
             else:
                 shutil.copytree(corpus(MOST_BACKFILLED, embedder) / "data", scratch / "data")
-                _multiply(scratch, round(chunks / MOST_BACKFILLED))
-    with Store(folder / "data", "write") as store:  # which upgrades its format
+                _multiply(scratch, times)
+    if times > 1:
+        _renew_copied_terms(folder, times)
+    with Store(folder / "data", "write") as store:  # which upgrades its format and its terms
         store.index(DEPARTMENT)
     return folder
 
@@ -62,7 +65,6 @@ def _multiply(folder: Path, times: int) -> None:
         db = index.database
         index.vectors.load_extension()
         db.run("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -500000")
-        terms = [(i, analyse(chunk_text(one.context, one.body))) for i, one in index.chunks.scan()]
         tables = ("sources", "authors", "messages", "chunks", "embeddings")
         last = {table: db.value(f"SELECT max(rowid) FROM {table}") for table in tables}
         db.run("CREATE TEMP TABLE first AS SELECT rowid AS id, vector FROM vectors")
@@ -90,12 +92,31 @@ def _multiply(folder: Path, times: int) -> None:
             with index.transaction():
                 for table, changed in changes.items():
                     _copy_rows(db, table, last.get(table, last["chunks"]), changed)
-                sql = "INSERT INTO terms (rowid, list) VALUES (?, ?)"
-                db.run_many(sql, ((i + chunk, listed) for i, listed in terms))
                 db.run(
                     "INSERT INTO vectors (rowid, vector)"
                     f" SELECT id + {vector}, vec_int8(vector) FROM first"
                 )
+        db.set_setting("analyser", 0)  # the copies have no terms yet
+
+
+def _renew_copied_terms(folder: Path, times: int) -> None:
+    """Make outdated terms again, as a writer would, but analyse each text once for all copies."""
+    with closing(Database(folder / "data" / f"{DEPARTMENT}.db", MIGRATIONS, "write")) as db:
+        if db.setting("analyser") == ANALYSER_VERSION:
+            return
+        note(f"Making the terms of {folder.name}")
+        step = db.value("SELECT max(id) FROM chunks") // times
+        texts = db.stream("SELECT chunk, context, body FROM chunk_texts WHERE chunk <= ?", (step,))
+        terms = [(i, analyse(chunk_text(context, body))) for i, context, body in texts]
+        with db.transaction():
+            db.run("INSERT INTO terms (terms) VALUES ('delete-all')")
+            for first in range(0, step * times, step):
+                sql = "INSERT INTO terms (rowid, list) VALUES (?, ?)"
+                db.run_many(sql, ((first + i, listed) for i, listed in terms))
+            for first in range(0, step * times, step):
+                sql = "UPDATE chunks SET length = ?2 WHERE id = ?1 AND length != ?2"
+                db.run_many(sql, ((first + i, length_of(listed)) for i, listed in terms))
+            db.set_setting("analyser", ANALYSER_VERSION)
 
 
 def _copy_rows(db: Database, table: str, last_row: int, changed: dict[str, str]) -> None:
