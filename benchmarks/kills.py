@@ -32,7 +32,7 @@ WORDS = ("견적서를", "보냈습니다", "내일", "회의", "배포", "relea
 LIBRARIES = (
     *("backscroll.cli.app", "backscroll.cli.progress", "backscroll.sync.syncing", "filelock"),
     *("backscroll.connectors.mattermost.connector", "backscroll.connectors.slack.connector"),
-    *("backscroll.embed.bisection", "openai.resources.embeddings", "sqlite_vec", "rich.cells"),
+    *("backscroll.embed.bisection", "httpcore2", "sqlite_vec", "rich.cells"),
     *("tests.support.contents", "tests.support.deployment", "tests.support.embeddings"),
     *("tests.support.mattermost", "tests.support.slack"),
 )

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 
 import httplib2
-import openai
+import httpx2
 import pytest
 import requests
 
@@ -55,7 +55,7 @@ def server(request, certificate):
         yield server
 
 
-@pytest.fixture(params=["requests", "urllib", "httplib2", "openai"])
+@pytest.fixture(params=["requests", "urllib", "httplib2", "httpx2"])
 def get(request, certificate):
     """Each client keeps its connection, and would wait five seconds for each byte."""
     context = ssl.create_default_context(cafile=certificate)
@@ -70,17 +70,15 @@ def get(request, certificate):
             http = stack.enter_context(closing(httplib2.Http(timeout=5, ca_certs=certificate)))
             yield lambda url: http.request(url)[1]
         else:
-            http = openai.DefaultHttpxClient(verify=context)
-            client = openai.OpenAI(api_key="k", max_retries=0, timeout=5, http_client=http)
-            stack.enter_context(client)
-            yield lambda url: client.get(url, cast_to=bytes)
+            client = stack.enter_context(httpx2.Client(verify=context, timeout=5))
+            yield lambda url: client.get(url).content
 
 
 @pytest.mark.parametrize("fault", ["trickle", "trickle-headers"])
 def test_trickle_ends_even_on_a_reused_connection(server, get, fault):
     server.inject([None, fault])
     assert get(server.origin) == b'{"ok": true}'
-    with deadline(0.1) as limit, pytest.raises((OSError, openai.APITimeoutError)):
+    with deadline(0.1) as limit, pytest.raises((OSError, httpx2.TimeoutException)):
         get(server.origin)
     assert limit.passed
 

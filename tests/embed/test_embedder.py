@@ -399,7 +399,7 @@ import sys
 from backscroll.config import Embedding
 from backscroll.embed import Embedder
 client = Embedder(Embedding(model="m", base_url="{server.url}", batch_size=1), None)
-assert not list(client.embed([])) and not sys.modules.keys() & {{"openai", "numpy"}}
+assert not list(client.embed([])) and not sys.modules.keys() & {{"httpx2", "numpy"}}
 batches = client.embed([(1, "a"), (2, "b")])
 next(batches)
 """

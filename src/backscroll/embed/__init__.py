@@ -1,4 +1,4 @@
-"""Text to vectors through any OpenAI-compatible server. `openai` and NumPy load on first use."""
+"""Text to vectors through any OpenAI-compatible server. HTTPX and NumPy load on first use."""
 
 from backscroll.embed.embedder import Batch, Embedder
 from backscroll.embed.tokens import estimate_tokens

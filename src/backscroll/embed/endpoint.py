@@ -8,8 +8,8 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
+import httpx2
 import numpy as np
-import openai
 from numpy.typing import NDArray
 from pydantic_core import from_json
 
@@ -22,7 +22,7 @@ from backscroll.retrying import Transient
 Vectors = NDArray[np.float32]
 
 OPENAI_URL = "https://api.openai.com/v1"
-PLACEHOLDER_KEY = "no-key"  # the client insists on one
+PLACEHOLDER_KEY = "no-key"  # some servers want the header, whatever it holds
 CONNECT_SECONDS = 10
 RATE_LIMIT_WAIT_SECONDS = 15  # so that the default retries outlast a limit per minute
 SHORTEST_CONTEXT_TOKENS = 120  # every model reads this many, and a token is at least a byte
@@ -54,19 +54,18 @@ class Endpoint:
         self._takes_base64: bool | None = None
         url = (settings.base_url or OPENAI_URL).rstrip("/").removesuffix("/embeddings")
         self._is_tei, self._has_tei_route = False, True
+        self._url = url + "/embeddings"
         self._tei_url = url.removesuffix("/v1") + "/embed"
         self.name = f"The embedding server at {urlsplit(url).netloc}"
-        self._client = openai.OpenAI(
-            api_key=_choose_key(settings, api_key),
-            base_url=url,
-            max_retries=0,  # its own retries would go on after a stop, and on an empty account
-            http_client=openai.DefaultHttpxClient(
-                follow_redirects=False, event_hooks={"response": [self._note_server]}
-            ),
+        # Not the `openai` package, which takes 20 MB and most of a second to load for one POST.
+        self._client = httpx2.Client(
+            headers={
+                "Authorization": f"Bearer {_choose_key(settings, api_key)}",
+                "Accept": "application/json",
+            },
+            follow_redirects=False,
+            limits=httpx2.Limits(max_connections=None),  # callers bound their own requests
         )
-        # The client fills these from OPENAI_* variables, and has no switch to prevent it.
-        self._client.organization = self._client.project = self._client.admin_api_key = None
-        self._client._custom_headers = {}
 
     def post(self, model: str, texts: list[str], timeout_seconds: float) -> bytes:
         """The answer, for `read`."""
@@ -118,52 +117,48 @@ class Endpoint:
         if len(texts) > 1 and self._takes_base64 is not False:
             packed = body | {"encoding_format": "base64"}
             try:
-                content = self._post("/embeddings", packed, model, timeout_seconds)
+                content = self._post(self._url, packed, model, timeout_seconds)
                 if _A_VECTOR.search(content):  # OpenRouter declines with 200 and no data
                     self._takes_base64 = True
                     return content
             except Refused:
                 if self._takes_base64:
                     raise
-        content = self._post("/embeddings", body, model, timeout_seconds)
+        content = self._post(self._url, body, model, timeout_seconds)
         if len(texts) > 1 and _A_VECTOR.search(content):
             self._takes_base64 = False
         return content
-
-    def _note_server(self, response: Any) -> None:
-        """Recognise Text Embeddings Inference, whose compatible route cuts long texts silently."""
-        if "x-compute-tokens" in response.headers:
-            self._is_tei = True
 
     def _post(
         self, url: str, body: Mapping[str, object], model: str, timeout_seconds: float
     ) -> bytes:
         if self._settings.dimensions:
             body = {**body, "dimensions": self._settings.dimensions}
-        timeout = openai.Timeout(timeout_seconds, connect=min(timeout_seconds, CONNECT_SECONDS))
+        timeout = httpx2.Timeout(timeout_seconds, connect=min(timeout_seconds, CONNECT_SECONDS))
         try:
             with deadline(timeout_seconds):
-                # As bytes, because the client's models visit every float in Python.
-                content = self._client.post(
-                    url, body=body, cast_to=bytes, options={"timeout": timeout}
-                )
-        except openai.APIStatusError as error:
-            raise self._explain(error, model) from None
-        except openai.APITimeoutError:
+                response = self._client.post(url, json=body, timeout=timeout)
+        except httpx2.TimeoutException:
             raise Transient(
                 f"{self.name} did not answer within {timeout_seconds:g} seconds; check that it is"
                 " running, or raise `timeout_seconds` or lower `batch_size` in [embedding]."
             ) from None
-        except openai.APIError:
+        except Exception:  # whose words may quote the address, a proxy's or a header
             raise Transient(
                 f"{self.name} cannot be reached; check the network and `base_url` in [embedding]."
             ) from None
+        # Text Embeddings Inference, whose compatible route cuts long texts silently.
+        if "x-compute-tokens" in response.headers:
+            self._is_tei = True
+        if not response.is_success:
+            raise self._explain(response, model)
+        content = response.content
         if not content.rstrip().endswith((b"}", b"]")):  # cut short, or a proxy's page
             raise Transient(self._not_embeddings())
         return content
 
-    def _explain(self, error: openai.APIStatusError, model: str) -> BackscrollError:
-        status, said = error.status_code, error.response.text[:2000].lower()
+    def _explain(self, response: httpx2.Response, model: str) -> BackscrollError:
+        status, said = response.status_code, response.text[:2000].lower()
         if status == 402 or (status == 429 and "insufficient_quota" in said):
             return BackscrollError(
                 f"{self.name} says that the quota is used up; add credit to the account."
@@ -185,7 +180,7 @@ class Endpoint:
             return Refused(f"HTTP {status}")
         if status == 429 and "too large" in said:
             return Refused("HTTP 429, too large")
-        wait_seconds = _retry_after_seconds(error)
+        wait_seconds = _retry_after_seconds(response)
         if status == 429:
             return RateLimited(
                 f"{self.name} is limiting requests; try later, or lower `concurrency` in"
@@ -249,8 +244,8 @@ def _reported_tokens(answer: dict[str, Any]) -> int:
     return 0
 
 
-def _retry_after_seconds(error: openai.APIStatusError) -> float | None:
+def _retry_after_seconds(response: httpx2.Response) -> float | None:
     for header, seconds_per_unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
-        if re.fullmatch(r"\d+(\.\d+)?", value := error.response.headers.get(header, "")):
+        if re.fullmatch(r"\d+(\.\d+)?", value := response.headers.get(header, "")):
             return float(value) * seconds_per_unit
     return None
