@@ -20,6 +20,14 @@ def age_ms(time_ms: int) -> int:
     return max(age, 0) if age > -HOUR_MS else _LATEST_MS
 
 
+def duration(span_ms: int) -> str:
+    """Round a span down to its largest unit, as in `3 hours`."""
+    units = {"day": DAY_MS, "hour": HOUR_MS, "minute": 60_000, "second": 1000}
+    unit = next((name for name, size in units.items() if span_ms >= size), "second")
+    count = span_ms // units[unit]
+    return f"{count:,} {unit}{'' if count == 1 else 's'}"
+
+
 def sane_time(time_ms: int) -> int:
     """Within the years that a calendar can show, so that one wild time stamp breaks nothing."""
     return time_ms if 0 <= time_ms <= _LATEST_MS else max(0, min(time_ms, _LATEST_MS))

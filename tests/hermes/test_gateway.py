@@ -257,6 +257,14 @@ class TestWithLockdown(Leaks):
         assert "is in a thread" in answer.script.prompt
         assert "B홀 17번" in answer.text
 
+    def test_a_thread_that_began_just_before_the_question(self, company, sales):
+        root = company.chat.post("acme/sales", "누리상사 계약서에 서명했습니다", "joon")
+        company.chat.reply(root, "법무 검토로 보류되었습니다", "joon")
+        answer = sales.ask("이 스레드 요약해줘", [("rag_read", {"ref": "current"})], root=root)
+        result = json.loads(answer.script.results[0])
+        assert "서명했습니다" in result["hits"][0]["text"] and result["warnings"] == []
+        assert "보류되었습니다" in answer.text
+
     def test_a_count_in_this_channel(self, company, sales):
         calls = [("rag_count", {"query": "견적", "source": "current", "by": "author"})]
         counted = json.loads(sales.ask("견적 얘기 몇 번?", calls, "세었습니다").script.results[0])

@@ -44,10 +44,19 @@ def status(
         print_json(result)
     else:
         _print_status(result["departments"])
+        for name, connection in result["connections"].items():
+            state = {"live": "live", "polling": "not live, polled", "off": "not live"}
+            since = f" since {_minute(connection['since'])}" if connection["since"] else ""
+            line = f"Connection: {name}: {state[connection['state']]}{since}."
+            print(clean(f"{line} {connection['reason'] or ''}".rstrip()))
         for name, balance in balances.items():
             if balance:
                 print(f"Balance: {name}: {balance}.")
     raise typer.Exit(0 if all(one["readable"] for one in result["departments"].values()) else 1)
+
+
+def _synced(source: dict[str, Any]) -> str:
+    return "live" if source["live"] else _minute(source["synced_at"])
 
 
 def _print_status(departments: dict[str, Any]) -> None:
@@ -57,7 +66,7 @@ def _print_status(departments: dict[str, Any]) -> None:
     print_table(
         ("Department", *map(str.capitalize, columns), "Synced"),
         [
-            (name, *(source[column] for column in columns), _minute(source["synced_at"]))
+            (name, *(source[column] for column in columns), _synced(source))
             for name, department in departments.items()
             for source in department["sources"]
         ],

@@ -101,6 +101,7 @@ def read(
     from backscroll.retrieval.arguments import ReadArguments, check_arguments
     from backscroll.retrieval.searcher import Searcher
     from backscroll.scope.access import Caller
+    from backscroll.service.fresh_reading import FreshReader
 
     given = {
         "ref": ref,
@@ -110,7 +111,8 @@ def read(
     }
     arguments = check_arguments(ReadArguments, given)
     with closing(Searcher(settings())) as searcher:
-        _print(searcher.read(Caller(department, channel=channel), arguments), None, as_json)
+        result = FreshReader().read(searcher, Caller(department, channel=channel), arguments)
+    _print(result, None, as_json)
 
 
 @app.command(epilog=example('count "배포 실패" -d dev --by month'))

@@ -66,6 +66,11 @@ def is_chat(name: str) -> bool:
     return platform is None or platform.chat
 
 
+def has_change_feed(name: str) -> bool:
+    platform = find_platform(name)
+    return platform is not None and platform.change_feed
+
+
 def needs_connection(name: str) -> bool:
     platform = find_platform(name)
     return platform is None or not (platform.importable or platform.settings is None)

@@ -196,6 +196,14 @@ class ReadsItems(Protocol):
         """
 
 
+@runtime_checkable
+class LocatesItems(Protocol):
+    """A connector whose permalinks do not name their source."""
+
+    def locate(self, item_id: str) -> str | None:
+        """The id of the source that holds a message, or None if it is absent or closed to us."""
+
+
 class Members(Protocol):
     """A platform's people and channels, as they are now. It answers or raises; it never guesses.
 

@@ -32,7 +32,7 @@ def apply_filters(view: View, arguments: FilterArguments) -> Filters:
     if arguments.source:
         _narrow(view, arguments.source)
     authors = _authors_of(view.sources) if everybody and arguments.source else everybody
-    return Filters(
+    filters = Filters(
         start_ms,
         end_ms,
         "document" if arguments.file_type else arguments.kind,
@@ -42,6 +42,9 @@ def apply_filters(view: View, arguments: FilterArguments) -> Filters:
         reaction_names(arguments.reaction) if arguments.reaction else None,
         file_type_named(arguments.file_type) if arguments.file_type else None,
     )
+    if arguments.after or arguments.before:
+        view.period = filters
+    return filters
 
 
 def _narrow(view: View, written: str) -> None:

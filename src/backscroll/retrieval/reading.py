@@ -26,11 +26,14 @@ LINE_HEAD_CHARS = 42  # the time and labels
 _BETWEEN_PASSAGES = "\n\n"
 
 
+def asked_channel_first(view: View) -> list[OpenSource]:
+    """Order the sources to look for an id in. Slack's ids repeat from one channel to the next."""
+    return sorted(view.sources, key=lambda one: one.row.source.current_id != view.caller.channel)
+
+
 def read_around(view: View, arguments: ReadArguments) -> Pager:
     """Narrow the view to the item's source. Where the page starts depends on `max_chars` alone."""
-    # Slack's ids repeat from one channel to the next.
-    sources = sorted(view.sources, key=lambda one: one.row.source.current_id != view.caller.channel)
-    target = next(find_targets(arguments.ref, sources), None)
+    target = next(find_targets(arguments.ref, asked_channel_first(view)), None)
     if target is None:
         raise NotFound(
             "Nothing open to you has that ref or link; it may be deleted or not yet synced, so "

@@ -69,14 +69,20 @@ class Searcher:
             filters = apply_filters(view, arguments)
             if trouble:
                 view.warnings.append(trouble)
+            if listing or arguments.sort == "newest":
+                view.period = filters
             if listing:
                 return _result(view, partial(list_period, view, filters, arguments), arguments)
             reranker = self._reranker if rerank else None
             pager = search_ranked(view, filters, query, vector, arguments, reranker)
             return _result(view, pager, arguments)
 
-    def read(self, caller: Caller, arguments: ReadArguments) -> Json:
+    def read(
+        self, caller: Caller, arguments: ReadArguments, *, current: frozenset[str] = frozenset()
+    ) -> Json:
+        """`current` holds the handles of sources in which this conversation was just fetched."""
         with self.view(caller) as view:
+            view.live |= current
             pager = read_around(view, arguments.model_copy(update={"ref": clean(arguments.ref)}))
             return _result(view, pager, arguments)
 

@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field
 
-from backscroll.clock import HOUR_MS, age_ms, iso_time
+from backscroll.clock import HOUR_MS, age_ms, iso_time, now_ms
 from backscroll.config import Selector, Settings
+from backscroll.config.platforms import is_chat
 from backscroll.errors import StorageError
-from backscroll.index.candidates import ScopedIndex
+from backscroll.index.candidates import Filters, ScopedIndex
 from backscroll.index.department import Index
 from backscroll.index.ledger import ForgetRule, key_hash
+from backscroll.index.live_status import read_live_status
 from backscroll.index.readers import Readers
 from backscroll.index.scope import DepartmentScope, Hidden, Scope
 from backscroll.index.sources import SourceRow
@@ -68,6 +70,8 @@ class View:
     unread: list[Selector] = field(default_factory=list)  # configured, but not yet stored
     warnings: list[str] = field(default_factory=list)
     people: dict[str, list[str]] = field(default_factory=dict)  # whom each argument named
+    live: frozenset[str] = frozenset()  # the handles of sources that are known to be current
+    period: Filters | None = None  # when the call asks about a stretch of time
 
     def scoped_index(self) -> ScopedIndex:
         """Open the chunks of `sources`, less those that show a hidden item."""
@@ -91,24 +95,42 @@ class View:
     def synced_at(self) -> str | None:
         """The last sync of the stalest source. A source that is only imported is never stale."""
         rows = [source.row for source in self.sources]
-        times = [row.synced_ms for row in rows if self._syncs(row)] or [r.synced_ms for r in rows]
+        times = list(map(self.current_ms, [row for row in rows if self._syncs(row)] or rows))
         if not times or None in times:
             return None
         return iso_time(min(time for time in times if time is not None), self.settings.zone)
+
+    def current_ms(self, row: SourceRow) -> int | None:
+        """Return the time up to which a source is stored: now if it is live, else its last sync."""
+        return now_ms() if row.handle in self.live and row.synced_ms else row.synced_ms
+
+    def is_stale(self, row: SourceRow) -> bool:
+        time_ms, stale_ms = self.current_ms(row), self.settings.stale_after_hours * HOUR_MS
+        return self._syncs(row) and time_ms is not None and age_ms(time_ms) > stale_ms
+
+    def _ends_before_period(self, row: SourceRow) -> bool:
+        if self.period is None or row.synced_ms is None or row.handle in self.live:
+            return False
+        is_asked = self.period.kind != "conversation" or is_chat(row.source.platform)
+        return is_asked and self._syncs(row) and self.period.end_ms > row.synced_ms
+
+    def _with_last_sync(self, row: SourceRow) -> str:
+        return f"{row.label} (last synced {iso_time(row.synced_ms, self.settings.zone)})"
 
     def _syncs(self, row: SourceRow) -> bool:
         return row.connection == "folder" or row.connection in self.settings.connections
 
     def freshness_warnings(self) -> Iterator[str]:
         rows = [source.row for source in self.sources]
-        zone, stale_ms = self.settings.zone, self.settings.stale_after_hours * HOUR_MS
+        zone = self.settings.zone
         troubles = {
             "Stale, so recent changes are missing": [
-                f"{row.label} (last synced {iso_time(row.synced_ms, zone)})"
+                self._with_last_sync(row) for row in rows if self.is_stale(row)
+            ],
+            "The period reaches past the last sync, so newer items may be missing": [
+                self._with_last_sync(row)
                 for row in rows
-                if self._syncs(row)
-                and row.synced_ms is not None
-                and age_ms(row.synced_ms) > stale_ms
+                if self._ends_before_period(row) and not self.is_stale(row)
             ],
             "Not yet read in full": [row.label for row in rows if row.synced_ms is None]
             + list(map(str, self.unread)),
@@ -139,6 +161,7 @@ def open_view(
         store = stack.enter_context(readers.borrow(caller.department))
         stack.callback(snapshots.close)  # before another call can borrow the store
         view = View(settings, caller, readers, snapshots)
+        view.live = read_live_status(settings.data_path).sources
         _add_sources(view, store, snapshots)
         yield view
 

@@ -55,6 +55,10 @@ class Listener:
         followers = self._followers.values()
         return frozenset(handle for one in followers for handle in one.current(lag_seconds))
 
+    def is_behind(self, handle: str) -> bool:
+        """Whether it is listening, and a source has events or a gap that are not stored yet."""
+        return self._thread.is_alive() and handle not in self.current()
+
     def start(self) -> None:
         self._thread.start()
 

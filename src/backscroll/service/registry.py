@@ -25,6 +25,7 @@ from backscroll.retrieval.guidance import COUNT_DESCRIPTION, READ_DESCRIPTION, S
 from backscroll.scope.access import Caller
 from backscroll.scope.inert import make_inert, make_result_inert, revive
 from backscroll.service.auditing import Auditor
+from backscroll.service.fresh_reading import FreshReader
 from backscroll.service.limits import RateLimiter, TooManyRequests
 from backscroll.service.listener import Listener
 from backscroll.service.state import LiveState, State
@@ -91,6 +92,7 @@ class Registry:
     def __init__(self, config: Path) -> None:
         self.live = LiveState(config)
         self.listener = Listener(self.live)
+        self._reader = FreshReader(self.listener.is_behind)
         self.auditor = Auditor()
         self._limiter = RateLimiter()
 
@@ -100,7 +102,7 @@ class Registry:
 
     def tools(self, department: str) -> list[Json]:
         with self.live.current() as state:
-            return [tool.as_json() for tool in _tools(state, department).values()]
+            return [tool.as_json() for tool in _tools(state, department, self._reader).values()]
 
     async def answer(self, caller: Caller, name: str, arguments: Any) -> Json:
         """`call`, off the event loop. An ERP call can wait for minutes, so it gets a thread of its
@@ -125,7 +127,7 @@ class Registry:
             try:
                 self._limiter.admit(caller.department, state.settings.service.requests_per_minute)
                 check_open(state, caller.department)
-                tools = _tools(state, caller.department)
+                tools = _tools(state, caller.department, self._reader)
                 if name not in tools:
                     raise NotFound(f"You have no such tool; yours are {', '.join(tools)}.")
                 checked = check_arguments(tools[name].arguments, _with_names_revived(arguments))
@@ -149,10 +151,10 @@ class Registry:
         self.auditor.close()
 
 
-def _tools(state: State, department: str) -> dict[str, Tool]:
+def _tools(state: State, department: str, reader: FreshReader) -> dict[str, Tool]:
     tools = [
         Tool("rag_search", SEARCH_DESCRIPTION, SearchArguments, state.searcher.search),
-        Tool("rag_read", READ_DESCRIPTION, ReadArguments, state.searcher.read),
+        Tool("rag_read", READ_DESCRIPTION, ReadArguments, partial(reader.read, state.searcher)),
         Tool("rag_count", COUNT_DESCRIPTION, CountArguments, state.searcher.count),
         *(
             Tool(tool.name, tool.description, tool.arguments, partial(_call_erp, tool))

@@ -327,7 +327,7 @@ class Follower:
         return connector
 
     def _note(self, worker: _Worker, subject: str, report: Report) -> bool:
-        if any(tally.removed or tally.updated for tally in report.sources):
+        if worker.writer.needs_scrub:
             worker.scrub_soon()
         self._log(subject, set(report.log_lines()))
         return report.ok

@@ -89,6 +89,15 @@ class LiveWriter:
                 return [file.message_id for file in files if file.message_id]
         return []
 
+    def is_in_thread(self, target: Target, message_id: str) -> bool | None:
+        """Return whether a message is a reply or has one, or None if it is not stored."""
+        with self._reporting():
+            index = self._writer.store.index(target.department)
+            row = index.sources.by_id(target.source)
+            if row and (message := index.messages.get(row.key, message_id)):
+                return bool(message.root_id or index.messages.with_replies(row.key, [message_id]))
+        return None
+
     def read_changes(self, target: Target, connector: Connector) -> Report:
         """Read a source from its cursor. Raise `Busy` if another read has that cursor."""
         refusal = None
@@ -174,6 +183,10 @@ class LiveWriter:
                     )
                     yield from job.texts(writer, index, 0, index.chunks.last_id(), time_ms)
 
+    @property
+    def needs_scrub(self) -> bool:
+        return bool(self._removed_from)
+
     def scrub(self) -> Report:
         """Clear the disk's bytes of what this writer has removed. Call it again if it fails.
 
@@ -191,7 +204,7 @@ class LiveWriter:
         return report
 
     def close(self) -> None:
-        if self._removed_from:
+        if self.needs_scrub:
             self.scrub()
         if self._embedding is not None:
             self._embedding[1].close()

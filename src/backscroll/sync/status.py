@@ -6,6 +6,7 @@ from backscroll.clock import iso_time
 from backscroll.config import Settings
 from backscroll.errors import StorageError
 from backscroll.index.department import Index
+from backscroll.index.live_status import ConnectionStatus, LiveStatus, read_live_status
 from backscroll.index.sources import SourceRow
 from backscroll.index.store import Store
 from backscroll.scope.routing import Routing
@@ -21,10 +22,24 @@ def status(settings: Settings, department: str | None = None) -> Json:
         settings.department(department)
     with Store(settings.data_path, "read") as store:
         names = [department] if department else [*settings.departments, *store.departments()]
-        return {"departments": {name: _department(settings, store, name) for name in names}}
+        live = read_live_status(settings.data_path)
+        return {
+            "departments": {name: _department(settings, store, name, live) for name in names},
+            "connections": {
+                name: connection_status(settings, live, name) for name in settings.connections
+            },
+        }
 
 
-def _department(settings: Settings, store: Store, name: str) -> Json:
+def connection_status(settings: Settings, live: LiveStatus, name: str) -> Json:
+    turned_on = settings.connections[name].live
+    off = "No `serve` is following it." if turned_on else "It has `live = false`."
+    state, since_ms, reason = live.connections.get(name, ConnectionStatus(reason=off))
+    since = iso_time(since_ms, settings.zone)
+    return {"live": state == "live", "state": state, "since": since, "reason": reason}
+
+
+def _department(settings: Settings, store: Store, name: str, live: LiveStatus) -> Json:
     sources: list[Json] = []
     failures: list[Json] = []
     readable = True
@@ -40,6 +55,7 @@ def _department(settings: Settings, store: Store, name: str) -> Json:
             for row in rows:
                 route = routing.route(row.connection, row.source)
                 source = source_status(settings, index, row)
+                source["live"] = row.handle in live.sources
                 source["restricted"] = route.restricted
                 if route.went_private:
                     source["notices"].append(went_private(name))

@@ -1,5 +1,6 @@
 """Mattermost's REST API as a `Connector`."""
 
+import re
 import threading
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing
@@ -16,6 +17,8 @@ from backscroll.connectors.mattermost.transport import Refused, site_address
 from backscroll.connectors.protocol import Event, Inventory
 from backscroll.errors import AccessLost, BackscrollError, SourceDeleted
 from backscroll.records import Record, Source
+
+_POST_ID = re.compile(r"[a-z0-9]{26}")
 
 
 class MattermostConnector:
@@ -46,6 +49,10 @@ class MattermostConnector:
         self._refresh()
         read = item_reads.ItemRead(self._api, self._pace, source, inventory)
         yield from self._checking_access(source, read.run(items, threads))
+
+    def locate(self, item_id: str) -> str | None:
+        posts = self._api.posts_by_ids([item_id]).posts if _POST_ID.fullmatch(item_id) else []
+        return posts[0]["channel_id"] if posts else None
 
     def watch(self, stop: threading.Event) -> Iterator[Event]:
         # Imported here, so that a sync loads no websocket library.

@@ -5,15 +5,16 @@ from datetime import date, datetime, timedelta
 from math import ceil
 from typing import Any
 
-from backscroll.clock import DAY_MS, HOUR_MS, age_ms, now_ms
+from backscroll.clock import DAY_MS, now_ms
 from backscroll.config import Settings
 from backscroll.config.platforms import is_chat
 from backscroll.index.ledger import Ledger
+from backscroll.index.live_status import read_live_status
 from backscroll.index.store import Store
 from backscroll.lookup.sources import OpenSource
 from backscroll.retrieval.view import View
 from backscroll.scope.routing import Routing
-from backscroll.sync.status import RECENT_RUNS, file_troubles, source_status
+from backscroll.sync.status import RECENT_RUNS, connection_status, file_troubles, source_status
 
 Json = dict[str, Any]
 
@@ -41,10 +42,11 @@ def overview(view: View) -> Json:
         "timezone": settings.timezone,
         "model": settings.embedding.model if settings.embedding else None,
         "sources": [
-            _describe(settings, source)
+            _describe(view, source)
             | {"failed": source.row.label in failed, "bars": bars.get(source.row.handle)}
             for source in shown
         ],
+        "connections": _connections(settings, shown),
         "unread": list(map(str, view.unread)),
         "axis": axis,
         "files": files[:MOST_FILES_LISTED],
@@ -54,15 +56,22 @@ def overview(view: View) -> Json:
     }
 
 
-def _describe(settings: Settings, source: OpenSource) -> Json:
-    row = source.row
+def _describe(view: View, source: OpenSource) -> Json:
+    settings, row = view.settings, source.row
     status = source_status(settings, source.index, row) | {"department": source.index.department}
     if status["state"] == "available":
         if row.connection not in ("folder", *settings.connections):
             status["state"] = "imported"
-        elif age_ms(row.synced_ms or 0) > settings.stale_after_hours * HOUR_MS:
+        elif view.is_stale(row):
             status["state"] = "stale"
-    return status
+    return status | {"live": row.handle in view.live}
+
+
+def _connections(settings: Settings, sources: list[OpenSource]) -> dict[str, Json]:
+    """Describe the connections of these sources. Why one is not live is left to `status`."""
+    live = read_live_status(settings.data_path)
+    names = sorted({source.row.connection for source in sources} & settings.connections.keys())
+    return {name: connection_status(settings, live, name) | {"reason": None} for name in names}
 
 
 def _names(settings: Settings, ledger: Ledger, sources: list[OpenSource]) -> dict[str, str]:

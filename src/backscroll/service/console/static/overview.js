@@ -104,12 +104,19 @@ function table(columns, rows) {
   );
 }
 
-function sources({ sources, unread, axis }) {
+function connection([name, { state, live, since }]) {
+  const label = badge(word(state), live ? "good" : "");
+  return html("p", { class: "connection" }, `${name} `, label, since && ` ${word("since", minute(since))}`);
+}
+
+function sources({ sources, connections, unread, axis }) {
   const stored = sources.map((source) => [
     [html("strong", {}, source.title), quiet(source.source), source.notices.map(quiet)],
     source.department,
     [badge(word(source.state), TONES[source.state]), source.failed && badge(word("failed"), "bad")],
-    source.synced_at && [ago(source.synced_at), quiet(minute(source.synced_at))],
+    source.live
+      ? word("live")
+      : source.synced_at && [ago(source.synced_at), quiet(minute(source.synced_at))],
     number(source.messages),
     number(source.documents),
     source.bars && bars(axis, source.bars, "small"),
@@ -121,6 +128,7 @@ function sources({ sources, unread, axis }) {
   };
   return card(
     "sources",
+    Object.entries(connections).map(connection),
     table(columns, [...stored, ...waiting]),
     sources.some((source) => source.failed) && quiet(word("seeStatus")),
   );

@@ -1,0 +1,162 @@
+"""The listener with several sources, and as other processes see it."""
+
+import json
+import threading
+from contextlib import closing
+
+from backscroll.index import live_status
+from backscroll.index.live_status import ConnectionStatus, LiveStatus, LiveStatusFile
+from backscroll.sync import following
+from backscroll.sync.backlog import MOST_WAITING_ITEMS, SourceWork
+from tests.support.drive_world import DriveWorld
+from tests.support.embeddings import EmbeddingServer
+from tests.support.listening import listening, soon, world_toml
+from tests.support.mattermost import MattermostWorld
+from tests.support.slack import SlackWorld
+
+PATTERN = '[departments.dev]\nsources = ["mattermost:acme/dev*"]\n'
+
+
+def labels(site):
+    return {source["source"] for source in site.status()["departments"]["dev"]["sources"]}
+
+
+def test_direct_messages_and_other_channels_prompt_nothing(company):
+    chat, site = company.chat, company.site
+    other, direct = chat.add_channel("acme/other"), chat.add_direct("minsu", "backscroll")
+    with listening(site, live=5):
+        chat.requests.clear()
+        ignored = [chat.post(channel, "walrus", "minsu") for channel in (other, direct)]
+        chat.rename(other, "another")
+        post = company.say("dev", "alpaca")
+        soon(lambda: post in site.messages("dev"))
+        asked = " ".join(f"{request.path} {request.body}" for request in chat.requests)
+    assert post in asked and not any(one in asked for one in ignored)
+    assert not site.holding("walrus")
+
+
+def test_channels_are_made_renamed_archived_and_made_private(company):
+    chat, site, channel = company.chat, company.site, company.channels["dev"]
+    site.configure(company.toml(departments=PATTERN))
+    old = company.say("dev", "alpaca")
+    with listening(site):
+        made = chat.add_channel("acme/dev-ops", joined=False)
+        chat.join(made)
+        kept = chat.post(made, "badger", "minsu")
+        soon(lambda: kept in site.found("badger", "dev"))
+        chat.archive(made)
+        chat.rename(channel, "dev-team")
+        soon(lambda: "mattermost:acme/dev-team" in labels(site))
+        assert site.found("alpaca", "dev") == [old]
+        chat.make_private(channel)
+        company.say("dev", "walrus")
+        soon(lambda: site.found("walrus", "dev") or not site.found("alpaca", "dev"))
+        assert not site.found("walrus", "dev") and site.found("badger", "dev") == [kept]
+
+
+def test_an_unjoined_channel_is_polled_and_not_called_live(company):
+    chat, site = company.chat, company.site
+    unjoined = chat.add_channel("acme/dev-ops", joined=False)
+    site.configure(company.toml(departments=f"poll_seconds = 0.2\n{PATTERN}"))
+    with listening(site) as registry:
+        for text in ("alpaca", "badger"):
+            chat.post(unjoined, text, "minsu")
+            soon(lambda text=text: site.found(text, "dev"))
+        assert len(registry.listener.current()) == 1
+
+
+def test_a_long_first_read_holds_up_neither_events_nor_polls(company, monkeypatch):
+    monkeypatch.setattr(following, "FIRST_TURN_SECONDS", 2)
+    chat, site = company.chat, company.site
+    unjoined = chat.add_channel("acme/dev-ops", joined=False)
+    site.configure(company.toml(departments=f"poll_seconds = 0.2\n{PATTERN}"))
+    company.sync()
+    large = chat.add_channel("acme/dev-large")
+    posts = chat.load(large, ((chat.now_ms - n * 60_000, "minsu", f"n{n}") for n in range(1, 4000)))
+    hurry, large_id = threading.Event(), chat.channel(large).id
+
+    def slow_down(request):
+        if f"{large_id}/posts" in request.path:
+            hurry.wait(0.6)
+
+    chat.before_request = slow_down
+    with listening(site, live=0):
+        soon(lambda: posts[0] in site.messages("dev"), "the first read to begin")
+        new = {company.say("dev", "alpaca"), chat.post(unjoined, "badger", "minsu")}
+        soon(lambda: new <= site.messages("dev").keys())
+        assert posts[-1] not in site.messages("dev")
+        hurry.set()
+        soon(lambda: site.messages("dev").keys() == new | set(posts))
+
+
+def test_drive_is_polled(tmp_path, deploy):
+    with closing(DriveWorld(tmp_path)) as world:
+        site = deploy(world_toml(world, "poll_seconds = 0.2"), world.env)
+        with listening(site, live=0):
+            file = world.add("alpaca")
+            soon(lambda: site.found("alpaca", "dev"))
+            world.edit(file, "badger")
+            soon(lambda: site.found("badger", "dev"))
+            world.delete(file)
+            soon(lambda: not site.files("dev"))
+
+
+def test_a_deleted_slack_upload_leaves_search(tmp_path, deploy):
+    with closing(SlackWorld(tmp_path)) as world:
+        site, slack = deploy(world_toml(world), world.env), world.server
+        with listening(site):
+            slack.post("dev", "see this", files=[slack.upload("a.txt", "walrus")])
+            soon(lambda: site.found("walrus", "dev"))
+            slack.delete_file(next(iter(site.files("dev"))))
+            soon(lambda: not site.found("walrus", "dev"))
+
+
+def test_vectors_wait_until_a_conversation_settles(tmp_path, deploy):
+    with closing(MattermostWorld(tmp_path)) as world, EmbeddingServer() as embedder:
+        site = deploy(world_toml(world, rest=embedder.table(settle_seconds=0.1)), world.env)
+        world.server.advance(days=-2)
+        with listening(site):
+            world.add("alpaca")
+            world.server.advance(days=1)
+            world.add("another day")
+            world.server.advance(days=1, minutes=30)  # so that it is still going on
+            post = world.add("badger")
+            soon(lambda: post in site.messages("dev") and embedder.texts)
+            world.edit(min(world.truth(), key=world.truth().get), "coyote")
+            soon(lambda: "coyote" in "".join(embedder.texts))
+        assert not any("badger" in text for text in embedder.texts)
+
+
+def test_a_flood_of_events_becomes_one_read_from_the_cursor():
+    work = SourceWork(made_up=1)
+    work.add(dict.fromkeys(map(str, range(MOST_WAITING_ITEMS + 1))), 5.0)
+    assert len(work.items) == MOST_WAITING_ITEMS and work.cursor_at == 5.0
+
+
+def test_status_shows_a_live_connection_until_serve_is_killed(company):
+    site = company.sync()
+
+    def connection():
+        return site.status()["connections"]["mattermost"]
+
+    assert connection()["state"] == "off"
+    with site.serve(schedule=True):
+        soon(lambda: connection()["live"])
+        assert "Connection: mattermost: live since 20" in site.cli("status").stdout
+        company.chat.events.block()
+        soon(lambda: "blocked" in (connection()["reason"] or ""))
+        assert connection()["state"] == "polling" and connection()["since"]
+        company.chat.events.block(False)
+        soon(lambda: site.status()["departments"]["dev"]["sources"][0]["live"])
+        site.server.kill()
+        site.server.wait()
+        assert not connection()["live"] and '"live": true' not in json.dumps(site.status())
+
+
+def test_a_serve_that_hangs_is_not_believed(tmp_path, monkeypatch):
+    status = LiveStatus({"chat": ConnectionStatus("live", 1)}, frozenset({"abc"}))
+    with closing(LiveStatusFile(tmp_path)) as file:
+        file.publish(status)
+        assert live_status.read_live_status(tmp_path) == status
+        monkeypatch.setattr(live_status, "age_ms", lambda time_ms: live_status.BELIEVED_MS)
+        assert live_status.read_live_status(tmp_path) == LiveStatus()
