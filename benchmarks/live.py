@@ -154,6 +154,12 @@ def backfill(options: argparse.Namespace) -> None:
     """Another process backfills into the same department for as long as changes are timed."""
     with large_service() as service:
         service.chat.load("acme/history", chat_log("ubuntu"))
+        with Store(service.site.data, "write") as store, store.lock:
+            # Or a corpus cached under older rules would be redacted again before anything began.
+            store.index(DEPARTMENT).database.run(
+                "UPDATE sources SET (rules, derivation) ="
+                " (SELECT rules, derivation FROM sources WHERE connection = 'live')"
+            )
         quietly = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         with service.site.start("backfill", "bulk:acme/history", **quietly) as run:
             try:

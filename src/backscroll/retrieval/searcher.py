@@ -1,6 +1,7 @@
 """`search`, `read` and `count`, as the command line and every server call them."""
 
 import threading
+from collections.abc import Mapping
 from contextlib import AbstractContextManager, suppress
 from functools import partial
 
@@ -78,12 +79,22 @@ class Searcher:
             return _result(view, pager, arguments)
 
     def read(
-        self, caller: Caller, arguments: ReadArguments, *, current: frozenset[str] = frozenset()
+        self,
+        caller: Caller,
+        arguments: ReadArguments,
+        *,
+        current: frozenset[str] = frozenset(),
+        warnings: Mapping[str, str] | None = None,
     ) -> Json:
-        """`current` holds the handles of sources in which this conversation was just fetched."""
+        """`current` holds the handles of sources in which this conversation was just fetched.
+
+        Of `warnings`, by handle, that of the source which holds the item is given.
+        """
         with self.view(caller) as view:
             view.live |= current
             pager = read_around(view, arguments.model_copy(update={"ref": clean(arguments.ref)}))
+            if warnings:
+                view.warnings += filter(None, (warnings.get(s.row.handle) for s in view.sources))
             return _result(view, pager, arguments)
 
     def count(self, caller: Caller, arguments: CountArguments) -> Json:

@@ -62,16 +62,14 @@ class FreshReader:
             for source in place.sources
             if source.row.handle not in current | view.live
         ]
+        warnings = {row.handle: _unchecked(view, row) for row in unchecked}
         try:
-            result = searcher.read(caller, arguments, current=current)
+            return searcher.read(caller, arguments, current=current, warnings=warnings)
         except NotFound as error:
             if unchecked and not (catch_ups and all(one.ok for one in catch_ups)):
                 stalest = min(unchecked, key=lambda row: row.synced_ms or 0)
-                raise NotFound(f"{error} {_unchecked(view, stalest)}") from None
+                raise NotFound(f"{error} {warnings[stalest.handle]}") from None
             raise
-        shown = {hit["source"] for hit in result["hits"]}
-        result["warnings"] += [_unchecked(view, row) for row in unchecked if row.label in shown]
-        return result
 
     def _places(self, view: View, written: str) -> list[_Place]:
         sources = asked_channel_first(view)

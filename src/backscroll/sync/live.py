@@ -17,7 +17,7 @@ from backscroll.sync.claims import embedding_claim
 from backscroll.sync.discovery import Discovery
 from backscroll.sync.editor import Editor, SourceGone
 from backscroll.sync.embedding import EmbeddingJob, Text
-from backscroll.sync.placing import MOVING, settle, stored_sources
+from backscroll.sync.placing import MOVING, stored_sources
 from backscroll.sync.report import ProgressReporter, Report
 from backscroll.sync.syncing import add_source, erase_deleted, plan
 from backscroll.sync.writer import Writer
@@ -138,14 +138,20 @@ class LiveWriter:
             self._writer.seal()
 
     def resolve(self, connections: Collection[str]) -> Report:
-        """Ask the platforms for their sources' names and access, and add rows for new sources."""
+        """Ask the platforms for their sources' names and access, and add rows for new sources.
+
+        It touches no stored text, so that it is quick. A source that has changed departments is
+        left for a sync to move.
+        """
         writer = self._writer
         wanted = {one for _, one in self._settings.selectors() if one.connection in connections}
         with self._reporting() as report, closing(Discovery(writer)) as discovery:
             tasks = plan(writer, discovery, wanted)
-            settle(writer)
             erase_deleted(writer, discovery.deleted_sources(), allow_removal=False)
+            held = {(row.source.platform, row.source.id) for _, row in stored_sources(writer)}
             for task in tasks:
+                if (task.found.source.platform, task.found.source.id) in held:
+                    continue
                 with writer.contained(task.department, task.found.source.name):
                     add_source(writer, task)
             writer.seal()
