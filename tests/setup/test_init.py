@@ -270,3 +270,24 @@ class TestInATerminal:
         dialogue = [("by meaning", ""), ("department dev?", "n"), ("department sales?", "")]
         status, _ = converse(empty, ["--home", home, "--timezone", "UTC"], dialogue)
         assert status == 0 and list(layout(empty)) == ["sales"]
+
+
+def test_person_access_is_recommended_for_private_channels_and_can_be_chosen(dev, chat):
+    chat.add_channel("acme/board", private=True)
+    chat.add_channel("acme/legal", private=True)
+    assert init(dev, department="sales", channels=["acme/sales"]).notes == []
+    notes = init(dev, department="board", channels=["acme/board"]).notes
+    assert '`access = "person"` is recommended for board' in notes[-1]
+    chosen = dev.cli("init", "-d", "legal", "--source", "acme/legal", "--access", "person")
+    assert "Warning" not in chosen.stderr
+    modes = [one.access for one in dev.settings.departments.values()]
+    assert modes == ["department", "department", "department", "person"]
+
+
+def test_person_access_is_recommended_to_a_reader_of_drive(dev):
+    drive = (
+        '[connections.drive]\ncredentials_file = "k"\n[departments.files]\nsources = ["drive:1"]\n'
+    )
+    dev.configure(dev.config.read_text("utf-8") + drive)
+    (note,) = init(dev, department="sales", channels=["acme/sales"], reads=["files"]).notes
+    assert "Drive files" in note

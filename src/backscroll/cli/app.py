@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from backscroll.cli import (
+    access,
     demo,
     erp,
     evaluate,
@@ -48,7 +49,7 @@ def _options(
     pass
 
 
-for group in (demo, setup, ingest, search, evaluate, look_after, forget, serve):
+for group in (demo, setup, ingest, search, access, evaluate, look_after, forget, serve):
     app.add_typer(group.app)
 app.add_typer(hermes.app, name="hermes")
 app.add_typer(erp.app, name="erp")

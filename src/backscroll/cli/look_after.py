@@ -192,11 +192,12 @@ def audit(
         print_json({"calls": calls})
         return
     print_table(
-        ("Time", "Department", "Asker", "Tool", "Outcome", "Items", "Arguments"),
+        ("Time", "Department", "Asker", "Rule", "Tool", "Outcome", "Items", "Arguments"),
         [
             (
-                *(_minute(call["time"]), call["department"], call["asker"] or "-", call["tool"]),
+                *(_minute(call["time"]), call["department"], call["asker"] or "-", call["rule"]),
                 *(
+                    call["tool"],
                     call["outcome"],
                     len(call["refs"]),
                     json.dumps(call["arguments"], ensure_ascii=False),

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from backscroll.cli.access import Asker, Channel, caller_for
 from backscroll.cli.common import (
     ConfigOption,
     DepartmentOption,
@@ -20,13 +21,6 @@ Cursor = Annotated[str | None, typer.Option(help="Go on from where a result was 
 MaxChars = Annotated[int | None, typer.Option(help="The most text to return, up to 50,000.")]
 MaxResultChars = Annotated[
     int | None, typer.Option(help="The most JSON to return; the rest follows by the cursor.")
-]
-Channel = Annotated[
-    str | None,
-    typer.Option(help="Ask as if inside the channel with this id, which may be restricted."),
-]
-Asker = Annotated[
-    str | None, typer.Option("--as", help="Ask as this user name or id, whom `me` then means.")
 ]
 Source = Annotated[str | None, typer.Option(help="Only this channel or folder.")]
 Author = Annotated[str | None, typer.Option(help="Only what this person wrote.")]
@@ -76,14 +70,14 @@ def search(
     """Search as a department's bot would."""
     from backscroll.retrieval.arguments import SearchArguments, check_arguments
     from backscroll.retrieval.searcher import Searcher
-    from backscroll.scope.access import Caller
 
     given = {
         name: value for name, value in locals().items() if name in SearchArguments.model_fields
     }
     arguments = check_arguments(SearchArguments, given)
     with closing(Searcher(settings())) as searcher:
-        _print(searcher.search(Caller(department, asker, channel), arguments), query, as_json)
+        caller = caller_for(searcher.settings, department, asker, channel)
+        _print(searcher.search(caller, arguments), query, as_json)
 
 
 @app.command(epilog=example("read https://chat.example.com/acme/pl/8xk3f9 -d dev"))
@@ -94,13 +88,13 @@ def read(
     max_chars: MaxChars = None,
     max_result_chars: MaxResultChars = None,
     channel: Channel = None,
+    asker: Asker = None,
     as_json: JsonOption = False,
     config: ConfigOption = None,
 ) -> None:
     """Show the conversation or document around a hit."""
     from backscroll.retrieval.arguments import ReadArguments, check_arguments
     from backscroll.retrieval.searcher import Searcher
-    from backscroll.scope.access import Caller
     from backscroll.service.fresh_reading import FreshReader
 
     given = {
@@ -111,7 +105,8 @@ def read(
     }
     arguments = check_arguments(ReadArguments, given)
     with closing(Searcher(settings())) as searcher:
-        result = FreshReader().read(searcher, Caller(department, channel=channel), arguments)
+        caller = caller_for(searcher.settings, department, asker, channel)
+        result = FreshReader().read(searcher, caller, arguments)
     _print(result, None, as_json)
 
 
@@ -144,13 +139,13 @@ def count(
     from backscroll.cli.printing import print_count
     from backscroll.retrieval.arguments import CountArguments, check_arguments
     from backscroll.retrieval.searcher import Searcher
-    from backscroll.scope.access import Caller
     from backscroll.scope.inert import make_result_inert
 
     given = {name: value for name, value in locals().items() if name in CountArguments.model_fields}
     arguments = check_arguments(CountArguments, given)
     with closing(Searcher(settings())) as searcher:
-        result = make_result_inert(searcher.count(Caller(department, asker, channel), arguments))
+        caller = caller_for(searcher.settings, department, asker, channel)
+        result = make_result_inert(searcher.count(caller, arguments))
     if as_json:
         print_json(result)
     else:

@@ -49,6 +49,10 @@ def init(
     reads: Annotated[
         list[str] | None, typer.Option(help="A department that it may search too. Repeatable.")
     ] = None,
+    access: Annotated[
+        Literal["department", "person"] | None,
+        typer.Option(help="With `person`, each asker gets only what they could read themselves."),
+    ] = None,
     platform: Annotated[
         Literal["mattermost", "slack"] | None, typer.Option(help="Default: mattermost.")
     ] = None,
@@ -100,6 +104,7 @@ def init(
         embedding_url=embedding_url,
     )
     draft = Draft(config_file())
+    draft.access = access
     wishes.check(draft)
     if list_channels:
         print_channels(draft, open_server(draft, wishes))

@@ -221,7 +221,7 @@ class Members(Protocol):
         """Every channel that the token can see, by `Source.current_id`. Never direct messages."""
 
     def check(self) -> list[str]:
-        """For `doctor`: warnings about what the token or the server keeps from us."""
+        """For `doctor`: warnings about matching its people by e-mail address."""
 
     def close(self) -> None: ...
 

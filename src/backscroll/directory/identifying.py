@@ -94,7 +94,7 @@ class Directory:
             return caller
         limit = TimeLimit(self._deadline_seconds, download=False)
         if caller.anonymous or not caller.asker:
-            chats = {name: self._public_facts(name, limit) for name in needed}
+            chats = {name: self._public_facts(name, needed[name], limit) for name in needed}
             return replace(caller, viewer=Viewer(chats=chats))
         identity = self._identity(caller.asker, limit)
         if identity.standing is not Standing.CONFIRMED:
@@ -236,10 +236,16 @@ class Directory:
 
     # What they may read
 
-    def _public_facts(self, name: str, limit: TimeLimit) -> ChatFacts:
+    def _public_facts(
+        self, name: str, stored: list[tuple[Source, bool]], limit: TimeLimit
+    ) -> ChatFacts:
+        """With no answer, a channel is public only if the last listing and the last sync agree."""
         with suppress(Unanswered):
             return ChatFacts(self._caches[name].channels(limit))
-        return ChatFacts(self._caches[name].last_channels)
+        if (last := self._caches[name].last_channels) is None:
+            return ChatFacts()
+        public = {source.current_id for source, _ in stored if source.public}
+        return ChatFacts({key: channel for key, channel in last.items() if key in public})
 
     def _with_memberships(
         self,

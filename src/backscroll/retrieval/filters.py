@@ -79,6 +79,12 @@ def _asker(view: View, argument: str) -> str:
     return view.caller.asker
 
 
+def _asker_among(view: View, people: People, asker: str) -> Match:
+    """Under person access, their accounts on other platforms are theirs too."""
+    ids = [facts.account.id for facts in view.caller.viewer.chats.values() if facts.account]
+    return Match(list(dict.fromkeys(one for key in ids or [asker] for one in people.account(key))))
+
+
 def _note(view: View, argument: str, match: Match, warning: str | None) -> None:
     view.people[argument] = sorted(map(str, match.people))[:MOST_NAMED]
     if warning:
@@ -89,7 +95,7 @@ def _author_keys(
     view: View, people: People, written: str, keys: dict[tuple[str, int], Author]
 ) -> dict[str, list[int]]:
     if _is_me(written):
-        match = Match(people.account(_asker(view, "author")))
+        match = _asker_among(view, people, _asker(view, "author"))
         _note(view, "author", match, None if match.people else _UNKNOWN_ASKER)
     else:
         match, present = people.find(written), set(keys.values())
@@ -110,7 +116,7 @@ def _usernames(view: View, people: People, written: str) -> frozenset[str]:
     names = {fold(written).lstrip("@")}
     if _is_me(written):
         names = {fold(asker := _asker(view, "mentions"))}
-        match = Match(people.account(asker))
+        match = _asker_among(view, people, asker)
         warning = None if match.people else _UNKNOWN_ASKER
     elif written.startswith("@"):
         match, warning = Match(people.with_username(written)), None

@@ -68,7 +68,7 @@ def decide(personal: bool, caller: Caller, row: SourceRow, route: Route, connect
         return Rule.EXPORTED if is_chat(source.platform) else Rule.NOT_LISTED
     facts = viewer.chats.get(row.connection, _NO_FACTS)
     if viewer.standing is Standing.NOBODY:
-        return _for_nobody(source, shared, facts)
+        return _for_nobody(source, route, facts)
     if viewer.standing is not Standing.CONFIRMED:
         return Rule.NOT_CONFIRMED
     if not is_chat(source.platform):
@@ -82,12 +82,12 @@ def _is_inside(caller: Caller, source: Source) -> bool:
     return bool(source.id) and caller.channel in (source.id, source.current_id)
 
 
-def _for_nobody(source: Source, shared: bool, facts: ChatFacts) -> Rule:
+def _for_nobody(source: Source, route: Route, facts: ChatFacts) -> Rule:
     """While the platform has never answered, the last sync says what is public."""
-    if not (shared and is_chat(source.platform)):
+    if route.restricted or not is_chat(source.platform):
         return Rule.NO_ASKER
     if facts.channels is None:
-        return Rule.PUBLIC
+        return Rule.PUBLIC if source.public else Rule.NO_ASKER
     if (channel := facts.channels.get(source.current_id)) is None:
         return Rule.NOT_LISTED
     return Rule.PUBLIC if channel.public else Rule.NO_ASKER

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from anyio import to_thread
 from pydantic import BaseModel
 
+from backscroll.connectors.protocol import Event
 from backscroll.erp import LiveTool
 from backscroll.errors import BackscrollError, NotFound, StorageError, UsageError, describe_error
 from backscroll.lookup.refs import refs_in
@@ -93,6 +94,7 @@ class Registry:
         self.live = LiveState(config)
         self.listener = Listener(self.live)
         self._reader = FreshReader(self.listener.is_behind)
+        self.listener.subscribe(self._notice)
         self.auditor = Auditor()
         self._limiter = RateLimiter()
 
@@ -131,6 +133,8 @@ class Registry:
                 if name not in tools:
                     raise NotFound(f"You have no such tool; yours are {', '.join(tools)}.")
                 checked = check_arguments(tools[name].arguments, _with_names_revived(arguments))
+                if name.startswith("rag_"):
+                    caller = state.directory.identify(caller, self.listener.is_live)
                 result = tools[name].run(caller, checked)
             except Exception as error:
                 refusal = Refusal.of(error)
@@ -145,6 +149,10 @@ class Registry:
                 )
             inert: Json = make_result_inert(result)
             return inert
+
+    def _notice(self, connection: str, event: Event) -> None:
+        with self.live.current() as state:
+            state.directory.notice(connection, event)
 
     def close(self) -> None:
         self.live.close()

@@ -15,6 +15,7 @@ from backscroll.errors import UsageError
 from backscroll.records import Source
 from backscroll.scope.routing import Route, Routing
 from backscroll.setup import template
+from backscroll.setup.access_checks import drive_advice, has_own_grants
 from backscroll.setup.saving import TextFile, new_token
 from backscroll.setup.servers import Server, check_secret
 from backscroll.text import clean, fold, some_of
@@ -45,6 +46,7 @@ class Draft:
         self._private: set[str] = set()  # entries that stand for private channels
         self.added: dict[str, list[str]] = {}  # each new department's sources
         self.notes: list[str] = []
+        self.access: str | None = None  # of new departments, if the operator chose it
 
     @property
     def departments(self) -> list[str]:
@@ -147,16 +149,33 @@ class Draft:
         if token:
             variable = self._keep(variable_name("BACKSCROLL", name), new_token())
             comment = "Whoever has this token can search these sources, and those in `reads`."
-        values = {"token_env": variable, "reads": list(reads) if token else None}
         private = [entry for entry in titles if entry in self._private]
+        reads = list(reads) if token else []
+        values = {
+            "token_env": variable,
+            "access": self.access or "department",
+            "reads": reads if token else None,
+        }
         self._config.append(
             template.table(("departments", name), values, comment, titles=titles, private=private)
         )
-        if private:
+        if private and self.access != "person":
             self.notes.append(
                 f"Private, so under `restricted` and searched only from inside: {some_of(private)}."
             )
-        self.settings = self._load()
+        self.settings = settings = self._load()
+        if self.access is None:
+            if private:
+                self.notes.append(
+                    f'`access = "person"` is recommended for {name}: each asker then gets what '
+                    "they could read themselves, private channels too. Set it in the file, or give "
+                    "--access person next time."
+                )
+            if any(
+                settings.department(other).access != "person" and has_own_grants(settings, other)
+                for other in reads
+            ):
+                self.notes.append(drive_advice(name))
         self.added[name] = list(titles)
 
     def add_bots(self, usernames: Iterable[str]) -> None:

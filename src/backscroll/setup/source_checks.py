@@ -11,6 +11,7 @@ from backscroll.connectors.protocol import ChecksEvents, Connector, NotWatched
 from backscroll.errors import BackscrollError, StorageError, UsageError
 from backscroll.index.store import Store
 from backscroll.scope.routing import Known, Routing
+from backscroll.setup.access_checks import check_access
 from backscroll.setup.findings import Finding, guarded
 from backscroll.setup.servers import IMPATIENT
 from backscroll.sync.moved_ids import MovedIds
@@ -42,10 +43,18 @@ def check_sources(settings: Settings) -> Iterator[Finding]:
         elif route.department and is_chat(source.platform) and not source.public:
             if route.went_private:
                 yield Finding("warning", label, went_private(route.department))
-            elif not (route.restricted or routing.shares(route.departments, connection, source)):
-                advice = "put it under `restricted`, or name it in `share_private` if that is meant"
+            elif not (
+                route.restricted
+                or settings.department(route.department).access == "person"
+                or routing.shares(route.departments, connection, source)
+            ):
+                advice = (
+                    'set `access = "person"`, put it under `restricted`, or name it in '
+                    "`share_private` if that is meant"
+                )
                 problem = f"It is private, yet all of {route.department} can search it; {advice}."
                 yield Finding("warning", label, problem)
+    yield from check_access(settings, routing, known)
 
 
 def _events(name: str, connector: Connector, poll_seconds: float) -> Iterator[Finding]:

@@ -37,11 +37,13 @@ _NO_EMBEDDING = """
 # api_key_env = "OPENAI_API_KEY"
 """
 _RESTRICTED = (
-    "# Private channels, searched only for questions asked inside them. To open one to the whole",
-    "# department, move it to `sources` and name it in `share_private` too.",
+    "# Private channels, searched only for questions asked inside them or, under person access, in",
+    "# a member's direct message. Under department access, open one to the whole department by",
+    "# moving it to `sources` and naming it in `share_private` too.",
 )
 _COMMENTS = {
     "site_url": "for links, as `url` is an internal address",
+    "access": '"person": each asker gets only what they could read themselves; or "department"',
     "reads": "other departments whose sources this one may search too",
 }
 

@@ -9,7 +9,7 @@ from backscroll.connectors.longevity import Pace
 from backscroll.connectors.mattermost.api import PAGE_SIZE, Api
 from backscroll.connectors.mattermost.render import Json
 from backscroll.connectors.mattermost.transport import Refused
-from backscroll.errors import AccessLost
+from backscroll.errors import AccessLost, UsageError
 from backscroll.scope.viewer import Account, Channel
 
 # Below the server's own limiter, which by default allows 10 a second after a burst of 100.
@@ -51,6 +51,8 @@ class MattermostMembers:
 
     def channels(self) -> dict[str, Channel]:
         self._api.forget_login_error()
+        if "system_guest" in self._api.me.get("roles", "").split():
+            raise UsageError("The token's account is a guest, who sees few people; use a member's.")
         teams = self._list_teams()
         joined = _by_id(one for team in teams for one in self._api.my_channels(team))
         found = _by_id(one for team in teams for one in self._api.listed_channels(team)) | joined
@@ -84,8 +86,6 @@ class MattermostMembers:
 
     def check(self) -> list[str]:
         server, warnings = self._api.client_settings(), []
-        if "system_guest" in self._api.me.get("roles", "").split():
-            warnings.append("The token's account is a guest, who sees few people; use a member's.")
         if server.get("ShowEmailAddress") == "false":
             warnings.append(
                 "The server hides e-mail addresses, so its users get nothing from Drive or other "

@@ -13,6 +13,7 @@ from backscroll.index.live_status import read_live_status
 from backscroll.index.store import Store
 from backscroll.lookup.sources import OpenSource
 from backscroll.retrieval.view import View
+from backscroll.scope.decision import by_person
 from backscroll.scope.routing import Routing
 from backscroll.sync.status import RECENT_RUNS, connection_status, file_troubles, source_status
 
@@ -92,6 +93,7 @@ def _runs(view: View, ledger: Ledger, names: dict[str, str]) -> Iterator[Json]:
     names = names | {str(selector): str(selector) for selector in view.unread}
     for department in view.caller.departments(view.settings):
         restricts = bool(view.settings.department(department).restricted)
+        restricts |= by_person(view.settings, view.caller, department)
         for run in ledger.runs(department, RECENT_RUNS):
             counts = [count for name, count in run["sources"].items() if name in names]
             failed = sorted({names[name] for name in run["failed"] if name in names})
