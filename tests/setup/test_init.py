@@ -84,6 +84,12 @@ def test_a_second_run_appends_and_reuses_the_connection(dev):
     assert len(tokens) == 3
 
 
+def test_an_address_with_a_trailing_slash_finds_its_connection(dev, chat):
+    init(dev, url=f"{chat.url}/", department="sales", channels=["acme/sales"])
+    assert list(dev.settings.connections) == ["mattermost"]
+    assert layout(dev)["sales"] == (["mattermost:acme/sales"], [])
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp949", "utf-16"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_a_file_keeps_its_bytes_however_it_was_saved(empty, encoding, newline):

@@ -95,7 +95,7 @@ def name_server(draft: Draft, wishes: Wishes) -> Server:
     configured = [
         one for one in draft.servers().values() if wishes.platform in (None, one.platform)
     ]
-    same = [one for one in configured if wishes.url in (None, one.url)]
+    same = [one for one in configured if not wishes.url or _same_address(wishes.url, one.url)]
     if same and not wishes.token_env and len(same) == 1:
         return same[0]
     platform = wishes.platform or (same[0].platform if same else "mattermost")
@@ -105,6 +105,10 @@ def name_server(draft: Draft, wishes: Wishes) -> Server:
     if not wishes.token_env and not same and any(one.token == token for one in configured):
         token = ""  # it is another server's, and must not be sent to this one
     return Server(platform, url, token, variable, wishes.site_url)
+
+
+def _same_address(first: str, second: str | None) -> bool:
+    return first.strip().rstrip("/").lower() == (second or "").rstrip("/").lower()
 
 
 def open_server(draft: Draft, wishes: Wishes) -> Server:
