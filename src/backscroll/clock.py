@@ -1,6 +1,8 @@
 """Milliseconds since the epoch, to and from the times that people read and write."""
 
+import re
 import time
+import unicodedata
 from datetime import datetime, tzinfo
 
 from backscroll.errors import UsageError
@@ -8,6 +10,14 @@ from backscroll.errors import UsageError
 HOUR_MS = 3_600_000
 DAY_MS = 24 * HOUR_MS
 _LATEST_MS = 250_000_000_000_000  # in the year 9892
+# The year comes first, so the order of month and day is never in doubt.
+_TYPED_MOMENT = re.compile(
+    r"""(?P<year>\d{4}) \ ?[-/.년\ ]\ ? (?P<month>\d\d?) \ ?[-/.월\ ]\ ? (?P<day>\d\d?) \ ?[.일]?
+    (?: \ ?\([월화수목금토일]\) | \ [월화수목금토일]요일 )?
+    (?: [\ T] (?P<half>오전|오후)? \ ? (?P<hour>\d\d?)
+        (?: [:시]\ ? (?P<minute>\d\d?) 분? (?: :(?P<second>\d\d) )? | 시 ) )?""",
+    re.VERBOSE,
+)
 
 
 def now_ms() -> int:
@@ -41,10 +51,22 @@ def iso_time(time_ms: int | None, zone: tzinfo) -> str | None:
     return None if time_ms is None else local_time(time_ms, zone).isoformat()
 
 
+def parse_moment(written: str) -> datetime:
+    """Read ISO 8601, or a date as people type it, like `2026. 1. 31.`. Raises `ValueError`."""
+    text = " ".join(unicodedata.normalize("NFKC", written).split())
+    if not (typed := _TYPED_MOMENT.fullmatch(text)):
+        return datetime.fromisoformat(text)
+    parts = typed.group("year", "month", "day", "hour", "minute", "second")
+    year, month, day, hour, minute, second = (int(part or 0) for part in parts)
+    if typed["half"] and hour <= 12:
+        hour = hour % 12 + 12 * (typed["half"] == "오후")
+    return datetime(year, month, day, hour, minute, second)
+
+
 def parse_time(name: str, written: str, zone: tzinfo) -> int:
     """A bare date is midnight, and a time without an offset is in `zone`."""
     try:
-        moment = datetime.fromisoformat(written.strip())
+        moment = parse_moment(written)
         return round(moment.replace(tzinfo=moment.tzinfo or zone).timestamp() * 1000)
     except (ValueError, OverflowError):
         raise UsageError(

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from datetime import date
+from datetime import date, time
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import (
@@ -17,6 +17,7 @@ from pydantic import (
 )
 from pydantic_core import SchemaError
 
+from backscroll.clock import parse_moment
 from backscroll.config.base import Table, Url, VariableName, nearest
 from backscroll.text import clean
 
@@ -104,7 +105,10 @@ def _read_text(value: Any) -> Any:
 
 def _read_date(value: Any) -> date:
     try:
-        return date.fromisoformat(str(value).strip())
+        moment = parse_moment(str(value))
+        if moment.tzinfo or moment.time() != time():
+            raise ValueError  # dropping the time could ask about another day
+        return moment.date()
     except ValueError:
         raise ValueError("write a date as YYYY-MM-DD") from None
 
