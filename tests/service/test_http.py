@@ -121,7 +121,8 @@ def test_calls_are_audited_after_redaction_and_never_logged(company, posts, url)
     refused, answered = json.loads(site.cli("audit", "--json").stdout)["calls"]
     assert (refused["department"], refused["outcome"], refused["refs"]) == ("dev", "not_found", [])
     assert answered | {"time": ""} == {
-        **{"time": "", "department": "finance", "asker": "민수", "channel": "c1", "outcome": "ok"},
+        **{"time": "", "department": "finance", "asker": "민수", "channel": "c1"},
+        **{"outcome": "weak", "rule": "department"},
         **{"tool": "rag_search", "arguments": {"query": "walrus [redacted]"}, "refs": [hit["ref"]]},
     }
     assert not site.holding(secret)

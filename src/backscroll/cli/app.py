@@ -16,6 +16,7 @@ from backscroll.cli import (
     search,
     serve,
     setup,
+    usage,
 )
 from backscroll.cli.common import ConfigOption, example
 
@@ -49,7 +50,7 @@ def _options(
     pass
 
 
-for group in (demo, setup, ingest, search, access, evaluate, look_after, forget, serve):
+for group in (demo, setup, ingest, search, access, evaluate, usage, look_after, forget, serve):
     app.add_typer(group.app)
 app.add_typer(hermes.app, name="hermes")
 app.add_typer(erp.app, name="erp")

@@ -187,6 +187,7 @@ def audit(
         except StorageError as error:
             tell(f"Warning: {error}")
     for call in calls:
+        del call["message"], call["unlisted"]
         call["time"] = iso_time(call.pop("time_ms"), loaded.zone)
     if as_json:
         print_json({"calls": calls})

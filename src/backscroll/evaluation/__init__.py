@@ -1,1 +1,1 @@
-"""Scoring search against questions whose answers are known."""
+"""How well search serves: scores on known answers, what was not found, and people's feedback."""

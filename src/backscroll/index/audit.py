@@ -13,6 +13,7 @@ from backscroll.index.lock import open_upgraded
 
 AUDIT_FILE = "audit.sqlite"
 BUSY_TIMEOUT_MS = 1000  # every call waits behind it
+NO_HITS, WEAK = "no_hits", "weak"  # outcomes of a query, besides `ok` and an error's code
 
 MIGRATIONS = (
     """
@@ -30,6 +31,11 @@ MIGRATIONS = (
     """,
     "CREATE TABLE meta (key TEXT PRIMARY KEY, value ANY) STRICT, WITHOUT ROWID;",
     "ALTER TABLE calls ADD COLUMN rule TEXT NOT NULL DEFAULT 'department';",
+    """
+    ALTER TABLE calls ADD COLUMN message TEXT;
+    ALTER TABLE calls ADD COLUMN unlisted INTEGER NOT NULL DEFAULT 0;
+    CREATE INDEX calls_by_message ON calls (message) WHERE message IS NOT NULL;
+    """,
 )
 
 
@@ -43,10 +49,20 @@ class Call(NamedTuple):
     arguments: dict[str, Any]
     refs: list[str]
     rule: str = "department"  # the case of the access rules that applied
+    message: str | None = None  # the id of the message that asked, in `channel`
+    unlisted: bool = False  # its question is not for other people to see
+
+    @property
+    def query(self) -> str:
+        """The query of a search's first page, if that is what this call was."""
+        is_first_page = self.tool == "rag_search" and not self.arguments.get("cursor")
+        is_answered = self.outcome in ("ok", NO_HITS, WEAK)
+        query = self.arguments.get("query") if is_first_page and is_answered else None
+        return " ".join(str(query or "").split())
 
 
 def _call(row: Row) -> Call:
-    return Call._make((*row[:6], json.loads(row[6]), json.loads(row[7]), row[8]))
+    return Call._make((*row[:6], json.loads(row[6]), json.loads(row[7]), *row[8:]))
 
 
 class AuditLog:
@@ -69,7 +85,7 @@ class AuditLog:
         values = (*call[:6], json.dumps(call.arguments, ensure_ascii=False), json.dumps(call.refs))
         with self._lock:
             self._db.run(
-                "INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", (*values, call.rule)
+                "INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", (*values, *call[8:])
             )
 
     def expire(self, before_ms: int) -> None:
@@ -86,6 +102,25 @@ class AuditLog:
         sql = "SELECT * FROM calls WHERE department = coalesce(?, department) ORDER BY rowid DESC"
         with self._lock:
             return list(map(_call, self._db.rows(f"{sql} LIMIT ?", (department, limit))))
+
+    def listed(
+        self, department: str, channels: Iterable[str], since_ms: int, limit: int
+    ) -> list[Call]:
+        """Return the latest calls from these channels or from none, oldest first."""
+        with self._lock:
+            rows = self._db.rows(
+                "SELECT * FROM calls WHERE department = ? AND time_ms >= ? AND NOT unlisted"
+                " AND (channel IS NULL OR channel IN (SELECT value FROM json_each(?)))"
+                " ORDER BY time_ms DESC, rowid DESC LIMIT ?",
+                (department, since_ms, json.dumps(list(channels)), limit),
+            )
+        return list(map(_call, reversed(rows)))
+
+    def questions(self, message_ids: Iterable[str]) -> set[str]:
+        """Return those of the messages that a call was made to answer."""
+        sql = "SELECT message FROM calls WHERE message IN (SELECT value FROM json_each(?))"
+        with self._lock:
+            return set(self._db.column(sql, (json.dumps(list(message_ids)),)))
 
     def showing(self, refs: Iterable[str]) -> list[Call]:
         """The calls that returned any of these, oldest first."""

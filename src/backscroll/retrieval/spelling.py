@@ -99,6 +99,12 @@ def in_scope(words: Sequence[Word], lexicon: Lexicon, *, skip_common: bool = Fal
     return found
 
 
+def word_occurs(word: Word, lexicon: Lexicon) -> bool:
+    """Return whether the scope holds a word in any of its spellings, and not as a fragment."""
+    held = any(_has_terms(spelling, lexicon) for spelling in word.spellings)
+    return held and (not word.hangul or _is_word(word.hangul, lexicon))
+
+
 def guess_warning(words: Iterable[Word]) -> str | None:
     taken = [
         f"`{hangul.lone_letters(word.typed)}` as {some_of(guesses)}"

@@ -15,6 +15,8 @@ class Caller:
     asker: str | None = None
     channel: str | None = None  # the id of the channel in which the question was asked
     direct: bool = False  # that channel is a direct message between the asker and the bot
+    message: str | None = field(default=None, compare=False)  # the id of the one that asks
+    unlisted: bool = field(default=False, compare=False)  # keep its question out of `gaps`
     operator: bool = False  # at the command line, where person access does not apply
     anonymous: bool = False  # `asker` is only a label for the audit log
     viewer: Viewer = field(default_factory=Viewer, compare=False)  # from `Directory.identify`

@@ -2,13 +2,17 @@
 
 import logging
 import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from backscroll.clock import DAY_MS, HOUR_MS, now_ms
 from backscroll.config import Settings
 from backscroll.errors import StorageError
-from backscroll.index.audit import AUDIT_FILE, AuditLog, Call
+from backscroll.index.audit import AUDIT_FILE, NO_HITS, WEAK, AuditLog, Call
+from backscroll.links import linked_item
+from backscroll.retrieval.arguments import SearchArguments
+from backscroll.retrieval.hits import Json
 from backscroll.scope.access import Caller
 from backscroll.scope.decision import call_rule
 from backscroll.service.state import State
@@ -19,6 +23,17 @@ log = logging.getLogger("backscroll")
 MAX_VALUE_CHARS = 2000
 MAX_ARGUMENTS = 30
 RETRY_MS = 60_000
+
+
+def _only_asks(settings: Settings, hit: Json, asking: str | None, earlier: set[str]) -> bool:
+    """Whether a hit matched this very question, or an earlier one that nobody has answered."""
+    if asking not in hit["items"] and earlier.isdisjoint(hit["items"]):
+        return False
+    matched = linked_item(settings.platform(hit["source"].partition(":")[0]), hit["url"] or "")
+    if matched is None or matched.item_id not in hit["items"]:
+        return False
+    rest = hit["items"][hit["items"].index(matched.item_id) :]
+    return matched.item_id == asking or set(rest) <= {asking, *earlier}
 
 
 class Auditor:
@@ -55,12 +70,27 @@ class Auditor:
             {redacted(name): redacted(value) for name, value in given},
             refs,
             call_rule(state.settings, caller) if tool.startswith("rag_") else "department",
+            caller.message,
+            caller.unlisted or caller.direct,
         )
         with self._lock:
             try:
                 self._open(state.settings).add(call)
             except (StorageError, OSError) as error:
                 log.error("A call is missing from the audit log. %s", error)
+
+    def outcome(self, settings: Settings, caller: Caller, arguments: Any, result: Json) -> str:
+        """Return how well a call was answered. Only the first page of a query can fall short."""
+        if not isinstance(arguments, SearchArguments) or not arguments.query or arguments.cursor:
+            return "ok"
+        hits = result["hits"]
+        questions: set[str] = set()
+        if hits and settings.service.audit_days:
+            with self._lock, suppress(StorageError, OSError):
+                items = (item for hit in hits for item in hit["items"])
+                questions = self._open(settings).questions(items)
+        hits = [hit for hit in hits if not _only_asks(settings, hit, caller.message, questions)]
+        return NO_HITS if not hits else WEAK if all(hit.get("weak") for hit in hits) else "ok"
 
     def expire(self, settings: Settings, *, at_ms: int) -> None:
         days = settings.service.audit_days

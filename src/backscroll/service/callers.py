@@ -1,12 +1,16 @@
-"""Who sent a request."""
+"""Who sent a request, and what they may see."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from ipaddress import ip_address
 from urllib.parse import unquote, urlsplit
 
 from starlette.requests import Request
 
+from backscroll.retrieval.view import View
+from backscroll.scope.access import Caller
 from backscroll.service.limits import MAX_HEADER_CHARS
-from backscroll.service.registry import Refusal, Registry
+from backscroll.service.registry import Refusal, Registry, check_open
 from backscroll.text import clean
 
 
@@ -17,6 +21,18 @@ def authenticate(registry: Registry, request: Request) -> str:
         message = "The token is missing or wrong; send a department's as `Authorization: Bearer`."
         raise Refusal(401, "unauthorized", message)
     return department
+
+
+@contextmanager
+def viewing(registry: Registry, caller: Caller) -> Iterator[View]:
+    """Open the caller's view outside any tool. An error in it becomes a `Refusal`."""
+    with registry.live.current() as state:
+        check_open(state, caller.department)
+        try:
+            with state.searcher.view(state.directory.identify(caller)) as view:
+                yield view
+        except Exception as error:
+            raise Refusal.of(error) from None
 
 
 def check_origin(request: Request) -> None:

@@ -37,6 +37,8 @@ def make_app(registry: Registry) -> Starlette:
             asker=header(request, "Backscroll-Asker"),
             channel=header(request, "Backscroll-Channel"),
             direct=header(request, "Backscroll-Direct") == "1",
+            message=header(request, "Backscroll-Message"),
+            unlisted=header(request, "Backscroll-Unlisted") == "1",
         )
         arguments = await read_json(request)
         name = request.path_params["name"]

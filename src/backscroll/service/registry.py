@@ -142,7 +142,8 @@ class Registry:
                     self.auditor.record(state, caller, name, arguments, refusal.code, [])
                 raise refusal from None
             refs = refs_in(result) if name.startswith("rag_") else []
-            self.auditor.record(state, caller, name, arguments, "ok", refs)
+            outcome = self.auditor.outcome(state.settings, caller, checked, result)
+            self.auditor.record(state, caller, name, arguments, outcome, refs)
             if state.doubt is not None and "warnings" in result:
                 result["warnings"].append(
                     "The latest configuration has an error, and is not in use."

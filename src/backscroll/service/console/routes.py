@@ -1,5 +1,6 @@
 """The console's routes. Its files are open to all, since they hold no content."""
 
+import re
 from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
@@ -10,14 +11,18 @@ from starlette.requests import Request
 from starlette.responses import FileResponse, JSONResponse, Response
 from starlette.routing import Route
 
+from backscroll.errors import UsageError
+from backscroll.evaluation.feedback import export_feedback, feedback
+from backscroll.evaluation.gaps import gaps
 from backscroll.retrieval.arguments import MAX_QUERY_CHARS
 from backscroll.retrieval.highlight import split_at_matches
 from backscroll.scope.access import Caller
-from backscroll.service.callers import authenticate
+from backscroll.service.callers import authenticate, viewing
 from backscroll.service.console.overview import overview
-from backscroll.service.registry import Json, Refusal, Registry, check_open
+from backscroll.service.registry import Json, Registry
 
 ASKER = "console"  # in the audit log
+MOST_ROWS = 100  # in each list of a report
 
 _STATIC = Path(__file__).with_name("static")
 _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
@@ -41,14 +46,18 @@ def console_routes(
         return Caller(authenticate(registry, request), asker=ASKER, anonymous=True)
 
     def show_overview(request: Request) -> Response:
-        who = caller(request)
-        with registry.live.current() as state:
-            check_open(state, who.department)
-            try:
-                with state.searcher.view(state.directory.identify(who)) as view:
-                    return JSONResponse(overview(view), headers=_HEADERS)
-            except Exception as error:
-                raise Refusal.of(error) from None
+        with viewing(registry, caller(request)) as view:
+            return JSONResponse(overview(view), headers=_HEADERS)
+
+    def show_report(report: Callable[..., Json], request: Request) -> Response:
+        with viewing(registry, caller(request)) as view:
+            result = report(view, days=_days(request), limit=MOST_ROWS)
+        return JSONResponse(result, headers=_HEADERS)
+
+    def download_feedback(request: Request) -> Response:
+        with viewing(registry, caller(request)) as view:
+            table = export_feedback(view, days=_days(request))
+        return Response(table, headers=_HEADERS, media_type="text/csv")
 
     async def call(tool: str, request: Request) -> Response:
         who, arguments = caller(request), await read_json(request)
@@ -63,9 +72,19 @@ def console_routes(
             if file.suffix in _MEDIA_TYPES
         ),
         Route("/console/overview", show_overview),
+        Route("/console/gaps", partial(show_report, gaps)),
+        Route("/console/feedback", partial(show_report, feedback)),
+        Route("/console/feedback.csv", download_feedback),
         Route("/console/search", partial(call, "rag_search"), methods=["POST"]),
         Route("/console/read", partial(call, "rag_read"), methods=["POST"]),
     ]
+
+
+def _days(request: Request) -> int:
+    written = request.query_params.get("days", "30")
+    if not re.fullmatch("[1-9][0-9]{0,4}", written):
+        raise UsageError("`days` is not a number of days; give one from 1 to 99999.")
+    return int(written)
 
 
 def _file_route(path: str, file: Path, media_type: str) -> Route:
