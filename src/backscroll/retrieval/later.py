@@ -54,21 +54,23 @@ SMOOTHING_CHUNKS = 50  # so that a small scope has rare words too
 # Evidence that a line follows up a hit. A shared word gives its rarity, from 0 to 1.
 ENOUGH = 0.999
 ASKED_FACTOR = 2  # for a word of the query, which is the part of the hit that the caller wants
-MOST_FOR_A_WORD = 0.6
+MOST_FOR_A_WORD = 0.7
 LEAST_IF_ASKED = 0.2  # however common the query's words are
-UNASKED_FACTOR = 0.7  # for all the words, if the line has none of the query's
+UNASKED_FACTOR = 0.86  # for all the words, if the line has none of the query's
 CHANGE = 0.4
-SAME_QUANTITY = 0.2  # both state a price, or both a date
+SAME_QUANTITY = {"share": 0.3, "money": 0.3, "period": 0.2, "date": 0.2, "time": 0.2}
 SAME_AUTHOR = SAME_SOURCE = 0.1
 SAME_THREAD = 0.5
 SIMILARITY, SIMILAR_RANGE = 0.8, (0.35, 0.9)  # in full at the top of this range of cosines
+LEAST_BY_MEANING = 0.55  # for a line that shares no word, or one word and nothing else
 QUESTION = -0.3
 CERTAIN = 3.0  # a link to the hit, or a newer version of its file
 NAME_LIKENESS, TEXT_LIKENESS, VERSION_SIMILARITY = 0.75, 0.4, 0.8
 REPEAT_LIKENESS = 0.95  # a line so like an earlier one adds nothing
 
-_CIRCUMSTANCES = SAME_QUANTITY + SAME_AUTHOR + SAME_SOURCE
-_NOT_SUBJECT = re.compile(r"https?://\S+|@[\w.-]+|^[\w.|-]+[:,] ")  # addresses and addressees
+_CIRCUMSTANCES = max(SAME_QUANTITY.values()) + SAME_AUTHOR + SAME_SOURCE
+# Addresses, addressees and Korean units.
+_NOT_SUBJECT = re.compile(r"https?://\S+|@[\w.-]+|^[a-zA-Z][\w.|-]*[:,] |(?<=\d)[가-힣]+")
 
 
 class _Word(NamedTuple):
@@ -326,31 +328,34 @@ class _Judge:
         hit, text = self._hit, changes.fold(other.text)
         if self._link and self._link in text:
             return CERTAIN
-        evidence = by_meaning + self._by_words(text)
+        shared = self._shared(text)
+        by_words = sum(map(self._words.__getitem__, shared))
+        is_asked = any(word.asked for word in shared)
+        by_words = max(by_words, LEAST_IF_ASKED) if is_asked else by_words * UNASKED_FACTOR
+        evidence, is_close = by_words + by_meaning, by_meaning >= LEAST_BY_MEANING
         same_source = other.source is hit.source
         unit = hit.chunk.place.unit
         if same_source and unit.startswith(THREAD) and unit == other.chunk.place.unit:
-            evidence += SAME_THREAD
-        if evidence < LEAST_IF_ASKED:
+            evidence, is_close = evidence + SAME_THREAD, True
+        if not is_close and by_words < LEAST_IF_ASKED:
             return 0
         evidence += SAME_SOURCE * same_source
         if isinstance(hit.item, Post) and isinstance(other.item, Post):
             evidence += SAME_AUTHOR * (hit.item.speaker == other.item.speaker)
         if is_question(other.text):
-            return evidence + QUESTION
-        if self._quantities and self._quantities & changes.quantity_kinds(text):
-            evidence += SAME_QUANTITY
-        return evidence + CHANGE * changes.announces_change(text)
+            news = QUESTION
+        else:
+            kinds = self._quantities and self._quantities & changes.quantity_kinds(text)
+            news = max(map(SAME_QUANTITY.__getitem__, kinds), default=0)
+            news += CHANGE * changes.announces_change(text)
+        # One name, with no change or figure, is a passing mention.
+        return evidence + news if is_close or news > 0 or len(shared) > 1 else 0
 
-    def _by_words(self, folded: str) -> float:
+    def _shared(self, folded: str) -> list[_Word]:
         if not (inside := [word for word in self._words if word.start in folded]):
-            return 0
+            return []
         folded = _NOT_SUBJECT.sub(" ", folded)
-        shared = {word.term: word for word in inside if _has(folded, word)}.values()
-        evidence = sum(map(self._words.__getitem__, shared))
-        if any(word.asked for word in shared):
-            return max(evidence, LEAST_IF_ASKED)
-        return evidence * UNASKED_FACTOR
+        return list({word.term: word for word in inside if _has(folded, word)}.values())
 
 
 def _has(folded: str, word: _Word) -> bool:

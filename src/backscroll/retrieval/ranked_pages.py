@@ -34,6 +34,9 @@ class RankedPages:
         self._ordered = tee(ordered, 1)[0]  # each copy starts afresh, and reads nothing twice
         self._rank, self._place = _parse(cursor)
         matched = (one for one in copy(self._ordered) if not one.is_answer)
+        if arguments.sort == "newest":  # the best match is then seldom the first
+            first = islice(matched, arguments.limit)
+            matched = (one for one in sorted(first, key=lambda one: -one.ranked.score))
         self._top = {one.key: one for one in islice(matched, TOP_PASSAGES) if later.follows(one)}
 
     def page(self, budget_chars: int) -> Page:
