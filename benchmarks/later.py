@@ -5,6 +5,7 @@ scripts/bench later [--sample N]
 
 import argparse
 import random
+import re
 import tempfile
 import tomllib
 from collections import Counter
@@ -16,7 +17,7 @@ from backscroll.retrieval.arguments import SearchArguments
 from backscroll.retrieval.searcher import Searcher
 from backscroll.scope.access import Caller
 from benchmarks.cached_model import CachedModel
-from benchmarks.chat import chat_log, questions
+from benchmarks.chat import LOGS, chat_log, questions
 from benchmarks.measuring import print_table
 from tests.support.deployment import Deployment
 from tests.support.embeddings import EmbeddingServer
@@ -74,11 +75,11 @@ def score(search, cases, mode):
     return f"{counts['found']} of {counts['changes']}", f"{noise} of {counts['shown']}"
 
 
-def print_sample(count, seed):
+def print_sample(name, count):
     """Print `later` for real questions on a real log, for a reader to label."""
-    log, asked = chat_log("duraspace")[-SAMPLED_MESSAGES:], set(questions())
+    log, asked = chat_log(name)[-SAMPLED_MESSAGES:], set(questions())
     own = [said.text for said in log if said.text in asked]
-    random.Random(seed).shuffle(own)
+    random.Random(0).shuffle(own)
 
     def fill(chat):
         chat.load(chat.add_channel("acme/log"), [said for said in log if said.text not in asked])
@@ -90,7 +91,8 @@ def print_sample(count, seed):
             with_later += bool(hits)
             for hit in hits[:1]:
                 cited = hit["items"].index(hit["url"].rpartition("/")[2])
-                print(f"\nQ {query}\nH {hit['time'][:10]} {hit['text'].splitlines()[cited][:300]}")
+                line = re.split(r"\n(?=\[)", hit["text"])[cited]
+                print(f"\nQ {query}\nH {hit['time'][:10]} {line[:300]}")
                 for one in hit["later"]:
                     print(f"  L {one['time'][:10]} {one['text']}")
         print(f"\n{with_later} of {len(own[:count])} searches had `later`.")
@@ -99,11 +101,11 @@ def print_sample(count, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sample", type=int, help="print this many searches of a real log")
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--log", choices=LOGS, default="ubuntu", help="the log to sample")
     parser.add_argument("--part", choices=list(CASES), help="score only these cases")
     options = parser.parse_args()
     if options.sample:
-        return print_sample(options.sample, options.seed)
+        return print_sample(options.log, options.sample)
     with (
         EmbeddingServer(CachedModel()) as server,
         searching(post_cases, server.table(timeout_seconds=600)) as search,  # it loads the model

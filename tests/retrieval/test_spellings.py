@@ -259,3 +259,10 @@ def test_generated_forms_match_each_other_and_no_other_value():
 def test_canonical_terms_do_not_lengthen_a_chunk():
     text = "C++ NullPointer 3월 2일 5만원 AB-12 :tada:"
     assert length_of(analyse(text)) == len(literal_terms(text).split()) < len(analyse(text).split())
+
+
+def test_a_compound_that_occurs_nowhere_finds_its_clipped_form(company):
+    clipped = company.say("dev", "금요일 생파는 옥상에서", when="2026-01-01T10:00")
+    company.say("dev", "발생 파악 중입니다", when="2026-01-02T10:00")
+    (hit,) = company.sync().search("생일파티", "dev")["hits"]
+    assert (hit["items"], hit["matched"], hit["weak"]) == ([clipped], ["spelling"], True)

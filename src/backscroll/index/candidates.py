@@ -118,6 +118,7 @@ class Related(NamedTuple):
     time_ms: int
     weight: float
     marked: bool
+    focus: float  # up to 1; less for a long chunk, in which terms meet by chance
     similarity: float  # its cosine with the subject's chunk; 0 if either has no vector
 
 

@@ -37,10 +37,11 @@ def find_related(scope: SqliteScope, subject: Subject, vector: QueryVector | Non
     times_ms = arrays.ends_ms.take(rows)
     marked = _among(rows, scope.holding_any(subject.marks)) if subject.marks else rows < 0
     chosen = _among(rows, np.sort(named))
-    chosen[top(scores * marked, subject.most, times_ms)] = True
-    chosen[top(scores * ~marked, subject.most, times_ms)] = True
+    focus = (1 / (1 + arrays.lengths.take(rows) / arrays.mean_length)).astype(np.float32)
+    chosen[top(scores * focus * marked, subject.most, times_ms)] = True
+    chosen[top(scores * focus * ~marked, subject.most, times_ms)] = True
     rows = rows[chosen]
-    columns = (times_ms[chosen].tolist(), scores[chosen].tolist(), marked[chosen].tolist())
+    columns = [column[chosen].tolist() for column in (times_ms, scores, marked, focus)]
     return list(map(Related, scope.keys(rows), *columns, _similarities(scope, own, rows, vector)))
 
 

@@ -6,9 +6,10 @@ import unicodedata
 from backscroll.index.terms import literal_terms, stem
 
 # Each Korean one is a pair of syllables, and so a term. It counts only at the start of a word.
+# None should be a common name, such as 철수, since speakers are among a chunk's terms.
 _KOREAN = """
     변경 취소 철회 정정 번복 개정 폐지 폐기 중단 보류 무산 연기 연장 단축 인상 인하 상향 하향 조정
-    축소 확대 교체 대체 전환 이전 종료 해지 철수 재개 증액 감액 삭감 백지 무효 롤백 원복 대신 앞으
+    축소 확대 교체 대체 전환 이전 종료 해지 재개 증액 감액 삭감 백지 무효 롤백 원복 대신 앞으
     바뀌 바뀐 바뀝 바뀜 바꾸 바꿉 바꿔 바꿨 바꿈 미뤄 미룹 미뤘 미루 미룸 밀렸 밀려 앞당 당겨 당깁
     당겼 옮기 옮깁 옮겨 옮겼 옮김 엎어 뒤집 내립 내리 내렸 낮추 낮춥 낮춰 낮췄 올립 올리 올랐 오릅
     높입 높이 늘리 늘립 늘려 늘렸 늘어 줄이 줄입 줄여 줄였 줄어 없애 없앱 없앴 없어 없던 접기 접습 그만

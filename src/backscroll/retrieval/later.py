@@ -6,8 +6,8 @@ nearest vectors. Each is then judged line by line, since a chunk of chat has sev
 
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
-from itertools import accumulate
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import accumulate, islice
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -34,10 +34,11 @@ from backscroll.retrieval.fitting import json_chars
 from backscroll.retrieval.hits import Json, Line, link_to
 from backscroll.retrieval.language import STOP_WORDS, stem_length
 from backscroll.retrieval.passages import Passage
+from backscroll.retrieval.ranking import Ranked
 from backscroll.retrieval.view import View
 from backscroll.scope.inert import make_inert
 
-TOP_PASSAGES = 3  # of a ranking, whose hits get `later`
+TOP_PASSAGES, TOP_IN_LARGE_SCOPE = 5, 3  # of a ranking, whose hits get `later`
 MOST_LATER = 3
 TEXT_CHARS = 200
 SUBJECT_CHARS = 400  # of the hit's best line, from which its words are taken
@@ -47,13 +48,16 @@ NEAREST, AMONG_NEAREST = 2, 10  # of the query's nearest vectors, those newer th
 MOST_READ = 5  # of the chunks proposed for a hit
 THREAD_CHUNKS = 200
 # In a large scope some chunk holds part of any query, so only a fuller match is followed up.
-LARGE_SCOPE_CHUNKS, LEAST_COVERAGE, LEAST_STANDOUT = 10_000, 0.75, 0.5
+LARGE_SCOPE_CHUNKS, LEAST_COVERAGE, LEAST_STANDOUT = 10_000, 0.9, 0.6
 COMMON_SHARE, COMMON_CHUNKS = 0.005, 200  # a word in more than both says nothing of a subject
 SMOOTHING_CHUNKS = 50  # so that a small scope has rare words too
 
 # Evidence that a line follows up a hit. A shared word gives its rarity, from 0 to 1.
 ENOUGH = 0.999
 ASKED_FACTOR = 2  # for a word of the query, which is the part of the hit that the caller wants
+SHORT_QUERY_WORDS = 5  # a longer query has words that are beside the point, and gets no factor
+NEXT_WORD_FACTOR = 0.7  # each word counts for less than the rarer one before it
+SHORT_LINE_CHARS = 120  # a longer line has more words and figures by chance
 MOST_FOR_A_WORD = 0.7
 LEAST_IF_ASKED = 0.2  # however common the query's words are
 UNASKED_FACTOR = 0.86  # for all the words, if the line has none of the query's
@@ -116,18 +120,15 @@ class LaterFinder:
         self._index, self._weigh, self._vector = index, weigh, vector
         self._nearest = nearest[:AMONG_NEAREST]
         self._asked = set(literal_terms(query).split())
+        self._asked_factor = ASKED_FACTOR if len(query.split()) <= SHORT_QUERY_WORDS else 1
         self._found: dict[tuple[ChunkKey, ...], list[Json]] = {}
 
-    def follows(self, passage: Passage) -> bool:
-        """Whether a passage answers the query well enough to be worth following up."""
-        ranked, match = passage.ranked, passage.ranked.candidate
+    def leaders(self, best_first: Iterable[Passage]) -> list[Passage]:
+        """Return the passages that answer the query well enough to be worth following up."""
         if self._index.chunk_count < LARGE_SCOPE_CHUNKS:
-            return not ranked.weak
-        return (
-            match.coverage + match.respelled >= LEAST_COVERAGE
-            or match.identifiers > 0
-            or (ranked.standout or 0) >= LEAST_STANDOUT
-        )
+            top = islice(best_first, TOP_PASSAGES)
+            return [one for one in top if one.ranked.candidate.coverage or not one.ranked.weak]
+        return [one for one in islice(best_first, TOP_IN_LARGE_SCOPE) if _is_full(one.ranked)]
 
     def find(self, leader: Passage, members: Sequence[Passage]) -> list[Json]:
         """Return the `later` of the hit that these passages make, best first."""
@@ -172,7 +173,7 @@ class LaterFinder:
             if frequency > 1:
                 rarity = 1 - math.log(frequency) / math.log(total + SMOOTHING_CHUNKS)
                 weights[word] = min(
-                    MOST_FOR_A_WORD, rarity**2 * (ASKED_FACTOR if word.asked else 1)
+                    MOST_FOR_A_WORD, rarity**2 * (self._asked_factor if word.asked else 1)
                 )
         return weights
 
@@ -200,12 +201,14 @@ class LaterFinder:
             shown,
         )
         proposed = self._index.related(subject, self._vector)
-        proposed.sort(key=lambda one: (one.key not in thread, -_promise(one), -one.time_ms))
+        proposed.sort(
+            key=lambda one: (one.key not in thread, -_promise(one) * one.focus, -one.time_ms)
+        )
         judge = _Judge(hit, words, link)
         for related in proposed[:MOST_READ]:
             most = _promise(related) + _CIRCUMSTANCES + SAME_THREAD * bool(thread)
             if most < ENOUGH and related.key not in thread:
-                break
+                continue
             statements = self._read(related.key)
             # A vector stands for the whole chunk, so it says less of one line among many.
             by_meaning = _by_meaning(related) / math.sqrt(len(statements) or 1)
@@ -263,6 +266,15 @@ class LaterFinder:
             "source": source.row.label,
         } | about
         return entry | {"restricted": True} if source.restricted else entry
+
+
+def _is_full(ranked: Ranked) -> bool:
+    match = ranked.candidate
+    return (
+        match.coverage + match.respelled >= LEAST_COVERAGE
+        or match.identifiers > 0
+        or (ranked.standout or 0) >= LEAST_STANDOUT
+    )
 
 
 def _statements(
@@ -329,10 +341,12 @@ class _Judge:
         if self._link and self._link in text:
             return CERTAIN
         shared = self._shared(text)
-        by_words = sum(map(self._words.__getitem__, shared))
+        weights = sorted(map(self._words.__getitem__, shared), reverse=True)
+        by_words = sum(weight * NEXT_WORD_FACTOR**place for place, weight in enumerate(weights))
         is_asked = any(word.asked for word in shared)
         by_words = max(by_words, LEAST_IF_ASKED) if is_asked else by_words * UNASKED_FACTOR
-        evidence, is_close = by_words + by_meaning, by_meaning >= LEAST_BY_MEANING
+        brevity = math.sqrt(min(1, SHORT_LINE_CHARS / (len(text) or 1)))
+        evidence, is_close = by_words * brevity + by_meaning, by_meaning >= LEAST_BY_MEANING
         same_source = other.source is hit.source
         unit = hit.chunk.place.unit
         if same_source and unit.startswith(THREAD) and unit == other.chunk.place.unit:
@@ -349,7 +363,7 @@ class _Judge:
             news = max(map(SAME_QUANTITY.__getitem__, kinds), default=0)
             news += CHANGE * changes.announces_change(text)
         # One name, with no change or figure, is a passing mention.
-        return evidence + news if is_close or news > 0 or len(shared) > 1 else 0
+        return evidence + news * brevity if is_close or news > 0 or len(shared) > 1 else 0
 
     def _shared(self, folded: str) -> list[_Word]:
         if not (inside := [word for word in self._words if word.start in folded]):

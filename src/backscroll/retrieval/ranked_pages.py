@@ -7,7 +7,7 @@ from itertools import chain, islice, tee
 from backscroll.errors import UsageError
 from backscroll.retrieval.arguments import SearchArguments
 from backscroll.retrieval.hits import Json, Line, Page, most_chars
-from backscroll.retrieval.later import TOP_PASSAGES, LaterFinder, within
+from backscroll.retrieval.later import LaterFinder, within
 from backscroll.retrieval.paging import make_cursor, paginate, parse_cursor
 from backscroll.retrieval.passages import Passage, Passages
 from backscroll.retrieval.view import View
@@ -37,7 +37,7 @@ class RankedPages:
         if arguments.sort == "newest":  # the best match is then seldom the first
             first = islice(matched, arguments.limit)
             matched = (one for one in sorted(first, key=lambda one: -one.ranked.score))
-        self._top = {one.key: one for one in islice(matched, TOP_PASSAGES) if later.follows(one)}
+        self._top = {one.key: one for one in later.leaders(matched)}
 
     def page(self, budget_chars: int) -> Page:
         ordered = copy(self._ordered)

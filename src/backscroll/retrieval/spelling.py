@@ -35,6 +35,7 @@ DOUBTFUL_SHARE = 0.25  # alone, a weak match
 # Shorter starts and sounds than these match by chance: `port` and `portal`, `사이` and `sigh`.
 SURE_START_LETTERS = 5
 SURE_SYLLABLES = 3
+CLIPPED_SYLLABLES = (4, 5)
 LEAST_START_LETTERS = 4
 LEAST_LOANWORD_LETTERS = 4
 
@@ -158,6 +159,7 @@ def _guesses(word: Word, lexicon: Lexicon, *, is_short: bool) -> list[Spelling]:
         if is_short:  # in a sentence, these are nearly always words that mean what they say
             kinds += [_typed_in_hangul(typed, lexicon)]
             kinds += [_with_another_vowel(stem, lexicon) for stem in stems]
+            kinds += [_clipped(stems[-1] if len(stems[-1]) > 3 else typed, lexicon)]
     else:
         kinds = [_typed_in_hangul(typed, lexicon), _by_initials(typed, lexicon)]
     for kind in kinds:
@@ -228,6 +230,14 @@ def _with_another_vowel(typed: str, lexicon: Lexicon) -> Iterator[Spelling]:
             word = typed[:at] + hangul.syllable_of(onset, other, coda) + typed[at + 1 :]
             if _has_terms(_guess(word), lexicon) and _is_word(word, lexicon, closed=True):
                 yield _guess(word)
+
+
+def _clipped(compound: str, lexicon: Lexicon) -> Iterator[Spelling]:
+    """Yield a compound as chat shortens it, to the start of each half: `생파` for `생일파티`."""
+    if len(compound) in CLIPPED_SYLLABLES:
+        guess = _guess(compound[0] + compound[2], sure=False)
+        if any(_stands_alone(guess.text, text) for text in _texts_with_all(guess.terms, lexicon)):
+            yield guess
 
 
 def _pair_pattern(first: Sequence[str], second: Sequence[str], start: str) -> Sequence[str]:
