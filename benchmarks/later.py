@@ -10,6 +10,7 @@ import tempfile
 import tomllib
 from collections import Counter
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 from backscroll.clock import DAY_MS, HOUR_MS
@@ -33,6 +34,12 @@ ROUTINE = {
 SAMPLED_MESSAGES = 40_000
 
 
+def hits_of(searcher, caller, **given):
+    result = searcher.search(caller, SearchArguments(**given))
+    assert not any("embedding failed" in one for one in result["warnings"]), result["warnings"]
+    return result["hits"]
+
+
 @contextmanager
 def searching(fill, embedding=""):
     """Yield a function that searches what `fill` posts to a test Mattermost."""
@@ -42,7 +49,7 @@ def searching(fill, embedding=""):
         site = Deployment(Path(folder), toml, chat.env)
         assert site.sync(full=True).ok
         with closing(Searcher(site.settings)) as searcher:
-            yield lambda **given: searcher.search(Caller("all"), SearchArguments(**given))["hits"]
+            yield partial(hits_of, searcher, Caller("all"))
 
 
 def post_cases(chat):

@@ -9,10 +9,10 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from backscroll.retrieval.arguments import SearchArguments
 from backscroll.retrieval.searcher import Searcher
 from backscroll.scope.access import Caller
 from benchmarks.cached_model import CachedModel
+from benchmarks.later import hits_of
 from benchmarks.measuring import print_table
 from tests.support.deployment import Deployment
 from tests.support.embeddings import EmbeddingServer
@@ -30,8 +30,7 @@ WITH_FILTERS = {
 
 def passes(searcher, question, call, mode):
     """All the evidence is in ten hits and their `later`; with none, no hit lacks `weak`."""
-    arguments = SearchArguments(**call | {"limit": HITS, "mode": mode})
-    hits = searcher.search(Caller("all", ASKER), arguments)["hits"]
+    hits = hits_of(searcher, Caller("all", ASKER), **call | {"limit": HITS, "mode": mode})
     if not question["evidence"]:
         return all(hit.get("weak") for hit in hits)
     texts = [one["text"] for hit in hits for one in (hit, *hit.get("later", ()))]

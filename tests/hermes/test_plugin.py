@@ -351,3 +351,17 @@ def test_recall_shows_a_hits_latest_word(call, service):
     service.answer = Response({"hits": [hit("12%", later=[later | {"ref": "m-2"}])]})
     line = recall.recall_hits("한빛상사 할인율")["context"].splitlines()[1]
     assert json.loads(line)["later"] == [later]
+
+
+def test_a_listing_names_each_source_once(call, service):
+    listed = {"kind": "conversation", "matched": ["filter"], "ref": "m-1", "authors": ["mina"]}
+    hits = [
+        listed | {"source": s, "text": t, "url": u} for s, t, u in ("a1u", "b2u", ("a", "3", None))
+    ]
+    service.answer = Response({"hits": hits})
+    assert run(after="2026-01-01")["hits"] == [
+        {"source": "a", "text": "1", "url": "u"},
+        {"ref": "m-1", "text": "3", "url": None},
+        {"source": "b", "text": "2", "url": "u"},
+    ]
+    assert service.requests[-1].json()["limit"] == tools.LISTED_HITS

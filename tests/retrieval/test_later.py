@@ -63,7 +63,7 @@ def test_at_most_three_and_a_repeat_adds_nothing(company):
     company.say("dev", "The Halcyon launch is on 3 March in Lisbon", when="2026-01-02T10:00")
     assert later_of(company.sync(), "Halcyon launch") == []
     for day in range(10, 15):
-        text = f"Halcyon is postponed to {day} April. " + "Sorry about that. " * 20
+        text = f"Halcyon is postponed to {day} April. " + "Sorry about that. " * 10
         company.say("dev", text, when=f"2026-01-{day}T10:00")
     later = later_of(company.sync(), "Halcyon launch")
     assert [text.split()[4] for text in later] == ["14", "13", "12"]

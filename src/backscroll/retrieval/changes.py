@@ -29,11 +29,13 @@ _CHANGE = re.compile(
     r"(?:ed|ing)|withdrawn?|instead|correction|rollback|anymore|no longer|pushed (?:back|to)|cut(?:ting)?"
     r"|(?:moves|changes|drops|switches) (?:to|from)|replaces|supersedes|change of plans?)\b"
 )
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:r?uary|ch|il|e|y|ust|[a-z]*ber)?\b"
 _QUANTITIES = {
     "share": r"\d\s?(?:%|프로|퍼센트|퍼\b|percent)",
     "money": r"[\d십백천만억]\s?(?:원|달러|불\b|won\b|dollars|euros?|usd|krw)|[$€£₩]\s?\d",
     "date": r"\d\s?(?:월|일(?!간))|\b\d{1,2}/\d{1,2}\b|[월화수목금토일]요일|\d{4}-\d\d-\d\d"
-    r"|\b(?:mon|tues|wednes|thurs|fri|satur|sun)day|\d(?:st|nd|rd|th)\b",
+    r"|\b(?:mon|tues|wednes|thurs|fri|satur|sun)day|\d(?:st|nd|rd|th)\b"
+    rf"|\d {_MONTH}|\b{_MONTH} \d",
     "time": r"\d\s?(?:시(?!간)|[ap]m\b)|\d:\d\d",
     "period": r"\d\s?(?:시간|일간|주|개월|년|(?:hour|day|week|month|year)s?\b)",
 }

@@ -24,14 +24,16 @@ def fit(result_of: Callable[[int], Json], budget_chars: int, max_result_chars: i
         return result
     room = max_result_chars - RESERVED_CHARS
     while (size := json_chars(result)) > room:
-        text_chars = min(budget_chars, sum(len(hit["text"]) for hit in result["hits"]))
-        if budget_chars <= LEAST_TEXT_CHARS or not text_chars:
+        lengths = [len(hit["text"]) for hit in result["hits"]]
+        # Where several hits are shorter together than the least, the first can stand alone.
+        least = min(LEAST_TEXT_CHARS, lengths[0]) if lengths[1:] else LEAST_TEXT_CHARS
+        if budget_chars <= least or not lengths:
             raise UsageError(
                 "`max_result_chars` is too small for any of this result; "
                 f"raise it to {size + RESERVED_CHARS} or more."
             )
         frame = json_chars(result | {"hits": []})
         share = SHRINKING * (room - frame) / (size - frame)
-        budget_chars = max(LEAST_TEXT_CHARS, int(text_chars * share))
+        budget_chars = max(least, int(min(budget_chars, sum(lengths)) * share))
         result = result_of(budget_chars)
     return result

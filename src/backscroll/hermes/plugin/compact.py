@@ -13,11 +13,16 @@ def compact_result(result: Json) -> Json:
     if not isinstance(result.get("hits"), list):
         return result
     hits = list(map(_compact_hit, result["hits"]))
-    sources = {hit.get("source") for hit in hits}
-    if len(sources) == 1 < len(hits) and all(map(_is_listed, result["hits"])):
-        result = {"source": sources.pop()} | result
-        hits = [_without(hit, "source") for hit in hits]
-    return result | {"hits": hits}
+    return result | {"hits": _by_source(hits) if all(map(_is_listed, result["hits"])) else hits}
+
+
+def _by_source(hits: list[Json]) -> list[Json]:
+    """Put each source's hits together, in their order, and name it on the first alone."""
+    groups: dict[object, list[Json]] = {}
+    for hit in hits:
+        group = groups.setdefault(hit.get("source"), [])
+        group.append(_without(hit, "source") if group else hit)
+    return [hit for group in groups.values() for hit in group]
 
 
 def _compact_hit(hit: Json) -> Json:
