@@ -264,5 +264,6 @@ def test_canonical_terms_do_not_lengthen_a_chunk():
 def test_a_compound_that_occurs_nowhere_finds_its_clipped_form(company):
     clipped = company.say("dev", "금요일 생파는 옥상에서", when="2026-01-01T10:00")
     company.say("dev", "발생 파악 중입니다", when="2026-01-02T10:00")
-    (hit,) = company.sync().search("생일파티", "dev")["hits"]
+    hit, *fragments = company.sync().search("생일파티", "dev")["hits"]
+    assert all(one["weak"] for one in fragments)
     assert (hit["items"], hit["matched"], hit["weak"]) == ([clipped], ["spelling"], True)

@@ -12,7 +12,8 @@ _KOREAN = """
     축소 확대 교체 대체 전환 이전 종료 해지 재개 증액 감액 삭감 백지 무효 롤백 원복 대신 앞으
     바뀌 바뀐 바뀝 바뀜 바꾸 바꿉 바꿔 바꿨 바꿈 미뤄 미룹 미뤘 미루 미룸 밀렸 밀려 앞당 당겨 당깁
     당겼 옮기 옮깁 옮겨 옮겼 옮김 엎어 뒤집 내립 내리 내렸 낮추 낮춥 낮춰 낮췄 올립 올리 올랐 오릅
-    높입 높이 늘리 늘립 늘려 늘렸 늘어 줄이 줄입 줄여 줄였 줄어 없애 없앱 없앴 없어 없던 접기 접습 그만
+    높입 높이 늘리 늘립 늘려 늘렸 늘어 줄이 줄입 줄여 줄였 줄어 없애 없앱 없앴 없어 없던
+    접기 접습 그만
 """
 _ENGLISH = """
     change cancel instead revert reverse revise replace supersede postpone delay reschedule move
@@ -26,7 +27,8 @@ _CHANGE = re.compile(
     rf"(?<![가-힣])(?:{'|'.join(_KOREAN.split())})(?![가-힣]*(?:려면|[으하되]면|나요|까요))"
     r"|\b(?:(?:chang|cancell?|revert|revers|revis|replac|supersed|postpon|delay|reschedul|mov"
     r"|switch|dropp|rais|lower|reduc|increas|extend|shorten|deprecat|retir|discontinu|scrapp)"
-    r"(?:ed|ing)|withdrawn?|instead|correction|rollback|anymore|no longer|pushed (?:back|to)|cut(?:ting)?"
+    r"(?:ed|ing)|withdrawn?|instead|correction|rollback|anymore|no longer"
+    r"|pushed (?:back|to)|cut(?:ting)?"
     r"|(?:moves|changes|drops|switches) (?:to|from)|replaces|supersedes|change of plans?)\b"
 )
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:r?uary|ch|il|e|y|ust|[a-z]*ber)?\b"
