@@ -1,7 +1,7 @@
 """Play generated histories against the oracle of `tests/histories/`.
 
     scripts/bench histories                                    # seeds 0 to 9,999
-    scripts/bench histories --kills --first 10000 --count 760  # about 1,000 kills
+    scripts/bench histories --kills --first 10000 --count 700  # about 1,000 kills
     scripts/bench histories --first 17 --count 1               # replay one
 
 The totals so far are printed as it goes, so a run that is stopped can go on with `--first`.

@@ -192,6 +192,8 @@ class History:
         channels = [channel for channel in self.channels if not channel.deleted]
         path = self.chat.export(channels, self.site.root / f"export{len(self.exports)}")
         texts = {(one, post): post.text for one in channels for post in one.posts if post.live}
+        # Slack exports the stub of a deleted parent.
+        texts |= {(one, p.root): None for one, p in texts if p.root and not p.root.live}
         self.exports.append((path, texts))
         self.story.append(f"export {path.name}")
 

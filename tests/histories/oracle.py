@@ -157,9 +157,12 @@ class Oracle:
             stored.words[word] = toward(stored.words[word], False, sure)
 
     def imported(self, export, *, sure):
-        """`export` maps (channel, post) to the post's text at the time."""
+        """`export` maps (channel, post) to the post's text at the time, or to None if deleted."""
         for (channel, post), word in export.items():
             stored = self.stored[channel]
+            if word is None:
+                self._remove(stored, post, False)
+                continue
             if stored.has_id != YES:  # so no record of its withdrawal may be left
                 stored.open = max(stored.open, MAYBE)
                 stored.has_id = max(stored.has_id, MAYBE if channel.platform == "slack" else NO)
