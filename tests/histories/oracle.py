@@ -112,8 +112,8 @@ class Oracle:
             self.closed[channel] = toward(self.closed[channel], channel.went_private, sure)
             stored.has_id = max(stored.has_id, toward(stored.has_id, channel.readable, sure))
             watched = sure and stored.has_id == YES
-            # In a frozen channel, the bot's return may have gone unseen.
-            certain = (sure and not channel.frozen) if channel.accessible else watched
+            # Archiving hides whether the bot had left or returned since the last sync.
+            certain = not channel.frozen and (sure if channel.accessible else watched)
             stored.open = toward(stored.open, channel.accessible, certain)
             # A pattern lets go of a channel that was closed to it, so misses its deletion.
             watched &= not (channel.by_pattern and channel.ever_closed)
