@@ -113,8 +113,10 @@ def main():
     options = parser.parse_args()
     if options.sample:
         return print_sample(options.log, options.sample)
+    model = CachedModel()
+    model([case[0] for part in CASES.values() for case in part])  # a search would not wait for it
     with (
-        EmbeddingServer(CachedModel()) as server,
+        EmbeddingServer(model) as server,
         searching(post_cases, server.table(timeout_seconds=600)) as search,  # it loads the model
     ):
         rows = [

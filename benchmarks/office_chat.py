@@ -43,8 +43,9 @@ def main():
         sys.exit(f"{FOLDER} is missing; docs/quality.md says what it holds")
     lines = (FOLDER / "questions.jsonl").read_text(encoding="utf-8").splitlines()
     questions = list(map(json.loads, lines))
-    rows = []
-    with EmbeddingServer(CachedModel()) as server, tempfile.TemporaryDirectory() as folder:
+    rows, model = [], CachedModel()
+    model([one["call"].get("query", "-") for one in questions])  # a search would not wait for it
+    with EmbeddingServer(model) as server, tempfile.TemporaryDirectory() as folder:
         embedding = server.table(timeout_seconds=600)  # the first request loads the model
         site = Deployment(Path(folder), (FOLDER / "backscroll.toml").read_text() + embedding)
         report = site.import_(FOLDER / "chat.jsonl")
