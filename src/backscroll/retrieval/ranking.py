@@ -1,6 +1,7 @@
 """Ranking: pure functions from candidates to an order, and every constant that they use."""
 
 from collections.abc import Mapping, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from backscroll.clock import HOUR_MS
@@ -72,7 +73,7 @@ def rank(
 
 def best_first(ranked: Sequence[Ranked]) -> list[Ranked]:
     """Sort by score, and equals newest first."""
-    return sorted(ranked, key=lambda one: (-one.score, -one.candidate.time_ms))
+    return sorted(ranked, key=attrgetter("score", "candidate.time_ms"), reverse=True)
 
 
 def vector_weight(agreement: float | None, *, coverage: float, runners_up: float) -> float:
@@ -96,7 +97,7 @@ def fuse(candidates: Sequence[Candidate], agreement: float | None = None) -> lis
     """Add the legs' scores. A cosine counts by how far it is from the background towards 1."""
     cosines = sorted((one.cosine for one in candidates if one.cosine is not None), reverse=True)
     background = cosines[min(BACKGROUND_RANK, len(cosines) // 2)] if len(cosines) > 1 else 0
-    leaders = sorted(candidates, key=lambda one: -one.keyword)[:LEADERS]
+    leaders = sorted(candidates, key=attrgetter("keyword"), reverse=True)[:LEADERS]
     best, *others = [one.keyword for one in leaders] or [0]
     # A match by spelling alone has no coverage, but a mistyped query is no paraphrase.
     held = (one.coverage or one.respelled * one.keyword / RESPELLED_SCORE for one in leaders)
@@ -105,14 +106,18 @@ def fuse(candidates: Sequence[Candidate], agreement: float | None = None) -> lis
     weight = vector_weight(agreement, coverage=coverage, runners_up=runners_up)
     # Only a trusted model may count against a keyword match.
     trusted_weight = weight - vector_weight(0, coverage=coverage, runners_up=runners_up)
+    span = max(1 - background, 1e-3)
     ranked = []
     for one in candidates:
-        score, standout = one.keyword, None
-        if one.cosine is not None:
-            standout = (one.cosine - background) / max(1 - background, 1e-3)
-            gain = (weight if standout > 0 else trusted_weight) * standout
+        score, cosine, standout = one.keyword, one.cosine, None
+        if cosine is not None:
+            standout = (cosine - background) / span
+            if standout > 0:
+                gain = weight * standout
+            else:
+                gain = max(trusted_weight * standout, -MOST_LOST * score)
             # Those that end at 0 keep their order, for a caller who pages that far.
-            score += max(gain, -MOST_LOST * score) + 1e-4 * (2 + one.cosine)
+            score += gain + 1e-4 * (2 + cosine)
         ranked.append(Ranked(one, score, standout))
     return best_first(ranked)
 
@@ -161,7 +166,7 @@ def prefer_newer(ranked: Sequence[Ranked]) -> list[Ranked]:
 def reserve_ranks(ranked: Sequence[Ranked]) -> list[Ranked]:
     """Raise the nearest vectors to their reserved ranks."""
     near = [one for one in ranked if (one.standout or 0) > 0]
-    near.sort(key=lambda one: -(one.standout or 0))
+    near.sort(key=attrgetter("standout"), reverse=True)
     ceiling = float("inf")  # among ties, one would otherwise overtake a nearer one
     for one, place in zip(near, RESERVED_RANKS, strict=False):
         needed = ranked[:place][-1].score * (1 + NUDGE / 1000)
@@ -204,9 +209,14 @@ def outside_pool(candidate: Candidate, ranked: Sequence[Ranked]) -> Ranked:
 
 
 def _rescored(ranked: Sequence[Ranked], scores: Mapping[ChunkKey, float]) -> list[Ranked]:
+    """Give some of an ordered ranking new scores, and order it again."""
+    if not scores:
+        return list(ranked)
     return best_first(
         [
-            one._replace(score=scores[one.candidate.key]) if one.candidate.key in scores else one
+            Ranked(one.candidate, scores[key], one.standout)
+            if (key := one.candidate.key) in scores
+            else one
             for one in ranked
         ]
     )
