@@ -167,6 +167,9 @@ class ScopedIndex(Protocol):
     def agreement(self, vector: QueryVector) -> float | None:
         """Return how well vectors of this one's space agree with keywords; None if unknown."""
 
+    def look_ahead(self, vector: QueryVector, filters: Filters) -> None:
+        """Say that `match` will be given these, so that its vector leg can start meanwhile."""
+
     def match(
         self, keywords: KeywordQuery, vector: QueryVector | None, filters: Filters
     ) -> Matches:

@@ -29,7 +29,7 @@ POSTINGS_CACHE_BYTES_PER_CHUNK = 40  # where that is more
 LEAST_CACHED_SHARE = 0.002  # of the chunks: a rarer term is quickly read again
 MOST_ANALYSED = 200  # new chunks whose terms are added to cached postings; more empty the cache
 MOST_REMOVED_SHARE = 0.25  # of the rows, before the columns are loaded afresh
-FREQUENT_CHUNKS = 1000  # a term in more has a lower bound of its count remembered
+FREQUENT_CHUNKS = 500  # a term in more has a lower bound of its count remembered
 _LOT_BITS = 20
 _LONGEST_GAP = 63
 
@@ -59,6 +59,7 @@ class _PackedPostings(NamedTuple):
 
     codes: NDArray[np.uint8]
     high_counts: NDArray[np.uint16]
+    frequency: int  # how many rows
 
     @classmethod
     def of(cls, rows: Rows, counts: NDArray[Any]) -> "_PackedPostings":
@@ -68,7 +69,7 @@ class _PackedPostings(NamedTuple):
         codes = np.full(len(rows) + int(fillers.sum()), _LONGEST_GAP << 2, np.uint8)
         gaps -= fillers * _LONGEST_GAP
         codes[np.cumsum(fillers + 1) - 1] = gaps << 2 | np.minimum(counts, 3)
-        return cls(codes, counts[counts >= 3].astype(np.uint16))
+        return cls(codes, counts[counts >= 3].astype(np.uint16), len(rows))
 
     def unpack(self) -> Postings:
         counts = self.codes & 3
@@ -146,6 +147,7 @@ class Catalog:
             self._load(index, previous)
         else:
             self._follow(index, previous, removed)
+        self._removed = len(self) - int(np.count_nonzero(self.columns.present))
         self._postings_bytes = sum(packed.size_bytes for packed in self._postings.values())
 
     def __len__(self) -> int:
@@ -153,7 +155,7 @@ class Catalog:
 
     def _removed_since(self, index: Index, previous: "Catalog") -> list[int] | None:
         """Return the ids removed since `previous`, or None if it cannot be brought up to date."""
-        worn = np.count_nonzero(previous.columns.present) < len(previous) * (1 - MOST_REMOVED_SHARE)
+        worn = previous._removed > len(previous) * MOST_REMOVED_SHARE
         if worn or previous.space != self.space or previous.dimensions != self.dimensions:
             return None
         return index.chunks.removed_since(previous.version[0])
@@ -204,6 +206,7 @@ class Catalog:
             self._postings[cached] = _PackedPostings(
                 np.concatenate([old.codes, tail.codes]),
                 np.concatenate([old.high_counts, tail.high_counts]),
+                old.frequency + tail.frequency,
             )
 
     def rows_of(self, chunk_ids: Sequence[int]) -> Rows:
@@ -247,12 +250,12 @@ class Catalog:
         return self._cached(author, lambda: index.database.value(sql, (author, f",{author},"))).rows
 
     def least_frequency(self, index: Index, term: str, enough: int) -> int:
-        """Count the chunks that hold a term, but no further than `enough`."""
+        """Return no more than the number of chunks that hold a term. Past `enough` will do."""
         if (known := self._frequent.get(term, 0)) >= enough:
             return known
         with self._lock:
             if (packed := self._postings.get(term)) is not None:
-                return int(np.count_nonzero(self.columns.present[packed.unpack().rows]))
+                return max(0, packed.frequency - self._removed)
         sql = "SELECT count(*) FROM (SELECT 1 FROM terms WHERE terms MATCH ? LIMIT ?)"
         # A little further, so that the answer still serves after some removals.
         found: int = index.database.value(sql, (_phrase(term), enough + enough // 8))

@@ -114,6 +114,11 @@ class Database:
         return self._unguarded_at is not None and self._unguarded_at != self._file_state()
 
     @property
+    def has_log(self) -> bool:
+        """Whether it has a write-ahead log, with which no reader waits for a writer."""
+        return bool(self.value("PRAGMA journal_mode") == "wal")
+
+    @property
     def written(self) -> bool:
         return self.connection.total_changes() > 0
 

@@ -1,12 +1,11 @@
-"""One query over a scope's arrays: BM25 from postings, and nearest vectors in three passes."""
+"""One query over a scope's arrays: BM25 from postings, joined with its nearest vectors."""
 
 from __future__ import annotations
 
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cached_property, reduce
+from functools import reduce
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -18,33 +17,20 @@ from backscroll.index.candidates import (
     Clause,
     Filters,
     KeywordQuery,
-    QueryVector,
 )
 from backscroll.index.catalog import Mask, Postings, Rows
 from backscroll.index.chunks import Kind
-from backscroll.index.signs import Floats, QueryBits
+from backscroll.index.signs import Floats
 from backscroll.index.terms import analyse
 
 if TYPE_CHECKING:
+    from backscroll.index.nearest import VectorLeg
     from backscroll.index.scoped import SqliteScope
 
 NEAREST = 110  # candidates of the vector leg
-# Hamming distance keeps a shortlist, weighted Hamming distance keeps `RESCORED` of that, and their
-# stored vectors give the cosines. Signs say less in fewer dimensions, and more come near by chance
-# among more chunks, so either raises the count.
-RESCORED, AT_DIMENSIONS, MOST_RESCORED = 340, 1024, 1024
-AT_CHUNKS = 100_000
-SHORTLIST_FACTOR = 7
-# The share of the query's part along the scope's mean that the first passes ignore. That part is
-# mostly noise where a model's vectors all lean one way, and mostly signal elsewhere.
-CENTRING = 0.1
 LEAST_OWN_SHARE = 0.5  # of a chunk's text, for its vector to stand for what one author wrote
 IDENTIFIER_BONUS = 1024  # above any BM25 share
 BATCH = 64
-ROWS_AS_FLOATS = 32  # at once, which stay in the processor's cache
-LEAST_SCANNED_APART = 20_000  # rows; a longer scan runs on another core, beside the keyword leg
-
-_scanners = ThreadPoolExecutor(thread_name_prefix="scan")
 
 
 class KeywordScores(NamedTuple):
@@ -144,15 +130,6 @@ def unit_rows(vectors: NDArray[np.int8]) -> tuple[Floats, Floats]:
     return rows, lengths
 
 
-def _cosines(vectors: NDArray[np.int8], query: Floats) -> Floats:
-    cosines = np.empty(len(vectors), np.float32)
-    for start in range(0, len(vectors), ROWS_AS_FLOATS):
-        rows = vectors[start : start + ROWS_AS_FLOATS].astype(np.float32)
-        lengths = np.maximum(np.sqrt(np.vecdot(rows, rows)), 1)
-        cosines[start : start + len(rows)] = np.vecdot(rows, query) / lengths
-    return cosines
-
-
 class ArrayMatches:
     """Implements `Matches`.
 
@@ -164,19 +141,18 @@ class ArrayMatches:
         self,
         scope: SqliteScope,
         keywords: KeywordQuery,
-        vector: QueryVector | None,
+        vector_leg: VectorLeg | None,
         filters: Filters,
     ) -> None:
-        self._scope, self._query, self._vector, self._filters = scope, keywords, vector, filters
+        self._scope, self._query, self._filters = scope, keywords, filters
+        self._vector_leg = vector_leg
         arrays = scope.arrays
         self._times_ms = arrays.ends_ms
-        self._allowed = scope.allowed(filters)
-        self._first_pass = None if vector is None else self._start_first_pass(vector)
+        self._allowed = vector_leg.allowed if vector_leg else scope.allowed(filters)
         self._keyword = bm25(keywords, scope.postings, arrays.lengths, arrays.mean_length)
         self._order = self._keyword.order() * self._allowed
         self._unchecked = self._passing_in_part()
         self._not_by_meaning: set[int] = set()
-        self._cosines: dict[int, float] = {}
 
     def _passing_in_part(self) -> Mask | None:
         filters, arrays = self._filters, self._scope.arrays
@@ -259,75 +235,19 @@ class ArrayMatches:
                 yield from self._candidates(batch[self._order[batch] >= floor])
 
     def nearest(self) -> list[Candidate]:
-        if self._first_pass is None:
+        if self._vector_leg is None:
             return []
-        rows = self._first_pass.result()
-        cosines = np.array(self._cosines_of(rows), float)
-        rows = rows[np.lexsort((-self._times_ms[rows], -cosines))]
+        rows = self._vector_leg.nearest()
         if self._unchecked is None:
             return self._candidates(rows[:NEAREST])
         self._check(rows)
         fit = np.array([row not in self._not_by_meaning for row in rows.tolist()], bool)
         return self._candidates(rows[fit][:NEAREST])
 
-    @cached_property
-    def _values(self) -> Floats:
-        assert self._vector is not None
-        return np.asarray(self._vector.values, np.float32)
-
-    def _start_first_pass(self, vector: QueryVector) -> Future[Rows]:
-        """Start choosing the rows whose stored vectors are worth reading."""
-        eligible = self._scope.embedded(vector) & self._allowed
-        chunks = int(np.count_nonzero(eligible))
-        count = int(RESCORED * max(1, AT_DIMENSIONS / len(self._values)) ** 1.5)
-        count = int(min(count, MOST_RESCORED) * max(1, chunks / AT_CHUNKS) ** 0.5)
-        done: Future[Rows] = Future()
-        if chunks <= count:
-            done.set_result(np.flatnonzero(eligible))
-            return done
-        for index, catalog, start, stop in self._scope.parts:
-            catalog.load_signs(index, catalog.unloaded(eligible[start:stop]))
-        direction = self._scope.sample(vector).direction
-        along = np.float32(CENTRING * (self._values @ direction))
-        query = QueryBits(self._values - along * direction)
-        if chunks >= LEAST_SCANNED_APART:
-            return _scanners.submit(self._scan, query, eligible, count)
-        done.set_result(self._scan(query, eligible, count))
-        return done
-
-    def _scan(self, query: QueryBits, eligible: Mask, count: int) -> Rows:
-        """Return the nearest rows by their sign bits. It uses no connection."""
-        parts = [part for part in self._scope.parts if eligible[part.start : part.stop].any()]
-        closeness = np.zeros(len(eligible), np.float32)
-        for _, catalog, start, stop in parts:
-            own, bits = eligible[start:stop], catalog.signs.bits[: stop - start]
-            most = np.float32(8 * bits.shape[1] + 1)
-            if np.count_nonzero(own) * 4 < len(own):
-                rows = np.flatnonzero(own)
-                closeness[start + rows] = most - query.hamming(bits.take(rows, axis=0))
-            else:
-                np.subtract(most, query.hamming(bits), out=closeness[start:stop])
-                closeness[start:stop] *= own
-        rows = top(closeness, count * SHORTLIST_FACTOR, self._times_ms)
-        distances = np.zeros(len(rows), np.float32)
-        for part in parts:
-            own = part.own(rows)
-            bits = part.catalog.signs.bits.take(rows[own] - part.start, axis=0)
-            distances[own] = query.weighted_hamming(bits)
-        return rows[np.argsort(distances, kind="stable")[:count]]
-
-    def _cosines_of(self, rows: Rows) -> list[float | None]:
-        missing = [row for row in rows.tolist() if row not in self._cosines]
-        if missing and self._vector is not None:
-            new = np.array(missing)
-            new = np.sort(new[self._scope.embedded(self._vector)[new]])
-            vectors = self._scope.stored_vectors(new, len(self._values))
-            cosines = _cosines(vectors, self._values)
-            self._cosines.update(zip(new.tolist(), cosines.tolist(), strict=True))
-        return list(map(self._cosines.get, rows.tolist()))
-
     def _candidates(self, rows: Rows) -> list[Candidate]:
         scores, coverage, identifiers, respelled = self._keyword
         columns = (self._times_ms, scores, coverage, identifiers, respelled)
         values = [column[rows].tolist() for column in columns]
-        return list(map(Candidate, self._scope.keys(rows), *values, self._cosines_of(rows)))
+        if self._vector_leg:
+            values.append(self._vector_leg.cosines(rows))
+        return list(map(Candidate, self._scope.keys(rows), *values))

@@ -17,6 +17,7 @@ from backscroll.index.candidates import ScopedIndex
 from backscroll.index.department import Index
 from backscroll.index.scope import Scope
 from backscroll.index.store import Store
+from backscroll.index.vectors import Vectors
 
 if TYPE_CHECKING:
     from backscroll.index.agreement import Agreements
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 MOST_IDLE_STORES = 2  # for each department
 MOST_SCOPES = 16
+ASIDE_CACHE_KB = 200  # of a connection that reads only vectors, and each of them once
 LOADED_IN_A_SNAPSHOT = 16_384  # vectors; a longer snapshot would hold up a writer's erasing
 
 
@@ -72,7 +74,18 @@ class Readers:
             arrays.inherit(earlier)
             self._remember(scope, arrays)
         load_later = self.load_later if self._background else None
-        return SqliteScope(indexes, arrays, agreements, load_later)
+        return SqliteScope(indexes, arrays, agreements, load_later, self._aside)
+
+    @contextmanager
+    def _aside(self, index: Index) -> Iterator[Vectors]:
+        """Lend an index's vectors on another connection. A key never means another vector there."""
+        with self.borrow(f"{index.department}/vectors") as store:
+            other = store.index(index.department)
+            if other.identity != index.identity:
+                raise StorageError(f"{index.database.path} was replaced; search again.")
+            other.database.run(f"PRAGMA cache_size = -{ASIDE_CACHE_KB}")
+            with other.snapshot():
+                yield other.vectors
 
     def _remember(self, scope: Scope, arrays: ScopeArrays) -> None:
         with self._lock:

@@ -1,6 +1,7 @@
 """The SQLite implementation of `ScopedIndex`: the chunks of all its departments as one array."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import accumulate, takewhile
@@ -29,9 +30,11 @@ from backscroll.index.department import Index
 from backscroll.index.filters import Conditions
 from backscroll.index.items import ItemFinder
 from backscroll.index.matches import ArrayMatches, shared_rows, unit_rows
+from backscroll.index.nearest import ReadVectors, VectorLeg
 from backscroll.index.related import find_related
 from backscroll.index.scope import DepartmentScope, Scope
 from backscroll.index.signs import Floats
+from backscroll.index.vectors import Vectors
 from backscroll.index.vocabulary import Pattern, walk
 
 SAMPLE_VECTORS = 512  # agreement falls as this grows, and ranking's constants go with it
@@ -123,13 +126,19 @@ class SqliteScope:
         arrays: ScopeArrays,
         agreements: Agreements,
         load_later: Callable[[str], bool] | None,
+        aside: Callable[[Index], AbstractContextManager[Vectors]],
     ) -> None:
-        """`load_later` has a department's vectors loaded in the background."""
+        """`load_later` has a department's vectors loaded in the background.
+
+        `aside` lends an index's vectors on a connection that another thread can use.
+        """
         self.arrays = arrays
         self.parts = list(map(Part, indexes, arrays.catalogs, arrays.starts, arrays.starts[1:]))
         self._agreements = agreements
         self._load_later = load_later
         self._postings: dict[str, Postings] = {}
+        self._aside = aside
+        self._vector_leg: VectorLeg | None = None
         self._holding: dict[frozenset[str], Rows] = {}
 
     @cached_property
@@ -153,7 +162,7 @@ class SqliteScope:
 
     def _frequency(self, term: str, cap: int) -> int:
         outside = len(self.arrays.visible) - self.chunk_count
-        if (enough := cap + outside) < self.chunk_count:
+        if term not in self._postings and (enough := cap + outside) < self.chunk_count:
             counts = (one.catalog.least_frequency(one.reader, term, enough) for one in self.parts)
             if sum(counts) >= enough:
                 return cap  # even if every chunk outside the scope holds it
@@ -297,10 +306,38 @@ class SqliteScope:
                     vectors[part.own(rows)] = part.reader.vectors.get(keys, strict=current)
         return vectors
 
+    @property
+    def can_read_aside(self) -> bool:
+        # Without a log, a writer that waits for this call's snapshot would bar a second reader.
+        return all(part.reader.database.has_log for part in self.parts)
+
+    @contextmanager
+    def vectors_aside(self) -> Iterator[ReadVectors]:
+        """Lend `stored_vectors` to another thread. It raises if a commit has removed one."""
+        with ExitStack() as stack:
+            lent = [stack.enter_context(self._aside(part.reader)) for part in self.parts]
+
+            def read(rows: Rows, dimensions: int) -> NDArray[np.int8]:
+                vectors = np.zeros((len(rows), dimensions), np.int8)
+                for part, stored in zip(self.parts, lent, strict=True):
+                    if keys := self._vector_keys(part, rows):
+                        vectors[part.own(rows)] = stored.get(keys)
+                return vectors
+
+            yield read
+
+    def look_ahead(self, vector: QueryVector, filters: Filters) -> None:
+        leg = self._vector_leg
+        if leg is None or leg.vector is not vector or leg.filters is not filters:
+            self._vector_leg = VectorLeg(self, vector, filters)
+
     def match(
         self, keywords: KeywordQuery, vector: QueryVector | None, filters: Filters
     ) -> ArrayMatches:
-        return ArrayMatches(self, keywords, vector, filters)
+        if vector is None:
+            return ArrayMatches(self, keywords, None, filters)
+        self.look_ahead(vector, filters)
+        return ArrayMatches(self, keywords, self._vector_leg, filters)
 
     def items(self, words: Sequence[Sought], filters: Filters) -> Iterator[Item]:
         for part, scope in zip(self.parts, self.arrays.scope, strict=True):

@@ -45,6 +45,8 @@ def search_ranked(
 ) -> Pager:
     index = view.scoped_index()
     vector = _usable_vector(view, index, vector)
+    if vector is not None:
+        index.look_ahead(vector, filters)
     by_meaning = arguments.mode == "vector" and vector is not None
     words = query_words(query)
     if not by_meaning:

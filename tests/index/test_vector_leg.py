@@ -1,0 +1,62 @@
+"""The vector leg of a scope that is large enough to be searched on another thread."""
+
+from contextlib import closing, contextmanager
+
+import numpy as np
+import pytest
+
+from backscroll.index.candidates import Filters, KeywordQuery, QueryVector
+from backscroll.index.nearest import LEAST_SEARCHED_APART
+from backscroll.index.readers import Readers
+from backscroll.index.scope import DepartmentScope, Hidden
+from backscroll.index.store import Store
+from backscroll.index.vectors import Vectors
+from tests.support.vector_index import Numbered, leaning_vectors
+
+pytestmark = pytest.mark.xdist_group("vector_leg")
+
+CHUNKS, DIMENSIONS = LEAST_SEARCHED_APART + 500, 256
+VECTORS = leaning_vectors(CHUNKS, DIMENSIONS)
+QUERIES = leaning_vectors(20, DIMENSIONS, seed=1)
+
+
+@pytest.fixture(scope="module")
+def world(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("vector_leg")
+    with Store(folder, "write") as store, closing(Readers(folder)) as readers:
+        numbered = Numbered(store.index("dev"), None)
+        numbered.embed(numbered.add(range(CHUNKS)), VECTORS)
+        yield numbered, readers
+
+
+@contextmanager
+def opened(readers):
+    with readers.borrow("dev") as store, (index := store.index("dev")).snapshot():
+        yield readers.scoped((DepartmentScope("dev", frozenset({1}), Hidden()),), [index])
+
+
+def nearest(scope, query):
+    return scope.match(KeywordQuery(1.2, 0.75), QueryVector("model", query), Filters()).nearest()
+
+
+def test_the_true_ten_are_found_and_read_through_another_connection(world, monkeypatch):
+    kept, used, get = 0, set(), Vectors.get
+    with opened(world[1]) as scope:
+        nearest(scope, VECTORS[0])  # which draws the scope's sample
+        monkeypatch.setattr(Vectors, "get", lambda *given: used.add(given[0]) or get(*given))
+        for query in QUERIES:
+            found = {one.time_ms for one in nearest(scope, query)[:10]}
+            kept += len(found & set(np.argsort(-VECTORS @ query)[:10]))
+        assert used and scope.index("dev").vectors not in used
+    assert kept / len(QUERIES) / 10 >= 0.95  # signs say little in so few dimensions
+
+
+def test_a_commit_during_a_call_changes_nothing_that_it_finds(world):
+    numbered, readers = world
+    query = -QUERIES[0]
+    with opened(readers) as scope:
+        before = nearest(scope, query)
+        numbered.remove([before[0].time_ms])
+        assert nearest(scope, query) == before
+    with opened(readers) as scope:
+        assert nearest(scope, query)[:5] == before[1:6]
