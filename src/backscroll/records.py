@@ -174,6 +174,24 @@ Record = (
 )
 
 
+ANYONE = "anyone"
+
+
+class Grant(NamedTuple):
+    """Leave to read a file."""
+
+    principal: str  # `user:ADDRESS`, `group:ADDRESS`, `domain:NAME` or `ANYONE`, in lower case
+    expires_ms: int = END_OF_TIME
+
+    @property
+    def to_group(self) -> bool:
+        return self.principal.startswith("group:")
+
+    @property
+    def address(self) -> str:
+        return self.principal.partition(":")[2]
+
+
 class Section(NamedTuple):
     """A stretch of a document that has one place in it. Redacted sections are what is stored."""
 

@@ -7,17 +7,19 @@ import itertools
 import json
 import re
 from datetime import UTC, datetime
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, unquote
 
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import padding, rsa
 
+from tests.support import drive_permissions
 from tests.support.drive_state import EXPORT_TYPES, FOLDER, NATIVE, USER_LOG, DriveState
 from tests.support.loopback import LoopbackServer, Response
 
 ACCOUNT = "reader@fictional.iam.gserviceaccount.com"
 SCOPE = "https://www.googleapis.com/auth/drive.readonly"
+GROUPS_SCOPE = "https://www.googleapis.com/auth/admin.directory.group.member.readonly"
 MODIFIED = "2026-07-15T01:02:03.000Z"  # never advances, as after a move, restore or upload
 _USER_SECRETS = {"client_id": "fake", "client_secret": "fake", "refresh_token": "fake-refresh"}
 _DEFAULT_FILE_FIELDS = "id,name,mimeType"
@@ -38,7 +40,12 @@ class DriveServer(LoopbackServer, DriveState):
         self.link_answer = None  # what they answer in place of the export
         self.refusal = None  # the status and reason that every Drive call gets
         self.delegated = set()  # users whom the service account may act for
+        self.directory_readers = set()  # accounts for which it may read groups
+        self.directory_refusal = None
+        self.editor = True  # a viewer may not read the sharing of what is outside a shared drive
+        self.sharing_refusals = {}  # by item: the status and reason that `permissions.list` gets
         self.revoked = False
+        self._directory_tokens = {}
         self.tokens = {}
         self.downloads = []
         self.before = lambda request: None  # lets a test change things in mid-sync
@@ -70,6 +77,8 @@ class DriveServer(LoopbackServer, DriveState):
         user = self.tokens.get(request.headers.get("Authorization", "").removeprefix("Bearer "))
         if request.path.startswith("/link/"):
             return self._link(request.path.removeprefix("/link/"), user)
+        if request.path.startswith("/admin/directory/v1/groups/"):
+            return self._members(request)
         if not request.path.startswith("/drive/v3/"):
             return Response("Not Found", 404)
         if user is None:
@@ -96,6 +105,8 @@ class DriveServer(LoopbackServer, DriveState):
             user = "owner@example.com" if _USER_SECRETS.items() <= form.items() else None
         else:
             claims = _verified(form["assertion"])
+            if claims.get("scope") == GROUPS_SCOPE:
+                return self._directory_token(claims.get("sub", ACCOUNT))
             user = claims.get("sub", ACCOUNT) if claims.get("scope") == SCOPE else None
             if user not in (None, ACCOUNT, *self.delegated):
                 return Response({"error": "unauthorized_client", "error_description": "No."}, 401)
@@ -104,6 +115,40 @@ class DriveServer(LoopbackServer, DriveState):
         token = f"fake-access-{next(self._numbers)}"
         self.tokens[token] = user
         return Response({"access_token": token, "expires_in": 3599, "token_type": "Bearer"})
+
+    def _directory_token(self, user):
+        if user not in (ACCOUNT, *self.directory_readers):
+            return Response({"error": "unauthorized_client", "error_description": "No."}, 401)
+        token = f"fake-access-{next(self._numbers)}"
+        self._directory_tokens[token] = user
+        return Response({"access_token": token, "expires_in": 3599, "token_type": "Bearer"})
+
+    def _members(self, request):
+        token = request.headers.get("Authorization", "").removeprefix("Bearer ")
+        if self._directory_tokens.get(token) not in self.directory_readers:
+            return error(403, "forbidden")
+        if self.directory_refusal:
+            return error(*self.directory_refusal)
+        if (group := unquote(request.path.split("/")[-2]).lower()) not in self.groups:
+            return error(404, "notFound")
+        query = request.query
+        derived = query.get("includeDerivedMembership") == "true"
+        members = drive_permissions.members(self, group, derived=derived)
+        size = {"pageSize": min(200, int(query.get("maxResults", 200)))}
+        page, token = self._page(members, query.get("pageToken", "0"), size)
+        return Response(({"members": page} if page else {}) | _next(token))
+
+    def _permissions(self, entry, query):
+        if refusal := self.sharing_refusals.get(entry.id):
+            return error(*refusal)
+        in_own_drive = self.visible(self.drive_of(entry.id))
+        if not (self.editor or in_own_drive):
+            return error(403, "insufficientFilePermissions")
+        size = {"pageSize": min(100, int(query.get("pageSize", 100)))}
+        entries = drive_permissions.entries(self, entry)
+        page, token = self._page(entries, query.get("pageToken", "0"), size)
+        fields = query.get("fields", "nextPageToken,permissions(id,type,role)")
+        return _mask({"permissions": page} | _next(token), fields)
 
     def _route(self, parts, query, user):
         fields = query.get("fields")
@@ -117,7 +162,9 @@ class DriveServer(LoopbackServer, DriveState):
                 drives = [e for e in self.entries.values() if e.is_drive and e.shared]
                 return {"drives": [{"id": e.id, "name": e.name} for e in drives]}
             case ["drives", item] if self.visible(item):
-                return {"name": self.entries[item].name}
+                entry = self.entries[item]
+                restrictions = {"driveMembersOnly": entry.members_only}
+                return _mask({"name": entry.name, "restrictions": restrictions}, fields or "name")
             case ["changes", "startPageToken"]:
                 return {"startPageToken": f"{self.change_epoch}-{len(self.logs[drive])}"}
             case ["changes"]:
@@ -130,6 +177,8 @@ class DriveServer(LoopbackServer, DriveState):
                     return self._export(entry, query["mimeType"])
                 if self.drive_of(item) and query.get("supportsAllDrives") != "true":
                     return error(404, "notFound")
+                if rest == ["permissions"]:
+                    return self._permissions(entry, query)
                 if query.get("alt") != "media":
                     return _mask(self._describe(entry), fields or _DEFAULT_FILE_FIELDS)
                 if entry.mime_type.startswith(NATIVE):
@@ -162,8 +211,8 @@ class DriveServer(LoopbackServer, DriveState):
             self.rejected_page_tokens -= 1
             return error(400, "invalid")
         page, token = self._page(found, query.get("pageToken", "0"), query)
-        body = {"files": [self._describe(e) for e in page], "incompleteSearch": incomplete}
-        body |= {"nextPageToken": token} if token else {}
+        files = [self._describe(e, "permissions(" in query.get("fields", "")) for e in page]
+        body = {"files": files, "incompleteSearch": incomplete} | _next(token)
         return _mask(body, query.get("fields", f"nextPageToken,files({_DEFAULT_FILE_FIELDS})"))
 
     def _changes(self, query, log):
@@ -215,7 +264,7 @@ class DriveServer(LoopbackServer, DriveState):
         self.downloads.append(entry.id)
         return Response(entry.content, headers={"Content-Type": mime_type})
 
-    def _describe(self, entry):
+    def _describe(self, entry, with_permissions=False):
         file = {
             "id": entry.id,
             "name": "Drive" if entry.is_drive else entry.name,
@@ -227,13 +276,19 @@ class DriveServer(LoopbackServer, DriveState):
             "lastModifyingUser": {"displayName": "김가상", "emailAddress": "kim@example.com"},
             "capabilities": {
                 "canDownload": entry.can_download,
-                "canListChildren": entry.mime_type == FOLDER and not entry.limited,
+                "canListChildren": entry.mime_type == FOLDER
+                and (entry.shared or not entry.limited),
+                "canEdit": self.editor,
             },
+            "inheritedPermissionsDisabled": entry.limited or entry.closed,
         }
         if self.visible(entry.parent):
             file["parents"] = [entry.parent]
         if drive := self.drive_of(entry.id):
             file["driveId"] = drive
+            file["hasAugmentedPermissions"] = bool(entry.shares)
+        elif with_permissions and self.editor and entry.id not in self.sharing_refusals:
+            file["permissions"] = drive_permissions.entries(self, entry)
         if entry.target:
             file["shortcutDetails"] = {"targetId": entry.target}
             if (target := self.entries.get(entry.target)) and target.resource_key:
@@ -251,6 +306,10 @@ class DriveServer(LoopbackServer, DriveState):
 def error(status, reason):
     body = {"error": {"code": status, "message": reason, "errors": [{"reason": reason}]}}
     return Response(body, status)
+
+
+def _next(token):
+    return {"nextPageToken": token} if token else {}
 
 
 def _all_drives(query):

@@ -17,6 +17,18 @@ EXPORT_TYPES = {
 USER_LOG = None
 
 
+@dataclass(frozen=True)
+class Share:
+    """A permission that was put on an item itself."""
+
+    type: str
+    address: str = ""  # or the domain
+    role: str = "reader"
+    expires: int | None = None  # in seconds since the epoch
+    by_link: bool = False
+    deleted: bool = False  # the account is
+
+
 @dataclass
 class Entry:
     id: str
@@ -28,6 +40,8 @@ class Entry:
     shared: bool = False  # with our account, and so is all below it
     closed: bool = False  # inherits no access
     limited: bool = False  # a limited-access folder: it shows, but what is in it does not
+    shares: tuple = ()
+    members_only: bool = False  # a shared drive that closes its files to all others
     resource_key: str = ""  # without it, a request for this entry gets 404
     trashed: bool = False
     can_download: bool = True
@@ -40,6 +54,7 @@ class Entry:
 class DriveState:
     def __init__(self):
         self.entries = {}
+        self.groups = {}  # each address, with those of its users and nested groups
         self.logs = defaultdict(list)
         self._numbers = itertools.count(1)
 
@@ -74,6 +89,18 @@ class DriveState:
         entry.version += 1
         if logged:
             self._log(entry, logs | self._logs_of(item))
+
+    def share(self, item, *shares):
+        """An item has one permission of its own for each grantee."""
+        each = (*self.entries[item].shares, *shares)
+        self._reshare(item, tuple({(one.type, one.address.lower()): one for one in each}.values()))
+
+    def unshare(self, item, share):
+        self._reshare(item, tuple(one for one in self.entries[item].shares if one != share))
+
+    def _reshare(self, item, shares):
+        if set(shares) != set(self.entries[item].shares):
+            self.change(item, shares=shares)
 
     def delete(self, item):
         entry = self.entries[item]

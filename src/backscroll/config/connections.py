@@ -42,6 +42,8 @@ class DriveConnection(ConnectionTable):
     credentials_file: str
     url: Url | None = None
     subject: str | None = None
+    groups_subject: str | None = None  # an administrator to act as, for reading groups' members
+    grants_max_age_hours: float = Field(default=26, gt=0)
     follow_shortcuts: bool = False
     timeout_seconds: float = Field(default=60, gt=0)
     retries: int = Field(default=4, ge=0)

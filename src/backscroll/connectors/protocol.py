@@ -21,6 +21,7 @@ class StoredFile(NamedTuple):
     id: str
     parent: str | None  # its Drive folder, or the message that it was uploaded with
     fingerprint: str
+    sharing: str | None = None  # the digest that came with its grants, if any are stored
 
 
 class Inventory(Protocol):

@@ -10,7 +10,7 @@ from backscroll.records import Author
 _COLUMNS = "id, username, full_name, nickname, own_bot, title"
 _WITH_SHOWN_ITEMS = """AND (
     EXISTS (SELECT 1 FROM messages m WHERE author = a.key AND NOT hidden_message(m.source, m.id))
-    OR EXISTS (SELECT 1 FROM files f WHERE author = a.key AND NOT hidden_file(f.key)))"""
+    OR EXISTS (SELECT 1 FROM files f WHERE author = a.key AND NOT hidden_file(f.source, f.key)))"""
 
 
 def _author(row: Sequence[Any]) -> Author:

@@ -14,11 +14,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from backscroll.index.chunks import chunk_text
+from backscroll.index.chunks import Kind, chunk_text
 from backscroll.index.database import Database
 from backscroll.index.department import Index
 from backscroll.index.signs import Signs
 from backscroll.index.terms import analyse
+from backscroll.index.units import FILE
 
 Rows = NDArray[np.intp]  # positions in a catalog's columns
 Mask = NDArray[np.bool_]
@@ -140,6 +141,7 @@ class Catalog:
         self._lock = threading.Lock()  # of the two caches below
         self._postings: OrderedDict[Hashable, _PackedPostings] = OrderedDict()
         self._frequent: dict[str, int] = {}
+        self._files: NDArray[np.int32] = np.empty(0, np.int32)  # of the first rows; see `files`
         removed = None if previous is None else self._removed_since(index, previous)
         self.columns: Columns
         self.signs: Signs
@@ -180,6 +182,7 @@ class Catalog:
             highest = int(old.vector_keys.max(initial=0))
             ids, keys = map(_numbers, index.database.rows(sql, (highest,))[0])
             new.vector_keys[np.searchsorted(new.ids, ids.astype(np.uint32))] = keys
+        self._files = previous._files
         self.signs = previous.signs.with_room_for(len(self))
         with previous._lock:
             self._frequent = {term: n - len(removed) for term, n in previous._frequent.items()}
@@ -221,6 +224,21 @@ class Catalog:
         ids = self.columns.ids
         row = int(ids.searchsorted(np.uint32(chunk_id)))
         return row if row < len(ids) and ids.item(row) == chunk_id else None
+
+    def files(self, index: Index) -> NDArray[np.int32]:
+        """Return the key of each row's file, or 0. Only person access needs them loaded."""
+        known, ids = self._files, self.columns.ids
+        if len(known) < len(ids):
+            sql = (
+                f"SELECT group_concat(id), group_concat(substr(unit, {len(FILE) + 1})) FROM chunks"
+                f" NOT INDEXED WHERE id BETWEEN ? AND ? AND kind = {int(Kind.DOCUMENT)}"
+            )
+            row = index.database.rows(sql, (ids.item(len(known)), ids.item(-1)))[0]
+            chunk_ids, keys = map(_numbers, row)
+            known = np.concatenate([known, np.zeros(len(ids) - len(known), np.int32)])
+            known[ids.searchsorted(chunk_ids.astype(np.uint32))] = keys
+            self._files = known
+        return known
 
     def postings(self, index: Index, term: str) -> Postings:
         """Return the rows that hold a term, which may include removed ones."""

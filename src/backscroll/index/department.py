@@ -9,6 +9,7 @@ from backscroll.index.chunks import Chunks
 from backscroll.index.database import Database, Mode
 from backscroll.index.files import FileRow, Files
 from backscroll.index.filters import Conditions, Filters
+from backscroll.index.grants import Grants
 from backscroll.index.messages import Messages, Position, Post
 from backscroll.index.schema import MIGRATIONS
 from backscroll.index.scope import Hidden
@@ -37,8 +38,10 @@ class Index:
         self.authors = Authors(self.database)
         self.messages = Messages(self.database)
         self.files = Files(self.database)
+        self.grants = Grants(self.database)
         self.chunks = Chunks(self.database)
         self.vectors = Vectors(self.database)
+        self._hidden: list[Hidden] = []  # what SQL asks, once anything has been hidden
         self._version: tuple[int, int] | None = None
         # Before any write, since erasing with another analyser would leave terms behind.
         if mode != "read" and self.database.setting("analyser") != ANALYSER_VERSION:
@@ -71,11 +74,15 @@ class Index:
 
     def hide(self, hidden: Hidden) -> None:
         """Leave these items out of the posts, files and authors read, until the next call."""
-        if hidden:
+        latest = self._hidden
+        if hidden and not latest:  # only once, as defining a function discards prepared statements
             define = self.database.connection.create_scalar_function
-            define("hidden_message", lambda *message: message in hidden.messages, 2)
-            define("hidden_file", lambda *file: file[0] in hidden.files, 1)
-        self.messages.hiding = self.files.hiding = self.authors.hiding = bool(hidden)
+            define("hidden_message", lambda *message: message in latest[0].messages, 2)
+            define("hidden_file", lambda *file: latest[0].has_file(*file), 2)
+        if hidden:
+            latest[:] = [hidden]
+        self.messages.hiding = bool(hidden.messages)
+        self.files.hiding = self.authors.hiding = bool(hidden)
 
     def period(
         self,

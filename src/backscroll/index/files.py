@@ -134,6 +134,6 @@ class Files:
         )
 
     def _where(self, where: str, *values: Any) -> list[FileRow]:
-        shown = "NOT hidden_file(key) AND " if self.hiding else ""
+        shown = "NOT hidden_file(source, key) AND " if self.hiding else ""
         rows = self._db.rows(f"SELECT * FROM files WHERE {shown}{where}", values)
         return list(map(FileRow._make, rows))

@@ -175,7 +175,7 @@ class ItemFinder:
         values = (json.dumps(list(self._scope.sources)), *self._filters[:2])
         for key, source, handle, time_ms, author in self._db.rows(sql, values):
             each = zip(words, chunks[f"{FILE}{key}"], strict=True)
-            if key not in self._scope.hidden.files and all(
+            if not self._scope.hidden.has_file(source, key) and all(
                 any(word.is_in(self._text(chunk)) for chunk in own) for word, own in each
             ):
                 yield Item(self._index.department, source, handle, time_ms, author, is_file=True)

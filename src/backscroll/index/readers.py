@@ -15,13 +15,14 @@ from typing import TYPE_CHECKING
 from backscroll.errors import StorageError
 from backscroll.index.candidates import ScopedIndex
 from backscroll.index.department import Index
+from backscroll.index.grants import GrantTable
 from backscroll.index.scope import Scope
 from backscroll.index.store import Store
 from backscroll.index.vectors import Vectors
 
 if TYPE_CHECKING:
-    from backscroll.index.agreement import Agreements
     from backscroll.index.catalog import Catalog, LiveCatalog
+    from backscroll.index.samples import Samples
     from backscroll.index.scoped import ScopeArrays
 
 MOST_IDLE_STORES = 2  # for each department
@@ -41,7 +42,8 @@ class Readers:
         self._idle: defaultdict[str, list[Store]] = defaultdict(list)
         self._catalogs: dict[str, LiveCatalog] = {}
         self._arrays: dict[Scope, ScopeArrays] = {}
-        self._agreements: Agreements | None = None
+        self._grants: dict[str, GrantTable] = {}
+        self._samples: Samples | None = None
         self._loaders: dict[str, threading.Thread] = {}
         self._failed: set[str] = set()
         self._closed = False
@@ -61,20 +63,26 @@ class Readers:
             if not kept:
                 store.close()
 
+    def grant_table(self, index: Index) -> GrantTable:
+        """Return a department's grants as of the index's snapshot."""
+        table = self._grants.get(index.department)
+        if table is None or table.version != index.grants.version:
+            table = self._grants[index.department] = index.grants.table()
+        return table
+
     def scoped(self, scope: Scope, indexes: Sequence[Index]) -> ScopedIndex:
         """Open a scope, given each of its departments' index inside a snapshot."""
-        from backscroll.index.agreement import Agreements  # NumPy loads slowly
+        from backscroll.index.samples import Samples  # NumPy loads slowly
         from backscroll.index.scoped import ScopeArrays, SqliteScope
 
-        agreements = self._agreements = self._agreements or Agreements()
+        samples = self._samples = self._samples or Samples()
         catalogs = list(map(self._catalog, indexes))
-        arrays = earlier = self._arrays.get(scope)
+        arrays = self._arrays.get(scope)
         if arrays is None or arrays.catalogs != catalogs:
             arrays = ScopeArrays(scope, indexes, catalogs)
-            arrays.inherit(earlier)
             self._remember(scope, arrays)
         load_later = self.load_later if self._background else None
-        return SqliteScope(indexes, arrays, agreements, load_later, self._aside)
+        return SqliteScope(indexes, arrays, samples, load_later, self._aside)
 
     @contextmanager
     def _aside(self, index: Index) -> Iterator[Vectors]:

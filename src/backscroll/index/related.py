@@ -62,7 +62,7 @@ def _similarities(
     vectors = np.zeros((len(every), int(np.size(vector.values))), np.int8)
     vectors[embedded[every]] = scope.stored_vectors(every[embedded[every]], vectors.shape[1])
     units, sample = unit_rows(vectors)[0], scope.sample(vector)
-    if len(sample.vectors) >= LEAST_CENTRED:
+    if sample.size >= LEAST_CENTRED:
         units -= np.outer(units @ sample.direction, sample.direction)
     lengths = np.maximum(np.sqrt(np.vecdot(units, units)), 1e-3)
     cosines: list[float] = (units[1:] @ units[0] / lengths[1:] / lengths[0]).tolist()

@@ -149,4 +149,52 @@ MIGRATIONS = (
     CREATE INDEX pinned_messages ON messages (source, time_ms) WHERE pinned;
     CREATE INDEX reacted_messages ON messages (source, time_ms) WHERE reactions != '';
     """,
+    """
+    CREATE TABLE grant_sets (key INTEGER PRIMARY KEY, grants TEXT NOT NULL UNIQUE) STRICT;
+    CREATE TABLE file_grants (
+        file INTEGER PRIMARY KEY,
+        source INTEGER NOT NULL,
+        grant_set INTEGER NOT NULL,
+        digest TEXT NOT NULL
+    ) STRICT;
+    CREATE INDEX file_grants_by_source ON file_grants (source, grant_set);
+    CREATE INDEX file_grants_by_set ON file_grants (grant_set);
+    CREATE TABLE grant_groups (
+        source INTEGER NOT NULL,
+        principal TEXT NOT NULL,
+        read_ms INTEGER NOT NULL,
+        members TEXT NOT NULL,
+        PRIMARY KEY (source, principal)
+    ) STRICT;
+    CREATE TABLE grant_reads (
+        source INTEGER PRIMARY KEY, checked_ms INTEGER NOT NULL, cursor TEXT NOT NULL
+    ) STRICT;
+
+    -- New text, or a new place, is not shown under grants that were read before it.
+    CREATE TRIGGER file_replaced BEFORE INSERT ON files WHEN new.key IN (
+        SELECT key FROM files WHERE key = new.key AND (text_hash != new.text_hash
+        OR parent IS NOT new.parent OR (state = 'forgotten') != (new.state = 'forgotten')))
+    BEGIN DELETE FROM file_grants WHERE file = new.key; END;
+    CREATE TRIGGER file_removed AFTER DELETE ON files
+    BEGIN DELETE FROM file_grants WHERE file = old.key; END;
+    CREATE TRIGGER source_removed AFTER DELETE ON sources BEGIN
+        DELETE FROM grant_groups WHERE source = old.key;
+        DELETE FROM grant_reads WHERE source = old.key;
+    END;
+
+    INSERT INTO meta VALUES ('grants_version', 0);
+    CREATE TRIGGER grants_added AFTER INSERT ON file_grants
+    BEGIN UPDATE meta SET value = random() WHERE key = 'grants_version'; END;
+    CREATE TRIGGER grants_removed AFTER DELETE ON file_grants BEGIN
+        DELETE FROM grant_sets WHERE key = old.grant_set
+        AND NOT EXISTS (SELECT 1 FROM file_grants WHERE grant_set = old.grant_set);
+        UPDATE meta SET value = random() WHERE key = 'grants_version';
+    END;
+    CREATE TRIGGER group_added AFTER INSERT ON grant_groups
+    BEGIN UPDATE meta SET value = random() WHERE key = 'grants_version'; END;
+    CREATE TRIGGER group_changed AFTER UPDATE ON grant_groups WHEN new.members != old.members
+    BEGIN UPDATE meta SET value = random() WHERE key = 'grants_version'; END;
+    CREATE TRIGGER group_removed AFTER DELETE ON grant_groups
+    BEGIN UPDATE meta SET value = random() WHERE key = 'grants_version'; END;
+    """,
 )

@@ -1,8 +1,8 @@
 """The SQLite implementation of `ScopedIndex`: the chunks of all its departments as one array."""
 
+import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import accumulate, takewhile
 from typing import Any, NamedTuple
@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from backscroll.clock import DAY_MS
-from backscroll.index.agreement import Agreements
 from backscroll.index.candidates import (
     ChunkKey,
     Filters,
@@ -28,30 +27,19 @@ from backscroll.index.catalog import Catalog, Mask, Postings, Rows, first_term_f
 from backscroll.index.chunks import Chunk, Kind, chunk_text
 from backscroll.index.department import Index
 from backscroll.index.filters import Conditions
+from backscroll.index.granted_rows import granted_rows
 from backscroll.index.items import ItemFinder
 from backscroll.index.matches import ArrayMatches, shared_rows, unit_rows
 from backscroll.index.nearest import ReadVectors, VectorLeg
 from backscroll.index.related import find_related
+from backscroll.index.samples import Sample, Samples
 from backscroll.index.scope import DepartmentScope, Scope
-from backscroll.index.signs import Floats
 from backscroll.index.vectors import Vectors
 from backscroll.index.vocabulary import Pattern, walk
 
 SAMPLE_VECTORS = 512  # agreement falls as this grows, and ranking's constants go with it
 MOST_LOADED_IN_A_SEARCH = 20_000  # vectors; a service loads more than that in the background
 MANY_TERMS = 50  # so many are mostly close spellings, which occur nowhere
-
-
-@dataclass
-class Sample:
-    """Vectors drawn from a scope by the hash of their text, so that only the scope decides."""
-
-    keys: list[list[int]]
-    lots: list[int]
-    vectors: NDArray[np.int8]
-    direction: Floats  # of their mean, at unit length
-    measured: bool = False
-    agreement: float | None = None
 
 
 class ScopeArrays:
@@ -74,14 +62,6 @@ class ScopeArrays:
         self.embedded: dict[tuple[str, int], Mask] = {}
         self.sample: Sample | None = None
         self.sample_rows: Rows = np.empty(0, np.intp)
-        self.earlier_sample: Sample | None = None  # a commit seldom changes it
-
-    def inherit(self, earlier: "ScopeArrays | None") -> None:
-        """Offer the same scope's sample from before a commit, if its keys still mean the same."""
-        if earlier is not None and all(
-            old.signs is new.signs for old, new in zip(earlier.catalogs, self.catalogs, strict=True)
-        ):
-            self.earlier_sample = earlier.sample
 
 
 def join(arrays: Sequence[NDArray[Any]], kind: type[Any]) -> NDArray[Any]:
@@ -91,9 +71,13 @@ def join(arrays: Sequence[NDArray[Any]], kind: type[Any]) -> NDArray[Any]:
 def _visible(scope: DepartmentScope, index: Index, catalog: Catalog) -> Mask:
     sources = catalog.columns.sources
     is_open = np.zeros(max(int(sources.max(initial=0)), *scope.sources, 0) + 1, bool)
-    is_open[list(scope.sources)] = True
-    visible: Mask = is_open.take(sources) & catalog.columns.present
-    if scope.hidden:
+    granted = scope.hidden.granted
+    is_open[list(scope.sources - granted.sources if granted else scope.sources)] = True
+    visible: Mask = is_open.take(sources)
+    if granted:
+        visible |= granted_rows(granted, scope.sources, index, catalog)
+    visible &= catalog.columns.present
+    if scope.hidden.messages or scope.hidden.files:
         visible[catalog.rows_of(index.chunks.showing(scope.hidden))] = False
     return visible
 
@@ -124,7 +108,7 @@ class SqliteScope:
         self,
         indexes: Sequence[Index],
         arrays: ScopeArrays,
-        agreements: Agreements,
+        samples: Samples,
         load_later: Callable[[str], bool] | None,
         aside: Callable[[Index], AbstractContextManager[Vectors]],
     ) -> None:
@@ -134,7 +118,7 @@ class SqliteScope:
         """
         self.arrays = arrays
         self.parts = list(map(Part, indexes, arrays.catalogs, arrays.starts, arrays.starts[1:]))
-        self._agreements = agreements
+        self._samples = samples
         self._load_later = load_later
         self._postings: dict[str, Postings] = {}
         self._aside = aside
@@ -257,22 +241,25 @@ class SqliteScope:
         return VectorState(int(np.count_nonzero(embedded)), ready)
 
     def sample(self, vector: QueryVector) -> Sample:
-        arrays = self.arrays
-        if arrays.sample is None or arrays.sample.vectors.shape[1] != np.size(vector.values):
+        arrays, dimensions = self.arrays, int(np.size(vector.values))
+        if arrays.sample is None or len(arrays.sample.direction) != dimensions:
             embedded = _settled(self.embedded(vector), arrays.ends_ms)
             lots = join([one.columns.lots for one in arrays.catalogs], np.int32)
             drawn = lots[embedded]
             last = min(SAMPLE_VECTORS, len(drawn)) - 1
             rows = np.flatnonzero(embedded & (lots <= np.partition(drawn, last)[last]))
             rows = rows[np.unique(lots[rows], return_index=True)[1]]  # copies of a text count once
-            keys = [self._vector_keys(part, rows) for part in self.parts]
-            sample = arrays.earlier_sample
-            if sample is None or sample.keys != keys:
-                vectors = self.stored_vectors(rows, int(np.size(vector.values)))
-                mean = unit_rows(vectors)[0].sum(axis=0)
-                direction = mean / (np.linalg.norm(mean) or 1)
-                sample = Sample(keys, lots[rows].tolist(), vectors, direction)
-            arrays.sample_rows, arrays.sample = rows, sample
+            digest = hashlib.blake2b(lots[rows].tobytes(), digest_size=16)
+            for part in self.parts:
+                keys = part.catalog.columns.vector_keys[rows[part.own(rows)] - part.start]
+                digest.update(f"{part.reader.department} {len(keys)} ".encode() + keys.tobytes())
+
+            def make() -> Sample:
+                mean = unit_rows(self.stored_vectors(rows, dimensions))[0].sum(axis=0)
+                return Sample(len(rows), mean / (np.linalg.norm(mean) or 1))
+
+            arrays.sample_rows = rows
+            arrays.sample = self._samples.of((vector.space, dimensions, digest.digest()), make)
         return arrays.sample
 
     def agreement(self, vector: QueryVector) -> float | None:
@@ -280,13 +267,15 @@ class SqliteScope:
             return None
         sample = self.sample(vector)
         if not sample.measured:
-            keys = self.keys(self.arrays.sample_rows)
+            rows = self.arrays.sample_rows
+            keys, vectors = self.keys(rows), self.stored_vectors(rows, len(sample.direction))
+            lots = join([one.columns.lots for one in self.arrays.catalogs], np.int32)[rows]
 
             def body(at: int) -> str:
                 chunk = self.chunk(keys[at])
                 return chunk.body if chunk else ""
 
-            sample.agreement = self._agreements.of(sample.lots, sample.vectors, body)
+            sample.agreement = self._samples.agreements.of(lots.tolist(), vectors, body)
             sample.measured = True
         return sample.agreement
 

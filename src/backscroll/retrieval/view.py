@@ -21,6 +21,7 @@ from backscroll.records import Source
 from backscroll.scope.access import Caller
 from backscroll.scope.decision import Rule, by_person, decide
 from backscroll.scope.forgotten import hidden_items, is_forgotten
+from backscroll.scope.grants import GRANTS_IN_DOUBT, file_access
 from backscroll.scope.identities import source_probes
 from backscroll.scope.routing import Routing
 from backscroll.scope.viewer import Standing
@@ -185,7 +186,7 @@ def _add_sources(view: View, store: Store, snapshots: _Snapshots) -> None:
             continue
         routing = Routing(settings, bindings, [(row.connection, row.source) for row in rows])
         filled: set[Selector] = set()
-        readable = []
+        shown: list[tuple[SourceRow, Rule]] = []
         personal = by_person(settings, caller, department)
         if personal and caller.viewer.standing not in (Standing.NOBODY, Standing.CONFIRMED):
             doubts.add(NOT_CONFIRMED)
@@ -197,14 +198,23 @@ def _add_sources(view: View, store: Store, snapshots: _Snapshots) -> None:
             rule = decide(personal, caller, row, route, row.connection in settings.connections)
             if rule is Rule.IN_DOUBT:
                 doubts.add(IN_DOUBT)
-            # No file's grants are known, so each is denied.
-            if rule.shows and rule is not Rule.BY_GRANT and not is_forgotten(row, rules):
-                readable.append(row)
-                (view.withdrawn if row.withdrawn else view.sources).append(
-                    OpenSource(index, row, rule.private)
-                )
+            if rule.shows and not is_forgotten(row, rules):
+                shown.append((row, rule))
+        hidden = Hidden()
+        if by_grant := [row for row, rule in shown if rule is Rule.BY_GRANT]:
+            grants = view._readers.grant_table(index)
+            granted, in_doubt = file_access(settings, index, grants, by_grant, caller.viewer.emails)
+            doubts.update([GRANTS_IN_DOUBT] if in_doubt else [])
+            # A source with no granted file is not even named.
+            closed = {row.key for row in by_grant} - granted.sources
+            shown = [one for one in shown if one[0].key not in closed] if closed else shown
+            hidden = Hidden(granted=granted if granted.sources else None)
+        for row, rule in shown:
+            (view.withdrawn if row.withdrawn else view.sources).append(
+                OpenSource(index, row, rule.private)
+            )
         index.hide(Hidden())  # finding what to hide needs every item
-        view.hidden[department] = hidden_items(index, readable, rules)
+        view.hidden[department] = hidden | hidden_items(index, (row for row, _ in shown), rules)
         index.hide(view.hidden[department])
         table = settings.departments[department]
         unfilled += [

@@ -13,6 +13,7 @@ from backscroll.index.store import Store
 from backscroll.scope.routing import Known, Routing
 from backscroll.setup.access_checks import check_access
 from backscroll.setup.findings import Finding, guarded
+from backscroll.setup.grant_checks import check_grants
 from backscroll.setup.servers import IMPATIENT
 from backscroll.sync.moved_ids import MovedIds
 from backscroll.sync.status import went_private
@@ -55,6 +56,7 @@ def check_sources(settings: Settings) -> Iterator[Finding]:
                 problem = f"It is private, yet all of {route.department} can search it; {advice}."
                 yield Finding("warning", label, problem)
     yield from check_access(settings, routing, known)
+    yield from check_grants(settings, routing, known)
 
 
 def _events(name: str, connector: Connector, poll_seconds: float) -> Iterator[Finding]:

@@ -112,8 +112,8 @@ def _message(row: MessageRow) -> StoredMessage:
     return StoredMessage(row.id, row.time_ms, row.root_id, row.missing == ONCE_HIDDEN)
 
 
-def _file(row: FileRow) -> StoredFile:
-    return StoredFile(row.id, row.parent, row.fingerprint)
+def _file(row: FileRow, sharing: str | None = None) -> StoredFile:
+    return StoredFile(row.id, row.parent, row.fingerprint, sharing)
 
 
 class IndexInventory:
@@ -141,7 +141,8 @@ class IndexInventory:
         return list(map(_message, self._index.messages.replies(self._source, root_id)))
 
     def files(self) -> list[StoredFile]:
-        return list(map(_file, self._index.files.of(self._source)))
+        digests = self._index.grants.digests(self._source)
+        return [_file(row, digests.get(row.key or 0)) for row in self._index.files.of(self._source)]
 
     def retries(self) -> list[StoredFile]:
         return [_file(row) for row in self._index.files.failed(self._source) if self._by_api(row)]

@@ -11,6 +11,7 @@ from typing import Literal
 
 from backscroll.clock import DAY_MS, age_ms, now_ms
 from backscroll.config.platforms import is_chat
+from backscroll.connectors.grants import ReadsGrants
 from backscroll.connectors.protocol import Connector, Inventory, ReadsItems
 from backscroll.errors import AccessLost, BackscrollError, SourceArchived
 from backscroll.index.messages import MessageRow, Origin
@@ -27,9 +28,11 @@ from backscroll.records import (
     Record,
     Removal,
 )
+from backscroll.scope.grants import needs_grants
 from backscroll.sync.batch import Batch, BatchInventory
 from backscroll.sync.claims import cursor_claim
 from backscroll.sync.editor import SLICE_ITEMS, SLICE_UNITS, Editor
+from backscroll.sync.grants import drop_grants, read_grants
 from backscroll.sync.message_intake import MessageIntake
 from backscroll.sync.overlap import Overlap, watching_overlap
 from backscroll.sync.placing import update_source
@@ -68,7 +71,12 @@ def read_source(
     """Read a source from its cursor. At depth `live`, raise `Busy` if another read has that."""
     with writer.claim(cursor_claim(editor.row.handle), wait=depth != "live"):
         update_source(writer, editor)
+        by_person = needs_grants(writer.settings, editor.index.department)
+        if not by_person:
+            drop_grants(editor)
         _CursorRead(writer, editor, connector).read(depth, allow_removal=allow_removal)
+        if by_person and isinstance(connector, ReadsGrants) and not writer.dry_run:
+            read_grants(writer, editor, connector, live=depth == "live")
 
 
 def read_items(

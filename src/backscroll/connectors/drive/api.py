@@ -3,12 +3,15 @@
 import re
 from collections.abc import Callable, Iterator
 from datetime import datetime
+from functools import cached_property
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 import requests
 from googleapiclient.discovery import build
 
+from backscroll.connectors.drive import permissions
+from backscroll.connectors.drive.permissions import Permission
 from backscroll.connectors.drive.transport import Refused, Transport
 from backscroll.connectors.validation import MALFORMED, is_id, is_storable
 from backscroll.errors import BackscrollError
@@ -17,11 +20,17 @@ from backscroll.records import Author
 NATIVE = "application/vnd.google-apps."
 FOLDER = NATIVE + "folder"
 SHORTCUT = NATIVE + "shortcut"
+NOT_A_MEMBER = ("teamDriveMembershipRequired", "notFound", "insufficientFilePermissions")
 
+_MALFORMED_SHARING = "Drive's account of who may read it is malformed; check `url` and any proxy."
 _ITEM_FIELDS = (
     "id,name,mimeType,parents,driveId,trashed,version,md5Checksum,size,modifiedTime,webViewLink,"
     "lastModifyingUser(displayName,emailAddress,permissionId),resourceKey,"
     "shortcutDetails(targetId,targetResourceKey),capabilities(canDownload,canListChildren)"
+)
+_SHARING_FIELDS = (
+    "id,hasAugmentedPermissions,inheritedPermissionsDisabled,capabilities(canEdit),"
+    f"permissions({permissions.FIELDS})"
 )
 _TOKEN = re.compile(r"[\w-]+", re.ASCII)  # an id or a key, which go into queries and headers
 _EVERYWHERE = {"supportsAllDrives": True, "includeItemsFromAllDrives": True, "pageSize": 1000}
@@ -48,6 +57,21 @@ class Item(NamedTuple):
     def is_file(self) -> bool:
         """A limited folder counts as a file that cannot be read, so that `status` lists it."""
         return self.limited or self.mime_type not in (FOLDER, SHORTCUT)
+
+    def differs_only_in_version(self, revision: str) -> bool:
+        """Whether this native file has another version than that, and the same time."""
+        (version, _, time), (other, _, other_time) = (
+            each.partition("@") for each in (self.revision, revision)
+        )
+        return bool(time) and time == other_time and version != other
+
+
+class Sharing(NamedTuple):
+    """What a listing tells of a file's permissions."""
+
+    permissions: list[Permission] | None  # given only outside shared drives, to who may share it
+    only_inherits: bool  # told only in shared drives
+    view_only: bool  # for us
 
 
 class Listing(NamedTuple):
@@ -84,6 +108,10 @@ class Api:
         )
         self._files = self._service.files()  # slow to make, so made once
 
+    @cached_property
+    def _permissions(self) -> Any:
+        return self._service.permissions()
+
     def account(self) -> str:
         about = self._service.about().get(fields="user(emailAddress)").execute()
         return str(about.get("user", {}).get("emailAddress", "an unnamed account"))
@@ -112,6 +140,56 @@ class Api:
             if error.status != 400:
                 raise
             return self._search(query, corpus, headers)  # a rejected page token: start again
+
+    def sharing_in(self, folder_id: str, drive_id: str | None) -> dict[str, Sharing]:
+        corpus = {"corpora": "drive", "driveId": drive_id} if drive_id else {}
+        pages = _pages(
+            self._files.list,
+            f"files({_SHARING_FIELDS})",
+            None,
+            self._key_header(folder_id),
+            q=f"'{folder_id}' in parents and trashed = false",
+            **corpus,
+            **_EVERYWHERE,
+        )
+        try:
+            return {file["id"]: _sharing(file) for page in pages for file in page.get("files", ())}
+        except MALFORMED:
+            raise BackscrollError(_MALFORMED_SHARING) from None
+
+    def permissions(self, item_id: str) -> list[Permission] | None:
+        """An item's own and inherited ones, or None if Drive will not tell us."""
+        pages = _pages(
+            self._permissions.list,
+            f"permissions({permissions.FIELDS})",
+            None,
+            self._key_header(item_id),
+            fileId=item_id,
+            supportsAllDrives=True,
+            pageSize=100,
+        )
+        try:
+            return [
+                permissions.checked(entry)
+                for page in pages
+                for entry in page.get("permissions", ())
+            ]
+        except Refused as error:
+            if error.gone or error.reason in NOT_A_MEMBER:
+                return None
+            raise
+        except MALFORMED:
+            raise BackscrollError(_MALFORMED_SHARING) from None
+
+    def is_for_members_only(self, drive_id: str) -> bool:
+        """A shared drive that refuses us, yet shares a folder with us, evidently is not."""
+        call = self._service.drives().get(driveId=drive_id, fields="restrictions(driveMembersOnly)")
+        try:
+            return bool(call.execute().get("restrictions", {}).get("driveMembersOnly"))
+        except Refused as error:
+            if error.reason in NOT_A_MEMBER:
+                return False
+            raise
 
     def shared_folders(self) -> list[Item]:
         query = f"sharedWithMe and mimeType = '{FOLDER}' and trashed = false"
@@ -270,6 +348,16 @@ def _parse_item(file: dict[str, Any]) -> Item | None:
     ):
         raise ValueError("a field is malformed")
     return item
+
+
+def _sharing(file: dict[str, Any]) -> Sharing:
+    inline = file.get("permissions")
+    return Sharing(
+        list(map(permissions.checked, inline)) if inline else None,
+        file.get("hasAugmentedPermissions") is False
+        and not file.get("inheritedPermissionsDisabled"),
+        file.get("capabilities", {}).get("canEdit") is False,
+    )
 
 
 def _author(user: dict[str, str] | None) -> Author | None:

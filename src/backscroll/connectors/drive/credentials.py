@@ -13,14 +13,15 @@ from backscroll.errors import UsageError
 from backscroll.text import decode
 
 SCOPE = "https://www.googleapis.com/auth/drive.readonly"
+GROUPS_SCOPE = "https://www.googleapis.com/auth/admin.directory.group.member.readonly"
 MAX_FILE_BYTES = 100_000
 
 
-def load_credentials(path: Path, subject: str | None) -> Credentials:
+def load_credentials(path: Path, subject: str | None, scope: str = SCOPE) -> Credentials:
     try:
         with path.open("rb") as file:
             info = json.loads(decode(file.read(MAX_FILE_BYTES)))
-        return _from_info(info, subject)
+        return _from_info(info, subject, scope)
     except OSError as error:
         raise UsageError(
             f"{path} cannot be read ({error.strerror}); check `credentials_file`."
@@ -33,11 +34,11 @@ def load_credentials(path: Path, subject: str | None) -> Credentials:
         ) from None
 
 
-def _from_info(info: dict[str, Any], subject: str | None) -> Credentials:
+def _from_info(info: dict[str, Any], subject: str | None, scope: str) -> Credentials:
     credentials: Credentials
     if info.get("type") == "service_account":
         credentials = service_account.Credentials.from_service_account_info(  # type: ignore[no-untyped-call]
-            info, scopes=[SCOPE], subject=subject
+            info, scopes=[scope], subject=subject
         )
         return credentials
     token = user.Credentials.from_authorized_user_info(info)  # type: ignore[no-untyped-call]

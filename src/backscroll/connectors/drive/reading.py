@@ -13,16 +13,16 @@ from functools import partial
 from typing import IO, NamedTuple
 
 from backscroll.connectors.drive import content
-from backscroll.connectors.drive.api import FOLDER, Api, Change, Changes, Item
+from backscroll.connectors.drive.api import FOLDER, NOT_A_MEMBER, Api, Change, Changes, Item
+from backscroll.connectors.drive.reshared import Reshared
 from backscroll.connectors.drive.resource_keys import ResourceKeys
 from backscroll.connectors.drive.transport import Refused
 from backscroll.connectors.drive.tree import Node, Tree
-from backscroll.connectors.protocol import Inventory
+from backscroll.connectors.protocol import Inventory, StoredFile
 from backscroll.errors import AccessLost, BackscrollError, Unreadable
 from backscroll.records import Checkpoint, Failure, File, Notice, Record, Removal
 
 _DOUBT = "doubt:"
-_NOT_A_MEMBER = ("teamDriveMembershipRequired", "notFound", "insufficientFilePermissions")
 _UNREACHED = "their targets are gone, not shared or in another source"
 _CONTENTS = "/(folder contents)"  # makes a limited folder's path one that `exclude` matches
 _MAX_DESCENTS = 5  # a folder that moves during a walk can need another
@@ -46,8 +46,30 @@ def open_root(api: Api, root_id: str) -> Item:
     )
 
 
+def start_of_log(api: Api, drive_id: str | None) -> tuple[str | None, str]:
+    """Return the log that reports on a source, and its present end."""
+    try:
+        return drive_id, api.start_token(drive_id)
+    except Refused as error:
+        if drive_id is None or error.reason not in NOT_A_MEMBER:
+            raise
+        return None, api.start_token(None)  # only the folder was shared
+
+
+def changes_since(api: Api, log: str | None, token: str, drive_id: str | None) -> Changes | None:
+    """None when the log cannot say what changed."""
+    try:
+        changes = api.changes(token, log)
+    except Refused as error:
+        if error.status in (400, 404, 410) or error.reason in NOT_A_MEMBER:
+            return None
+        raise
+    return None if changes is None or drive_id in changes.drive_ids else changes
+
+
 class Reading:
     _position: _Position
+    _reshared: Reshared
 
     def __init__(
         self, api: Api, root_id: str, inventory: Inventory, *, follow: bool, others: frozenset[str]
@@ -59,6 +81,7 @@ class Reading:
         self._tree = Tree(root_id, inventory)
         self._keys = ResourceKeys(api, inventory)
         self._doubts = {key.removeprefix(_DOUBT) for key in inventory.checkpoints(_DOUBT)}
+        self._stored: dict[str, StoredFile] = {}
         self._stored_in: defaultdict[str | None, set[str]] = defaultdict(set)
         self._offered: set[str] = set()  # files that this round has yielded
         self._failed: set[str] = set()  # items that this round could not read
@@ -76,6 +99,7 @@ class Reading:
 
     def _read(self, *, full: bool) -> Iterator[Record]:
         root = self._check_root()
+        self._reshared = Reshared(self._api, self._inventory, full=full)
         retries = {file.id for file in self._inventory.retries()}
         changes = None
         if not full and (saved := self._inventory.checkpoint()):
@@ -103,30 +127,19 @@ class Reading:
         return open_root(self._api, self._tree.root_id)
 
     def _begin_pass(self, root: Item) -> _Position:
-        log = root.drive_id
-        try:
-            token = self._api.start_token(log)
-        except Refused as error:
-            if log is None or error.reason not in _NOT_A_MEMBER:
-                raise
-            log, token = None, self._api.start_token(None)  # only the folder was shared
+        log, token = start_of_log(self._api, root.drive_id)
         return _Position(secrets.token_hex(4), root.drive_id, log, token, sorted(self._others))
 
     def _changes(self) -> Changes | None:
-        """None when the log cannot say what changed."""
-        try:
-            changes = self._api.changes(self._position.token, self._position.log)
-        except Refused as error:
-            if error.status in (400, 404, 410) or error.reason in _NOT_A_MEMBER:
-                return None
-            raise
-        return None if changes is None or self._position.drive_id in changes.drive_ids else changes
+        position = self._position
+        return changes_since(self._api, position.log, position.token, position.drive_id)
 
     def _round(self, changes: dict[str, Change], retries: set[str]) -> Iterator[Record]:
         self._stored_in.clear()
         for state in (self._offered, self._failed, self._vanished, self._unconfirmed):
             state.clear()
-        for file in self._inventory.files():
+        self._stored = {file.id: file for file in self._inventory.files()}
+        for file in self._stored.values():
             self._stored_in[file.parent].add(file.id)
         yield from map(self._tree.drop, self._others.intersection(self._tree.nodes))
         for item_id in changes:
@@ -164,7 +177,9 @@ class Reading:
         yield from self._tree.prune()
         targets = (node.target for node in self._tree.nodes.values())
         kept = {*self._tree.nodes, *targets, *self._doubts, *self._offered}
-        yield from self._keys.keep_only(kept | stored.difference(leaving.keys() - self._doubts))
+        kept |= stored.difference(leaving.keys() - self._doubts)
+        yield from self._keys.keep_only(kept)
+        yield from self._reshared.keep_only(kept)
 
     def _folder_of(self, item: Item | None) -> str | None:
         """The folder of this source in which the item is a file, if there is one."""
@@ -309,10 +324,11 @@ class Reading:
     def _offer(self, item: Item, parent: str) -> Iterator[Record]:
         self._offered.add(item.id)
         yield from self._keys.save(item)
+        fingerprint = yield from self._reshared.fingerprint(item, self._stored.get(item.id))
         yield File(
             id=item.id,
             path=self._tree.path(parent, item.name) + (_CONTENTS if item.limited else ""),
-            fingerprint=item.revision if item.can_download else "download forbidden",
+            fingerprint=fingerprint if item.can_download else "download forbidden",
             time_ms=item.time_ms,
             download=partial(self._download, item),
             size_bytes=item.size_bytes,

@@ -50,8 +50,18 @@ class Refused(BackscrollError):
         return self.reason in ("notFound", "insufficientFilePermissions")
 
 
+class SignInRefused(BackscrollError):
+    """Google gives these credentials no token."""
+
+
 class Transport:
-    def __init__(self, connection: DriveConnection, credentials: Credentials) -> None:
+    def __init__(
+        self,
+        connection: DriveConnection,
+        credentials: Credentials,
+        hosts: tuple[str, ...] = GOOGLE_HOSTS,
+    ) -> None:
+        self._hosts = hosts
         self._connection = connection
         self._credentials = credentials
         self._session = requests.Session()
@@ -79,7 +89,7 @@ class Transport:
         *,
         download: bool,
     ) -> T:
-        if not web.may_receive_token(url, GOOGLE_HOSTS, self._connection.url):
+        if not web.may_receive_token(url, self._hosts, self._connection.url):
             raise BackscrollError("Drive gave a link to a host that is not Google's; check `url`.")
 
         def send() -> requests.Response:
@@ -124,7 +134,7 @@ class Transport:
                 ) from None
             except (GoogleAuthError, TypeError, ValueError) as error:
                 code = re.match(r"[a-z]+_[a-z_]+(?=:)", str(error.args[0]) if error.args else "")
-                raise BackscrollError(
+                raise SignInRefused(
                     f"Google refused the credentials ({code[0] if code else 'no token'}); check "
                     "the key or OAuth token, any `subject`'s delegation and this machine's clock."
                 ) from None
