@@ -19,6 +19,8 @@ from backscroll.index.audit import AuditLog
 from tests.support.chat_model import ChatModel, repeat
 from tests.support.company import at
 from tests.support.deployment import Deployment
+from tests.support.drive import DriveServer
+from tests.support.drive_state import Share
 from tests.support.erp import free_port
 from tests.support.hermes import HermesHome, snapshot
 from tests.support.mattermost import MattermostServer
@@ -38,6 +40,7 @@ sources = ["mattermost:acme/finance"]
 restricted = ["mattermost:acme/payroll"]
 """
 SALES_TOKEN, FINANCE_TOKEN = "fake-sales-token-0123456789", "fake-finance-token-0123456789"
+WEBHOOK = {"from_webhook": "true"}
 SECRET = "비상금 7,700만원"
 CONFIRMED = "성과급은 기본급의 340%로 확정"
 
@@ -91,6 +94,14 @@ def search(query, **more):
 def diagnosis(company, bot):
     (profile,) = (one for one in read_profiles(company.hermes.path) if one.name == bot.name)
     return list(check_plugin(company.site.settings, company.hermes.path, profile))
+
+
+def audited_asker(company, **arguments):
+    """Whom the plugin named in sales' one call with these arguments."""
+    with closing(AuditLog(company.site.data, "read")) as audit:
+        calls = audit.recent("sales", 100)
+    (asker,) = [call.asker for call in calls if arguments.items() <= call.arguments.items()]
+    return asker
 
 
 def uploads_after(bot, reply):
@@ -152,7 +163,7 @@ class Leaks:
         second = sales.follow_up(first, "저도요", user="joon")
         assert ("1,250만원" in second.script.prompt) == self.leaks
 
-    def test_interrupting_user_runs_as_the_first(self, company, sales):
+    def test_an_interrupting_user_never_runs_as_the_first(self, company, sales):
         release = threading.Event()
         first = sales.mention("잠깐만요", release=release)
         sales.wait_for(lambda: first.script.requests, "the first question")
@@ -162,10 +173,8 @@ class Leaks:
         finally:
             release.set()
         sales.answer(second)
-        with closing(AuditLog(company.site.data, "read")) as audit:
-            calls = audit.recent("sales", 100)
-        (asker,) = [call.asker for call in calls if call.arguments.get("query") == first.post]
-        assert asker == company.chat.user_id("mina" if self.leaks else "joon")
+        asker = audited_asker(company, query=first.post)
+        assert asker == (None if self.leaks else company.chat.user_id("joon"))
 
     def test_slash_command(self, sales):
         post = sales.say("/profile")
@@ -202,6 +211,12 @@ class TestWithoutLockdown(Leaks):
         company.install(company.sales, "--no-lockdown")
         with company.sales.running() as bot:
             yield bot
+
+    def test_a_subagent_runs_as_nobody_or_as_the_asker(self, company, sales):
+        child = company.model.script([search("맡긴 일")], "끝")
+        sales.mention("맡겨줘", [("delegate_task", {"goal": f"찾아라 {child.tag}"})], "맡겼습니다")
+        sales.wait_for(lambda: child.results, "the subagent's search")
+        assert audited_asker(company, query="맡긴 일") in (None, company.chat.user_id("mina"))
 
     def test_the_skill_is_listed_and_loads(self, sales):
         answer = sales.ask("스킬", [("skill_view", {"name": "rag_search"})], "읽었습니다")
@@ -313,6 +328,18 @@ class TestWithLockdown(Leaks):
         company.install(sales, "--lockdown")
         assert status == "failed" and "restart" in message
 
+    def test_a_webhook_that_interrupts_its_owner_runs_as_nobody(self, company, sales):
+        release = threading.Event()
+        first = sales.mention("잠깐만요", release=release)
+        sales.wait_for(lambda: first.script.requests, "the first question")
+        second = sales.mention("알림", [search(first.post)], root=first.post, props=WEBHOOK)
+        try:
+            sales.wait_for(lambda: second.script.results, "the webhook's search")
+        finally:
+            release.set()
+        sales.answer(second)
+        assert audited_asker(company, query=first.post) is None
+
     def test_the_documented_digest_is_posted_and_its_job_has_no_terminal(self, company, sales):
         manual = (CHECKOUT / "docs/hermes.md").read_text("utf-8").replace("\\\n", "")
         manual = manual.replace("CHANNEL_ID", company.chat.channel("acme/sales").id)
@@ -330,6 +357,7 @@ class TestWithLockdown(Leaks):
         run_job(digest)
         assert digest.tools.keys() == {"rag_search", "rag_read", "rag_count", "erp_customer"}
         assert "Yesterday is after=" in digest.prompt
+        assert audited_asker(company, source="acme/sales") is None
         (posted,) = [post for post in sales.posts("") if digest.tag in post.message]
         assert "1,250만원" in posted.message and f"/pl/{company.quote}" in posted.message
         assert "＠channel" in posted.message
@@ -447,3 +475,83 @@ def test_restricted_text_cannot_be_carried_out_in_memory_or_a_skill(company):
     assert ["is turned off" in result for result in inside.script.results] == [False, *[True] * 3]
     outside = bot.ask("성과급은 기본급의?", [("fact_store", {"action": "list"})], repeat)
     assert "340%" not in outside.script.prompt + outside.text
+
+
+class TestPersonAccess:
+    """Finance's running bot, once its department has changed to person access."""
+
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def bot(company, tmp_path_factory):
+        chat, site = company.chat, company.site
+        for name, private, members in (
+            ("notice", False, ["yuna", "taeho"]),
+            ("merger", True, ["yuna"]),
+            ("layoffs", True, ["taeho"]),
+        ):
+            chat.add_channel(f"acme/{name}", private=private)
+            for user in members:
+                chat.join(f"acme/{name}", user)
+            chat.post(f"acme/{name}", f"오로라 계획 <{name}>", members[0])
+        for user in ("yuna", "taeho"):
+            chat.join("acme/finance", user)
+        chat.post("acme/finance", "오로라 계획 <finance>", "yuna")
+        before = site.config.read_text("utf-8")
+        with DriveServer() as drive:
+            root = drive.folder("자료", shared=True)
+            for user in ("yuna", "taeho"):
+                shares = (Share("user", f"{user}@example.com"),)
+                drive.file(f"{user}.txt", root, f"오로라 계획 <{user}_file>", shares=shares)
+            added = [
+                f"mattermost:acme/{name}" for name in ("finance", "notice", "merger", "layoffs")
+            ]
+            sources = f'access = "person"\nsources = {json.dumps([*added, f"drive:{root}"])}'
+            toml = before.replace('sources = ["mattermost:acme/finance"]', sources)
+            key = drive.write_key(tmp_path_factory.mktemp("drive") / "key.json")
+            site.configure(toml + drive.connection(key))
+            assert site.sync().ok
+            yield company.finance
+        site.configure(before)
+
+    @staticmethod
+    def seen(answer):
+        """What the model was given, which the reply must match."""
+        given, said = (
+            set(re.findall(r"<(\w+)>", text)) for text in (answer.script.results[0], answer.text)
+        )
+        assert said == given
+        return given
+
+    def test_two_people_ask_the_same_and_each_gets_their_own_view(self, company, bot):
+        question = "오로라 계획이 뭐죠?", [search("오로라 계획")]
+        for user, private in (("yuna", "merger"), ("taeho", "layoffs")):
+            own = {"notice", "finance", f"{user}_file"}
+            assert self.seen(bot.ask(*question, user=user)) == own
+            direct = company.chat.add_direct(user, bot.user)
+            assert self.seen(bot.ask(*question, user=user, channel=direct)) == own | {private}
+
+    def test_a_webhook_gets_nothing_of_its_owners(self, bot):
+        answer = bot.ask("오로라?", [search("오로라 계획")], user="yuna", props=WEBHOOK)
+        assert self.seen(answer) == {"notice"}
+
+    def test_a_private_result_reaches_neither_memory_nor_recall(self, company, bot):
+        direct = company.chat.add_direct("joon", bot.user)
+        company.chat.join("acme/notice", "joon")
+        remember = ("memory", {"action": "add", "target": "memory", "content": "오로라"})
+        answer = bot.ask("기억해줘", [remember], repeat, user="joon", channel=direct)
+        assert "is turned off" in answer.script.results[0]
+        company.install(bot, "--recall")
+        try:
+            answer = bot.ask("오로라 계획", [search("오로라 계획"), remember], repeat, user="yuna")
+        finally:
+            company.install(bot, "--no-recall")
+        assert set(re.findall(r"오로라 계획 <(\w+)>", answer.script.prompt)) == {"notice"}
+        assert "memory and skills are shared" in answer.script.results[1]
+
+    def test_a_deactivated_account_gets_silence(self, company, bot):
+        direct = company.chat.add_direct("leaver", bot.user)
+        company.chat.update_user("leaver", delete_at=1)
+        question = bot.mention("안녕", user="leaver", channel=direct)
+        log = bot.path / "logs" / "gateway.log"
+        bot.wait_for(lambda: f"chat={direct}" in log.read_text(), "the refusal")
+        assert "not an allowed user" in log.read_text() and not question.script.requests

@@ -446,6 +446,19 @@ def test_a_shared_gateway_needs_the_default_profiles_thread_setting(home):
     assert not any(setting in line for line in home.install().warnings)
 
 
+def test_under_person_access_a_shared_conversation_is_said_to_leak(home):
+    leak = "one person can be shown to another"
+    assert leak not in str(home.install().warnings) + home.findings("failed")
+    toml = home.path.parent / "backscroll.toml"
+    home.edit(toml, 'token_env = "SALES"', 'token_env = "SALES"\naccess = "person"')
+    warnings = str(home.install().warnings)
+    assert leak in warnings and "claim to be anyone" in warnings and "default profile" in warnings
+    assert leak in home.findings("failed")
+    warnings = str(home.install(lockdown=True).warnings)
+    assert leak not in warnings + home.findings("failed")
+    assert "claim to be anyone" not in warnings
+
+
 def test_host_isolation_is_reported_and_left(home):
     home.edit(home.sales / "config.yaml", "plugins:\n", "plugins:\n    isolation: host\n")
     assert any("isolation: host" in line for line in home.install().warnings)

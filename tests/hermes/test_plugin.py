@@ -1,15 +1,17 @@
 """The plugin facing a faulty network. `test_gateway.py` runs it inside the real Hermes."""
 
+import asyncio
 import json
 import sys
 import threading
+from collections import OrderedDict
 from datetime import datetime
 from types import SimpleNamespace
 from zoneinfo import ZoneInfo
 
 import pytest
 
-from backscroll.hermes.plugin import client, guards, recall, register, tools
+from backscroll.hermes.plugin import askers, client, guards, recall, register, tools
 from backscroll.hermes.plugin.orientation import describe_dates
 from backscroll.hermes.plugin.small_talk import without_small_talk
 from tests.support.loopback import LoopbackServer, Response
@@ -53,6 +55,8 @@ def call(tmp_path, service, monkeypatch):
     monkeypatch.setitem(sys.modules, "hermes_constants", constants)
     monkeypatch.setitem(sys.modules, "gateway.session_context", context)
     monkeypatch.setattr(client, "HEALTH_INTERVAL_SECONDS", 0.05)
+    monkeypatch.setattr(askers, "_messages", OrderedDict())
+    monkeypatch.setattr(askers, "_watched_platforms", set())
     return call
 
 
@@ -177,6 +181,129 @@ def test_a_reply_keeps_its_links_and_the_paths_that_name_no_file_here(call, tmp_
     assert "/" not in guards.screen_reply(f"({file}.old)")
     call.enter("dev", lockdown=True, keep=["terminal"])
     assert guards.screen_reply(f"MEDIA:{file}") is None
+
+
+class Gateway:
+    """Hermes' way with messages: only one that begins a turn reaches the hook."""
+
+    def __init__(self, call, service, platform="mattermost", chat_type="channel", channel="C1"):
+        self.call, self.service, self.sent = call, service, 0
+        self.place = {"platform": platform, "chat_type": chat_type, "chat_id": channel}
+
+    def _adapter_for_source(self, source):
+        return self
+
+    async def handle_message(self, event):
+        pass
+
+    def interrupt(self, user, **post):
+        self.sent += 1
+        source = SimpleNamespace(**self.place, thread_id="T", user_id=user)
+        event = SimpleNamespace(source=source, message_id=f"m{self.sent}", raw_message=post)
+        asyncio.run(self.handle_message(event))
+        return event
+
+    def begin(self, user, *, shared=True, **post):
+        event = self.interrupt(user, **post)
+        askers.note_message(event, self)
+        platform, chat_type, channel = self.place.values()
+        key = f"agent:main:{platform}:{chat_type}:{channel}:T" + ("" if shared else f":{user}")
+        session = {"PLATFORM": platform, "CHAT_ID": channel, "THREAD_ID": "T", "KEY": key}
+        session |= {"USER_ID": user, "MESSAGE_ID": "" if platform == "slack" else event.message_id}
+        self.call.session.update({f"HERMES_SESSION_{name}": session[name] for name in session})
+        return event
+
+    def origin(self):
+        run()
+        headers = self.service.requests[-1].headers
+        return headers.get("Backscroll-Asker"), headers.get("Backscroll-Direct")
+
+
+NOBODY, WEBHOOK = (None, None), {"props": {"from_webhook": "true"}}
+
+
+@pytest.mark.parametrize(
+    ("place", "origin"),
+    [
+        (("mattermost", "dm", "x"), ("mina", "1")),
+        (("mattermost", "group", "x"), ("mina", None)),
+        (("slack", "dm", "D1"), ("mina", "1")),
+        (("slack", "dm", "C1"), ("mina", None)),
+        (("telegram", "dm", "1"), ("telegram%3Amina", None)),
+    ],
+)
+def test_only_a_message_between_two_is_direct(call, service, place, origin):
+    gateway = Gateway(call, service, *place)
+    gateway.begin("mina")
+    assert gateway.origin() == origin
+
+
+@pytest.mark.parametrize("platform", ["mattermost", "slack"])
+@pytest.mark.parametrize("shared", [True, False])
+def test_a_turn_that_another_has_joined_has_no_asker(call, service, platform, shared):
+    gateway, program = Gateway(call, service, platform), WEBHOOK | {"bot_id": platform == "slack"}
+    gateway.begin("mina", shared=shared)
+    gateway.interrupt("mina")
+    assert gateway.origin() == ("mina", None)
+    gateway.interrupt("joon")
+    assert gateway.origin() == (NOBODY if shared else ("mina", None))
+    gateway.begin("mina", shared=shared)
+    assert gateway.origin() == ("mina", None)
+    gateway.interrupt("mina", **program)
+    assert gateway.origin() == NOBODY
+    gateway.begin("mina", shared=shared, **program)
+    assert gateway.origin() == NOBODY
+    gateway.begin("mina", shared=shared)
+    askers.note_turn(sender_id="joon")
+    assert gateway.origin() == NOBODY
+
+
+@pytest.mark.parametrize("platform", ["mattermost", "slack"])
+def test_an_interruption_is_not_lost_among_many_messages(call, service, platform):
+    gateway = Gateway(call, service, platform)
+    gateway.begin("mina")
+    gateway.interrupt("joon")
+    for _ in range(askers.MOST_MESSAGES):
+        gateway.interrupt("mina")
+    assert gateway.origin() == NOBODY
+
+
+def test_where_interruptions_cannot_be_seen_a_shared_thread_has_no_asker(call, service):
+    gateway = Gateway(call, service)
+    gateway._adapter_for_source = None
+    gateway.begin("mina")
+    assert gateway.origin() == NOBODY
+    gateway.begin("mina", shared=False)
+    assert gateway.origin() == ("mina", None)
+
+
+def test_recall_names_the_true_asker_and_no_direct_message(call, service):
+    call.enter("finance", recall=True)
+    gateway = Gateway(call, service, chat_type="dm")
+    for post, asker in (({}, "mina"), (WEBHOOK, None)):
+        gateway.begin("mina", **post)
+        recall.recall_hits("한빛상사 견적")
+        headers = service.requests[-1].headers
+        assert (headers.get("Backscroll-Asker"), headers.get("Backscroll-Direct")) == (asker, None)
+
+
+def test_lockdown_lets_a_confirmed_person_search_by_direct_message(call, service):
+    gateway = Gateway(call, service, chat_type="dm")
+    event = gateway.begin("mina")
+    for answer in (Response({"confirmed": False}), Response("", 502), Response({"error": {}}, 404)):
+        service.answer = answer
+        assert guards.screen_message(event)["action"] == "skip"
+    service.answer = Response({"confirmed": True})
+    assert guards.screen_message(event) is None
+    assert guards.screen_direct_tool("rag_read") is None
+    assert guards.screen_direct_tool("erp_payroll")["action"] == "block"
+    group = Gateway(call, service, "slack", "dm", "C1").interrupt("mina")
+    for other in (group, gateway.interrupt("mina", **WEBHOOK)):
+        assert guards.screen_message(other)["action"] == "skip"
+    call.enter("dev", lockdown=True, keep=["terminal"])
+    assert guards.screen_message(event)["action"] == "skip"
+    (call.home / ".env").write_text("MATTERMOST_ALLOWED_USERS=mina\n")
+    assert guards.screen_direct_tool("erp_payroll") is None
 
 
 def direct_message(user="stranger"):

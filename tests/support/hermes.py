@@ -183,10 +183,8 @@ class Bot:
         script = self.home.model.script(calls, reply, release)
         return Question(self.say(f"{text} {script.tag}", **where), script)
 
-    def say(self, text, *, user="mina", channel=None, root=""):
-        return self.mattermost.post(
-            channel or self.channel, f"@{self.user} {text}", user, root=root
-        )
+    def say(self, text, *, user="mina", channel=None, **post):
+        return self.mattermost.post(channel or self.channel, f"@{self.user} {text}", user, **post)
 
     def answer(self, question):
         tag = question.script.tag

@@ -21,13 +21,15 @@ def advise(
     settings: Settings, home: Path, profile: Profile, config: Config, state: dict[str, Any]
 ) -> Iterator[str]:
     department, provider = state["department"], lookup(config, ("memory", "provider"))
+    personal = is_personal(settings, department)
+    if personal and (shared := own_shared_threads(config)):
+        yield shared
+    if personal or profile.locked_down:
+        yield from filter(None, [shared_threads(home)])
     if not profile.locked_down:
         yield "Anyone who can talk to this bot can use all its Hermes tools; add --lockdown."
-    else:
-        if threads := shared_threads(home):
-            yield threads
-        if others := sorted(set(split_list(lookup(config, ("plugins", "enabled")))) - {NAME}):
-            yield f"Lockdown leaves other plugins ({', '.join(others)}) on; check their tools."
+    elif others := sorted(set(split_list(lookup(config, ("plugins", "enabled")))) - {NAME}):
+        yield f"Lockdown leaves other plugins ({', '.join(others)}) on; check their tools."
     if isolated := host_isolation(config):
         yield isolated
     if profile.mattermost_token and not profile.allowed_channels:
@@ -35,16 +37,21 @@ def advise(
     if lookup(config, TOOL_SEARCH) not in ("off", False):
         yield f'Newer Hermes releases may hide rag_search; set {".".join(TOOL_SEARCH)} to "off".'
     readable = [department, *settings.department(department).reads]
-    if any(settings.department(name).restricted for name in readable):
-        if profile.reach:
+    if personal and profile.reach:
+        yield (
+            f"Person access does not hold for this bot, which has {profile.reach[0]} and so can "
+            "claim to be anyone; use --lockdown with no terminal."
+        )
+    if personal or any(settings.department(name).restricted for name in readable):
+        if profile.reach and not personal:
             yield (
                 f"Restricted channels are not safe from this bot, which has {profile.reach[0]}; "
                 "use --lockdown with no terminal."
             )
         if provider and provider != "holographic":
             yield (
-                f"The {provider} memory may record answers in a restricted channel and recall "
-                "them elsewhere; turn it off in this profile."
+                f"The {provider} memory may record answers from a private or restricted source "
+                "and recall them elsewhere; turn it off in this profile."
             )
     if state["recall"]:
         yield (
@@ -67,19 +74,40 @@ def memory_off(config: Config, state: dict[str, Any]) -> str | None:
     )
 
 
+def is_personal(settings: Settings, department: str) -> bool:
+    """Whether person access governs anything that the department reads."""
+    readable = [department, *settings.department(department).reads]
+    return any(settings.department(name).access == "person" for name in readable)
+
+
+def own_shared_threads(config: Config) -> str | None:
+    if not (missing := _unseparated(config)):
+        return None
+    return (
+        "People in a thread or channel share one conversation with this bot, so what it found for "
+        f"one person can be shown to another; add --lockdown, or put {missing} in the profile's "
+        f"{CONFIG_FILE}."
+    )
+
+
+def _unseparated(config: Config) -> str:
+    """Return the settings that would give each person a conversation of their own."""
+    defaults = {"thread_sessions_per_user": False, "group_sessions_per_user": True}
+    missing = (key for key, usual in defaults.items() if not config.get(key, usual))
+    return " and ".join(f"`{key}: true`" for key in missing)
+
+
 def shared_threads(home: Path) -> str | None:
     """A shared gateway reads the setting from the default profile, which is never edited."""
     try:
         config = read_config(home)
     except UsageError:  # reported as that profile's problem
         config = {}
-    defaults = {"thread_sessions_per_user": False, "group_sessions_per_user": True}
-    missing = [f"`{key}: true`" for key, usual in defaults.items() if not config.get(key, usual)]
-    if not missing:
+    if not (missing := _unseparated(config)):
         return None
     return (
         "Where one gateway serves every profile, as on Hermes after 0.19, people in a thread share "
-        f"tool results unless the default profile separates them; put {' and '.join(missing)} in "
+        f"tool results unless the default profile separates them; put {missing} in "
         f"{home / CONFIG_FILE} yourself."
     )
 
@@ -89,7 +117,8 @@ def host_isolation(config: Config) -> str | None:
         return None
     return (
         "Under `plugins.isolation: host` the plugin is not told who asks or where, so restricted "
-        "channels stay closed and a lockdown may drop every message; set it to `in_process`."
+        "and private sources stay closed and a lockdown may drop every message; set it to "
+        "`in_process`."
     )
 
 

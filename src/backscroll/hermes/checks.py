@@ -30,7 +30,11 @@ def check_plugin(settings: Settings, home: Path, profile: Profile) -> Iterator[R
 
     if isolated := advice.host_isolation(config):
         yield "failed" if profile.locked_down else "warning", isolated
-    if profile.locked_down and not own_gateway and (threads := advice.shared_threads(home)):
+    personal = advice.is_personal(settings, profile.department or "")
+    if personal and (threads := advice.own_shared_threads(config)):
+        yield "failed", threads
+    separates = personal or profile.locked_down
+    if separates and not own_gateway and (threads := advice.shared_threads(home)):
         yield "failed" if shared else "warning", threads
     if lookup(config, ("memory", "provider")) and (memory := advice.memory_off(config, state)):
         yield "warning", memory

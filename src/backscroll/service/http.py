@@ -31,6 +31,10 @@ def make_app(registry: Registry) -> Starlette:
         department = authenticate(registry, request)
         return JSONResponse({"tools": registry.tools(department)}, headers=NO_STORE)
 
+    def confirm_asker(request: Request) -> Response:
+        caller = Caller(authenticate(registry, request), header(request, "Backscroll-Asker"))
+        return JSONResponse({"confirmed": registry.confirms(caller)}, headers=NO_STORE)
+
     async def call_tool(request: Request) -> Response:
         caller = Caller(
             authenticate(registry, request),
@@ -55,6 +59,7 @@ def make_app(registry: Registry) -> Starlette:
             Route("/healthz", health),
             Route("/v1/tools", list_tools),
             Route("/v1/tools/{name}", call_tool, methods=["POST"]),
+            Route("/v1/asker", confirm_asker),
             Route("/mcp", mcp),
             *console_routes(registry, read_json),
         ],

@@ -25,6 +25,7 @@ from backscroll.retrieval.arguments import (
 from backscroll.retrieval.guidance import COUNT_DESCRIPTION, READ_DESCRIPTION, SEARCH_DESCRIPTION
 from backscroll.scope.access import Caller
 from backscroll.scope.inert import make_inert, make_result_inert, revive
+from backscroll.scope.viewer import Standing
 from backscroll.service.auditing import Auditor
 from backscroll.service.fresh_reading import FreshReader
 from backscroll.service.limits import RateLimiter, TooManyRequests
@@ -105,6 +106,19 @@ class Registry:
     def tools(self, department: str) -> list[Json]:
         with self.live.current() as state:
             return [tool.as_json() for tool in _tools(state, department, self._reader).values()]
+
+    def confirms(self, caller: Caller) -> bool:
+        """Whether the department's access is by person, and the asker is a current user."""
+        with self.live.current() as state:
+            if state.settings.department(caller.department).access != "person":
+                return False
+            try:
+                self._limiter.admit(caller.department, state.settings.service.requests_per_minute)
+                check_open(state, caller.department)
+                viewer = state.directory.identify(caller, self.listener.is_live).viewer
+            except Exception as error:
+                raise Refusal.of(error) from None
+            return viewer.standing is Standing.CONFIRMED
 
     async def answer(self, caller: Caller, name: str, arguments: Any) -> Json:
         """`call`, off the event loop. An ERP call can wait for minutes, so it gets a thread of its

@@ -16,6 +16,8 @@ from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote, urlsplit
 
+from .askers import Asker
+from .context import session_value
 from .files import TOKEN_VARIABLE, is_own, read_env, read_state
 
 HEALTH_INTERVAL_SECONDS = 1.5
@@ -51,13 +53,19 @@ class Client:
             raise Unavailable("its address gave no list of tools") from None
 
     def call(
-        self, tool: str, arguments: object, *, asker: str, channel: str, timeout_seconds: float
+        self, tool: str, arguments: object, *, asker: Asker, channel: str, timeout_seconds: float
     ) -> dict[str, Any]:
         """The tool's result, or the service's `error` object."""
-        origin = {"Backscroll-Asker": asker, "Backscroll-Channel": channel}
-        headers = {name: quote(value, safe="") for name, value in origin.items() if value}
-        path = f"/v1/tools/{quote(tool, safe='')}"
+        path, headers = f"/v1/tools/{quote(tool, safe='')}", _origin(asker, channel)
         return self._request("POST", path, json.dumps(arguments).encode(), headers, timeout_seconds)
+
+    def confirms(self, account: str, timeout_seconds: float) -> bool:
+        """Whether access is by person, and the platform says that this is a current user."""
+        headers = _origin(Asker(account), "")
+        return (
+            self._request("GET", "/v1/asker", None, headers, timeout_seconds).get("confirmed")
+            is True
+        )
 
     def _request(
         self, method: str, path: str, body: bytes | None, headers: dict[str, str], seconds: float
@@ -117,6 +125,17 @@ class Client:
 
         threading.Thread(target=exchange, daemon=True).start()
         return future
+
+
+def _origin(asker: Asker, channel: str) -> dict[str, str]:
+    origin = {
+        "Asker": asker.id,
+        "Channel": channel,
+        "Direct": "1" if asker.direct else "",
+        "Message": session_value("MESSAGE_ID") if channel else "",  # ties feedback to its calls
+        "Unlisted": "" if channel else "1",  # no question of a person's, so no gap in `gaps`
+    }
+    return {f"Backscroll-{name}": quote(value, safe="") for name, value in origin.items() if value}
 
 
 @contextmanager

@@ -12,6 +12,7 @@ STATE_FILE = Path(NAME, "state.json")
 TOOLS_FILE = Path(NAME, "tools.json")
 RESTRICTED_FOLDER = Path(NAME, "restricted")
 LOADED_FOLDER = Path(NAME, "loaded")
+SEARCH_TOOLS = ("rag_search", "rag_read", "rag_count")
 TOKEN_VARIABLE = "BACKSCROLL_TOKEN"
 
 _ASSIGNMENT = re.compile(

@@ -9,14 +9,17 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
-from .context import current_home, session_value
-from .files import RESTRICTED_FOLDER, read_env, read_state, split_list
+from .askers import current_chat_type, is_by_person, is_one_to_one, platform_of
+from .client import Client, Unavailable
+from .context import current_home, field_of, session_value
+from .files import RESTRICTED_FOLDER, SEARCH_TOOLS, read_env, read_state, split_list
 from .inert import make_inert
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 SILENT = "[SILENT]"  # a cron job's reply when it has nothing to post
+CONFIRMING_SECONDS = 3.0  # Hermes runs the hook on its event loop
 MAX_PATHS_TRIED = 1000  # in one run of path characters; Hermes ignores a hook that takes too long
 
 # What these store is shown in every channel of the profile.
@@ -57,7 +60,7 @@ def note_restricted(home: Path, channel: str) -> None:
 
 @_on_error({"action": "block", "message": _FAILED})
 def screen_tool(tool_name: str = "", **_: Any) -> dict[str, str] | None:
-    """Keep what a restricted source showed in its own channel out of the others."""
+    """Keep what a restricted or private result showed in one channel out of the others."""
     if tool_name not in (*_REMEMBERING_TOOLS, "session_search"):
         return None
     try:
@@ -89,18 +92,35 @@ def screen_cron_tool(
     return _block(tool_name, "This profile is locked down, and so are its cron jobs.")
 
 
+@_on_error({"action": "block", "message": _FAILED})
+def screen_direct_tool(tool_name: str = "", **_: Any) -> dict[str, str] | None:
+    """Whoever is let into a direct message only by person access gets only what that governs."""
+    if tool_name in SEARCH_TOOLS or current_chat_type() != "dm" or _kept_by_lockdown() is None:
+        return None
+    if _is_named(session_value("PLATFORM"), session_value("USER_ID")):
+        return None
+    return _block(tool_name, "A direct message has only search. Ask in the department's channel.")
+
+
 @_on_error({"action": "skip", "reason": _FAILED})
 def screen_message(event: Any, **_: Any) -> dict[str, str] | None:
-    """Direct messages skip Hermes' channel list, so under lockdown the sender must be named."""
-    if _kept_by_lockdown() is None:
+    """Direct messages skip Hermes' channel list, so under lockdown the sender must be known."""
+    if (keep := _kept_by_lockdown()) is None:
         return None
-    source = _field(event, "source")
-    if _field(source, "chat_type") != "dm":
+    source = field_of(event, "source")
+    if field_of(source, "chat_type") != "dm":
         return None
-    platform = _field(source, "platform")
-    variable = f"{getattr(platform, 'value', platform).upper()}_ALLOWED_USERS"
-    if _field(source, "user_id") in split_list(read_env(current_home()).get(variable)):
+    platform, account = platform_of(event), field_of(source, "user_id")
+    if _is_named(platform, account):
         return None
+    alone = is_one_to_one(platform, "dm", field_of(source, "chat_id", ""))
+    # With the terminal kept, `@file:` in a message reads files without any tool.
+    if account and alone and is_by_person(event) and "terminal" not in keep:
+        try:
+            if Client.of(current_home()).confirms(account, CONFIRMING_SECONDS):
+                return None
+        except Unavailable as reason:
+            _log.warning("Backscroll could not confirm a direct message's sender: %s.", reason)
     return {"action": "skip", "reason": "Backscroll's lockdown: the sender is not an allowed user"}
 
 
@@ -125,9 +145,8 @@ def _kept_by_lockdown() -> list[str] | None:
     return split_list(state.get("keep")) if state.get("lockdown") or not state else None
 
 
-def _field(record: Any, name: str) -> Any:
-    """A plugin in a process of its own gets plain data in place of Hermes' objects."""
-    return record[name] if isinstance(record, dict) else getattr(record, name)
+def _is_named(platform: str, account: str) -> bool:
+    return account in split_list(read_env(current_home()).get(f"{platform.upper()}_ALLOWED_USERS"))
 
 
 def _block(tool_name: str, reason: str) -> dict[str, str]:

@@ -6,6 +6,7 @@ import re
 import unicodedata
 from typing import Any
 
+from .askers import current_asker
 from .client import Client, Unavailable
 from .context import current_home, session_value
 from .files import read_state
@@ -35,11 +36,11 @@ def recall_hits(user_message: object = "", platform: str = "", **_: Any) -> dict
     if not (query := _query(user_message)):
         return None
     try:
-        # Hermes stores and replays this text. With no channel, restricted sources stay closed.
+        # Hermes stores and replays this text. With no place, private channels stay closed.
         result = Client.of(home).call(
             "rag_search",
             {"query": query, "limit": MAX_HITS, "max_chars": TEXT_CHARS},
-            asker=session_value("USER_ID"),
+            asker=current_asker()._replace(direct=False),
             channel="",
             timeout_seconds=TIMEOUT_SECONDS,
         )

@@ -7,13 +7,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from .askers import current_asker
 from .client import Client, Unavailable
 from .compact import compact_result
 from .context import current_home, session_value
-from .files import NAME, TOOLS_FILE
+from .files import NAME, SEARCH_TOOLS, TOOLS_FILE
 from .guards import note_restricted
 
-SEARCH_TOOLS = ("rag_search", "rag_read", "rag_count")
 PAGED_TOOLS = ("rag_search", "rag_read")
 # Hermes cuts a longer result to a preview: from 38,400 characters, with its smallest model.
 MAX_RESULT_CHARS = 30_000
@@ -103,7 +103,7 @@ def _answer(name: str, arguments: dict[str, Any]) -> dict[str, Any]:
         result = Client.of(home).call(
             name,
             arguments,
-            asker=session_value("USER_ID"),
+            asker=current_asker(),
             channel=channel,
             timeout_seconds=SEARCH_TIMEOUT_SECONDS if searching else ERP_TIMEOUT_SECONDS,
         )
