@@ -257,7 +257,9 @@ def _replay(days: list[list[Said]], settle_seconds: float | None) -> tuple[int, 
         for day in days:
             ticks = itertools.groupby(day, lambda said: said.time_ms // tick_ms)
             by_tick = {tick: list(said) for tick, said in ticks}
-            for tick in range(min(by_tick), (day[0].time_ms // DAY_MS + 1) * DAY_MS // tick_ms):
+            # At any other tick nothing has been said, and nothing has settled.
+            delay = int(settle_seconds * 1000 // tick_ms)
+            for tick in sorted({one + later for one in by_tick for later in (0, delay, delay + 1)}):
                 if posts := [_post_at(chat, said) for said in by_tick.get(tick, ())]:
                     # A new connector, as a kept one would pace itself by the real clock.
                     with closing(connect(live.settings, "mattermost")) as connector:

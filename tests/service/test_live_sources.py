@@ -124,6 +124,8 @@ def test_vectors_wait_until_a_conversation_settles(tmp_path, deploy):
             soon(lambda: post in site.messages("dev") and embedder.texts)
             world.edit(min(world.truth(), key=world.truth().get), "coyote")
             soon(lambda: "coyote" in "".join(embedder.texts))
+            soon(lambda: not site.search("badger", "dev", mode="hybrid")["warnings"])
+            embedder.texts[:] = [text for text in embedder.texts if text != "badger"]  # the query
         assert not any("badger" in text for text in embedder.texts)
 
 

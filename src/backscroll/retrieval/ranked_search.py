@@ -78,6 +78,12 @@ def search_ranked(
     return page
 
 
+def _unsettled_allowance(view: View, chunks: int) -> int:
+    """Return how many chunks lack a vector in the ordinary course, as live conversations settle."""
+    live = sum(source.row.handle in view.live for source in view.sources)
+    return 2 * live + chunks // 100 if live else 0
+
+
 def _usable_vector(
     view: View, index: ScopedIndex, vector: QueryVector | None
 ) -> QueryVector | None:
@@ -86,7 +92,7 @@ def _usable_vector(
     (embedded, ready), total = index.vector_state(vector), index.chunk_count
     if not ready:
         view.warnings.append("This search was by keyword only, as vectors are still being loaded.")
-    elif embedded < total:
+    elif total - embedded > _unsettled_allowance(view, total):
         view.warnings.append(
             f"{total - embedded:,} of {total:,} chunks have no vector from this model yet, so only "
             "keywords find them."
