@@ -6,6 +6,8 @@ from contextlib import closing
 
 from backscroll.index import live_status
 from backscroll.index.live_status import ConnectionStatus, LiveStatus, LiveStatusFile
+from backscroll.scope.access import Caller
+from backscroll.service.console.overview import overview
 from backscroll.sync import following
 from backscroll.sync.backlog import MOST_WAITING_ITEMS, SourceWork
 from tests.support.drive_world import DriveWorld
@@ -153,6 +155,19 @@ def test_status_shows_a_live_connection_until_serve_is_killed(company):
         site.server.kill()
         site.server.wait()
         assert not connection()["live"] and '"live": true' not in json.dumps(site.status())
+
+
+def test_the_console_shows_a_connection_as_live(company):
+    def shown(registry):
+        with registry.live.current() as state, state.searcher.view(Caller("finance")) as view:
+            return overview(view)
+
+    with listening(company.site, live=5) as registry:
+        soon(lambda: shown(registry)["sources"][0]["live"])
+        connection = shown(registry)["connections"]["mattermost"]
+        assert connection["live"] and connection["since"]
+        registry.listener.stop()
+        assert shown(registry)["connections"]["mattermost"]["state"] == "off"
 
 
 def test_a_serve_that_hangs_is_not_believed(tmp_path, monkeypatch):
