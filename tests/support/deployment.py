@@ -91,7 +91,7 @@ class Deployment:
         """The names of the files in the data folder whose bytes hold this text or these bytes."""
         needle = needle.encode() if isinstance(needle, str) else needle
         files = [path for path in self.data.rglob("*") if path.is_file()]
-        return [path.name for path in files if needle in path.read_bytes()]
+        return [path.name for path in files if needle in _bytes_of(path)]
 
     def start(self, *arguments, **options):
         command = [*COMMAND, *map(str, arguments)]
@@ -137,6 +137,14 @@ def wait_for(condition, what, seconds=90):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.05)
     return result
+
+
+def _bytes_of(path):
+    """A running service's claims and status file come and go."""
+    try:
+        return path.read_bytes()
+    except FileNotFoundError:
+        return b""
 
 
 def _environment():
