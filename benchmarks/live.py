@@ -157,13 +157,13 @@ def backfill(options: argparse.Namespace) -> None:
         with Store(service.site.data, "write") as store, store.lock:
             # Or a corpus cached under older rules would be redacted again before anything began.
             store.index(DEPARTMENT).database.run(
-                "UPDATE sources SET (rules, derivation) ="
-                " (SELECT rules, derivation FROM sources WHERE connection = 'live')"
+                "UPDATE sources SET rules = (SELECT rules FROM sources WHERE connection = 'live')"
             )
-        quietly = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        with service.site.start("backfill", "bulk:acme/history", **quietly) as run:
+        with service.site.start("backfill", "bulk:acme/history", stdout=subprocess.DEVNULL) as run:
             try:
-                wait_for(lambda: _backfilled(service.site), "the backfill to begin")
+                wait_for(lambda: _backfilled(service.site) or run.poll(), "the backfill", 600)
+                if run.poll() is not None:
+                    raise SystemExit("the backfill ended before anything was timed")
                 before, rounds = _backfilled(service.site), []
                 while len(rounds) < options.rounds and run.poll() is None:
                     rounds.append(service.time_round())
