@@ -30,7 +30,8 @@ def test_autorag_stays_above_its_floor_whole_or_split_between_departments(tmp_pa
 
 def test_the_korean_chat_cases_that_words_can_answer(tmp_path):
     labelled = korean_chat()
-    questions = [one for one in labelled.questions if one.id != "Korean question, English text"]
+    translated = ("Korean question, English text", "English question, Korean text")
+    questions = [one for one in labelled.questions if one.id not in translated]
     results = ask(index_corpus(labelled.entries, tmp_path), questions, mode="keyword")
     failed = [q.text for q, hits in zip(questions, results, strict=True) if not passes(q, hits)]
     assert failed == []
