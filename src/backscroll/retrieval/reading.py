@@ -24,6 +24,7 @@ LEAD_IN_SHARE = 0.35  # of a page that cannot hold everything, spent on what cam
 FETCH_ROWS = 50
 LINE_HEAD_CHARS = 42  # the time and labels
 _BETWEEN_PASSAGES = "\n\n"
+_BACK = "back."  # before a cursor: read the page that ends there, not the one that starts there
 
 
 def asked_channel_first(view: View) -> list[OpenSource]:
@@ -74,15 +75,21 @@ def _read_conversation(view: View, target: Target, arguments: ReadArguments) -> 
     assert isinstance(post, Post)
     budget = arguments.budget_chars
     thread = source.index.messages.thread(source.row.key, post.root_id or post.id)
+    earlier: Json = {}
     if arguments.cursor:
-        time_ms, first_id, offset = parse_cursor(arguments.cursor, int, str, int)
+        time_ms, first_id, offset = parse_cursor(
+            arguments.cursor.removeprefix(_BACK), int, str, int
+        )
         start = (time_ms, first_id)
+        if arguments.cursor.startswith(_BACK):
+            return partial(_earlier_conversation, view, target, thread, start, offset)
     else:
         onwards = _onwards(source, thread, post.position)
         first = [post, *_lead_in(_before(source, thread, post), onwards, _line_chars, budget)][-1]
         start, offset = first.position, offset if _line_chars(post) > budget else 0
         if omitted := (first if offset else next(iter(_before(source, thread, first)), None)):
             _warn_of_earlier_part(view, message_ref(source, (thread or [omitted])[0].id))
+            earlier = _back_from(*start, offset if offset < len(first.text) else 0)
 
     def page(budget_chars: int) -> Page:
         lines = (
@@ -92,9 +99,54 @@ def _read_conversation(view: View, target: Target, arguments: ReadArguments) -> 
         transcript = Transcript(source, view.settings.zone)
         cursor = _fill(transcript, lines, budget_chars)
         hits = [_conversation_hit(transcript, thread, post)] if transcript.lines else []
-        return Page(hits, cursor)
+        return Page([hit | earlier for hit in hits], cursor)
 
     return page
+
+
+def _back_from(*place: int | str) -> Json:
+    return {"earlier_cursor": _BACK + make_cursor(*place)}
+
+
+def _earlier_conversation(
+    view: View, target: Target, thread: list[Post], end: Position, offset: int, budget: int
+) -> Page:
+    """Return the page that ends at `offset` in the message at `end`."""
+    source, post, _ = target
+    assert isinstance(post, Post)
+    transcript = Transcript(source, view.settings.zone)
+
+    def chars(line: Line) -> int:
+        return len(transcript.render(line)) + 1  # with its date, while the transcript is empty
+
+    lines = _fitting(_lines_before(source, thread, end, offset), chars, budget)
+    nearest = next(_lines_before(source, thread, end, offset), None)
+    if nearest is None:
+        return Page([], make_cursor(*end, offset))
+    while not lines:  # a message longer than a page: keep its end
+        excess = chars(nearest) - budget
+        if excess <= 0 or len(nearest.text) <= 1:
+            lines = [nearest]
+        cut = min((excess + 2) // 3, len(nearest.text) - 1)  # a line break shows as three
+        nearest = Line(nearest.post, nearest.text[cut:], nearest.offset + cut)
+    cursor = _fill(transcript, reversed(lines), budget) or make_cursor(*end, offset)
+    hit, start = _conversation_hit(transcript, thread, post), lines[-1]
+    if next(_lines_before(source, thread, start.post.position, start.offset), None):
+        hit |= _back_from(*start.post.position, start.offset)
+    return Page([hit], cursor)
+
+
+def _lines_before(
+    source: OpenSource, thread: list[Post], end: Position, offset: int
+) -> Iterator[Line]:
+    """Run backwards from `offset` in the message at `end`, which may have been deleted since."""
+    following = next(iter(_onwards(source, thread, end)), None)
+    if offset and following and following.position == end:
+        yield Line.of(following, 0, offset)
+    if not thread:
+        yield from map(Line.of, _flow(source, end, back=True))
+    else:
+        yield from map(Line.of, _before(source, thread, following) if following else thread[::-1])
 
 
 def _fill(transcript: Transcript, lines: Iterable[Line], budget: int) -> str | None:
@@ -159,13 +211,46 @@ def _read_document(view: View, target: Target, arguments: ReadArguments) -> Page
     source, file, offset = target
     assert isinstance(file, FileRow)
     budget, skip = arguments.budget_chars, 0
+    earlier: Json = {}
     if arguments.cursor:
-        offset, skip = parse_cursor(arguments.cursor, int, int)
+        offset, skip = parse_cursor(arguments.cursor.removeprefix(_BACK), int, int)
+        if arguments.cursor.startswith(_BACK):
+            return partial(_earlier_document, view, source, file, offset, skip)
     else:
         offset = _document_start(source, file, offset, budget)
         if offset > next(_passages(source, file, 0)).place.offset:
             _warn_of_earlier_part(view, file_ref(file))
-    return partial(_document_page, view, source, file, offset, skip)
+            earlier = _back_from(offset, 0)
+
+    def page(budget_chars: int) -> Page:
+        hits, cursor = _document_page(view, source, file, offset, skip, budget_chars)
+        return Page([hit | earlier for hit in hits], cursor)
+
+    return page
+
+
+def _earlier_document(
+    view: View, source: OpenSource, file: FileRow, end: int, end_skip: int, budget: int
+) -> Page:
+    """Return the page that ends `end_skip` characters into the passage at `end`."""
+    nearby = _passages(source, file, max(0, end - budget))
+    pieces = [
+        (chunk.place.offset, text)
+        for chunk in takewhile(lambda chunk: chunk.place.offset <= end, nearby)
+        if (text := make_inert(chunk.body)[: end_skip if chunk.place.offset == end else None])
+    ][::-1]
+    onwards = make_cursor(end, end_skip)
+    if not pieces:
+        return Page([], onwards)
+    gap = len(_BETWEEN_PASSAGES)
+    shown = _fitting(pieces, lambda piece: len(piece[1]) + gap, budget + gap) or pieces[:1]
+    chars = sum(len(text) + gap for _, text in shown) - gap
+    offset, skip = shown[-1][0], max(0, chars - budget)
+    [hit], _ = _document_page(view, source, file, offset, skip, chars - skip)
+    hit["text"] = _BETWEEN_PASSAGES.join(text for _, text in reversed(shown))[skip:]
+    if skip or offset > next(_passages(source, file, 0)).place.offset:
+        hit |= _back_from(offset, skip)
+    return Page([hit], onwards)
 
 
 def _document_page(

@@ -4,7 +4,7 @@ from typing import Any
 
 Json = dict[str, Any]
 
-_UNUSED = ("department", "kind", "end_time", "items", "score", "matched")
+_UNUSED = ("department", "kind", "end_time", "items", "score", "matched", "earlier_cursor")
 _IN_THE_TEXT = ("title", "time", "authors")  # of a conversation, beside its source
 _NOTABLE_MATCHES = ("spelling", "context")
 
