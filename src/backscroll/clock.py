@@ -8,6 +8,7 @@ from datetime import datetime, tzinfo
 from backscroll.errors import UsageError
 
 HOUR_MS = 3_600_000
+QUARTER_HOUR_MS = HOUR_MS // 4  # every time zone's day begins on one
 DAY_MS = 24 * HOUR_MS
 _LATEST_MS = 250_000_000_000_000  # in the year 9892
 # The year comes first, so the order of month and day is never in doubt.

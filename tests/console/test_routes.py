@@ -1,10 +1,13 @@
 import json
 from contextlib import closing
+from datetime import datetime
 
 from backscroll.clock import DAY_MS, now_ms
 from backscroll.index.audit import AuditLog
+from backscroll.index.store import Store
 from backscroll.retrieval.searcher import Searcher
 from backscroll.scope.access import Caller
+from backscroll.service.console.empty_result import explain_empty
 from backscroll.service.console.overview import MOST_BARS, overview
 from tests.support.company import DEPARTMENTS, TOKENS, request
 from tests.support.embeddings import EmbeddingServer
@@ -37,6 +40,7 @@ def test_the_overview_shows_gaps_skipped_files_and_tokens(company):
     assert [(file["item"], file["reason"][:7]) for file in page["files"]] == [
         ("broken.pdf", "damaged")
     ]
+    assert by_name(page)["folder:handbook"]["documents"] == 1
     assert {run["department"] for run in page["runs"]} == {"dev", "company"}
     assert 0 < sum(run["tokens"] for run in page["runs"]) <= embedder.tokens
 
@@ -48,6 +52,42 @@ def test_the_chart_reaches_today_in_a_bounded_number_of_bars(company):
     company.sync()
     assert by_name(seen_by(company, "dev"))["dev"]["bars"] == [2, 0, 1, *[0] * 7]
     assert len(seen_by(company, "sales")["axis"]["starts"]) <= MOST_BARS
+
+
+def test_a_day_is_counted_under_the_offset_of_its_time(company):
+    company.site.configure(company.toml().replace("Asia/Seoul", "America/New_York"))
+    # Sunday night in winter and Monday morning in summer: either offset alone moves one a week.
+    for moment in ("2025-01-05T23:30-05:00", "2025-07-07T00:30-04:00"):
+        company.chat.post(
+            "acme/dev", "hi", at=int(datetime.fromisoformat(moment).timestamp()) * 1000
+        )
+    with Store(company.sync().data, "read") as store:
+        index = store.index("dev")
+        days = index.messages.count_by_day(index.sources.all()[0].key, company.site.settings.zone)
+    assert {str(day): count for day, count in days.items()} == {"2025-01-05": 1, "2025-07-07": 1}
+
+
+def test_an_empty_result_is_explained_within_the_callers_scope(company):
+    company.say("finance", "budget approved", "minsu", "2026-03-02T10:00")
+    company.say("finance", "lunch", "jiwon", "2026-04-02T10:00")
+    company.say("board", "budget and merger", "jiwon", "2020-01-01T10:00")
+    with closing(Searcher(company.sync().settings)) as searcher:
+
+        def explain(counting=False, **arguments):
+            found = explain_empty(searcher, Caller("finance"), arguments, counting=counting)
+            assert found["begins"] == {
+                "conversation": "2026-03-02T10:00:00+09:00",
+                "document": None,
+            }
+            return found["filters"], found["together"]
+
+        assert explain(query="budget", author="jiwon", kind="conversation") == (["author"], False)
+        assert explain(author="jiwon", before="2026-04-01") == (["author", "before"], False)
+        assert explain(query="budget", pinned=True, reaction="✅") == (["pinned", "reaction"], True)
+        assert explain(query="merger", author="minsu") == ([], False)
+        assert explain(query="merger", before="2021-01-01") == (["before"], False)
+        assert explain(True, query="budget lunch", author="minsu") == ([], False)
+        assert explain(True, query="lunch", author="minsu", by="day") == (["author"], False)
 
 
 def test_closed_sources_leave_no_trace(company):
@@ -113,6 +153,7 @@ def test_the_routes_need_a_token_and_are_the_bots_own(company):
 
     [hit] = ours["hits"]
     assert [text for text, matched in hit.pop("parts") if matched] == ["예산안"]
+    assert hit.pop("refs") == [hit["ref"]]
     assert [hit] == bots["hits"]
     assert token not in site.log.read_text()
     with closing(AuditLog(site.data, "read")) as audit:

@@ -1,10 +1,13 @@
 """Stored messages, and the conversations that they form."""
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from datetime import date, tzinfo
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from backscroll.clock import QUARTER_HOUR_MS, local_time
 from backscroll.index.database import Database
 from backscroll.index.filters import Conditions
 from backscroll.index.units import STREAM, THREAD
@@ -152,10 +155,13 @@ class Messages:
     def count(self, source: int) -> int:
         return int(self._db.value("SELECT count(*) FROM messages WHERE source = ?", (source,)))
 
-    def count_by_day(self, source: int, offset_ms: int) -> dict[int, int]:
-        """Messages on each day since the epoch, in a zone that is `offset_ms` ahead of UTC."""
-        sql = "SELECT (time_ms + ?) / 86400000, count(*) FROM messages WHERE source = ? GROUP BY 1"
-        return dict(self._db.rows(sql, (offset_ms, source)))
+    def count_by_day(self, source: int, zone: tzinfo) -> Counter[date]:
+        """Count messages by the day that it was in `zone`, under the offset of the time."""
+        sql = "SELECT time_ms / ?1 * ?1, count(*) FROM messages WHERE source = ?2 GROUP BY 1"
+        days: Counter[date] = Counter()
+        for time_ms, count in self._db.rows(sql, (QUARTER_HOUR_MS, source)):
+            days[local_time(time_ms, zone).date()] += count
+        return days
 
     def put(self, source: int, row: MessageRow) -> None:
         self._db.run(

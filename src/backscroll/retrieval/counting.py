@@ -8,7 +8,7 @@ from functools import lru_cache
 from operator import attrgetter
 from typing import Any
 
-from backscroll.clock import iso_time, local_time
+from backscroll.clock import QUARTER_HOUR_MS, iso_time, local_time
 from backscroll.index.candidates import Filters, Item, ScopedIndex, Sought
 from backscroll.lookup.authors import group_by_person
 from backscroll.lookup.refs import find_targets, handle_ref, message_ref
@@ -24,7 +24,6 @@ from backscroll.text import some_of
 REFS_OF_A_GROUP = 3
 REFS_OF_THE_TOTAL = 20
 _HELD_ITEMS = 200  # by a tally, before it drops those that it will not cite
-_QUARTER_HOUR_MS = 900_000  # every time zone's day begins on one
 
 _Sources = Mapping[tuple[str, int], OpenSource]
 
@@ -125,7 +124,7 @@ def _grouping(by: str | None, sources: _Sources, zone: tzinfo) -> Callable[[Item
 
     @lru_cache(maxsize=1024)
     def period(quarter_hours: int) -> str:
-        day = local_time(quarter_hours * _QUARTER_HOUR_MS, zone).date()
+        day = local_time(quarter_hours * QUARTER_HOUR_MS, zone).date()
         if by == "week":
             day -= timedelta(days=day.weekday())
         return day.isoformat()[: 7 if by == "month" else None]
@@ -135,7 +134,7 @@ def _grouping(by: str | None, sources: _Sources, zone: tzinfo) -> Callable[[Item
     if by == "source":
         labels = {place: source.row.label for place, source in sources.items()}
         return lambda item: labels[item.department, item.source]
-    return None if by is None else lambda item: period(item.time_ms // _QUARTER_HOUR_MS)
+    return None if by is None else lambda item: period(item.time_ms // QUARTER_HOUR_MS)
 
 
 def _by_person(tallies: Mapping[tuple[str, int | None], _Tally], view: View) -> dict[str, _Tally]:

@@ -7,6 +7,7 @@ from urllib.parse import unquote, urlsplit
 
 from starlette.requests import Request
 
+from backscroll.retrieval.searcher import Searcher
 from backscroll.retrieval.view import View
 from backscroll.scope.access import Caller
 from backscroll.service.limits import MAX_HEADER_CHARS
@@ -24,15 +25,21 @@ def authenticate(registry: Registry, request: Request) -> str:
 
 
 @contextmanager
-def viewing(registry: Registry, caller: Caller) -> Iterator[View]:
-    """Open the caller's view outside any tool. An error in it becomes a `Refusal`."""
+def searching(registry: Registry, caller: Caller) -> Iterator[tuple[Searcher, Caller]]:
+    """Yield the searcher and the identified caller, outside any tool. Errors become a `Refusal`."""
     with registry.live.current() as state:
         check_open(state, caller.department)
         try:
-            with state.searcher.view(state.directory.identify(caller)) as view:
-                yield view
+            yield state.searcher, state.directory.identify(caller)
         except Exception as error:
             raise Refusal.of(error) from None
+
+
+@contextmanager
+def viewing(registry: Registry, caller: Caller) -> Iterator[View]:
+    """Open the caller's view, as `searching` does."""
+    with searching(registry, caller) as (searcher, who), searcher.view(who) as view:
+        yield view
 
 
 def check_origin(request: Request) -> None:

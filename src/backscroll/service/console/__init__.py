@@ -1,4 +1,4 @@
-"""The read-only console: a static page, and the three routes that it calls with a token."""
+"""The read-only console: a static page, and the routes that it calls with a token."""
 
 from backscroll.service.console.routes import console_routes
 

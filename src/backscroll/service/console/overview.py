@@ -1,11 +1,11 @@
 """The console's first page. It tells of a view's sources, and of nothing else."""
 
 from collections.abc import Iterator
-from datetime import date, datetime, timedelta
+from datetime import timedelta
 from math import ceil
 from typing import Any
 
-from backscroll.clock import DAY_MS, now_ms
+from backscroll.clock import local_time, now_ms
 from backscroll.config import Settings
 from backscroll.config.platforms import is_chat
 from backscroll.index.ledger import Ledger
@@ -22,7 +22,6 @@ Json = dict[str, Any]
 MOST_BARS = 120
 MOST_FILES_LISTED = 500
 _WEEK_DAYS = 7
-_EPOCH = date(1970, 1, 1)
 
 
 def overview(view: View) -> Json:
@@ -65,7 +64,15 @@ def _describe(view: View, source: OpenSource) -> Json:
             status["state"] = "imported"
         elif view.is_stale(row):
             status["state"] = "stale"
-    return status | {"live": row.handle in view.live}
+    documents = status["documents"] - _files_without_text(source)
+    return status | {"live": row.handle in view.live, "documents": documents}
+
+
+def _files_without_text(source: OpenSource) -> int:
+    """Count files known only by name. One that failed may keep the text of an earlier version."""
+    files, key = source.index.files, source.row.key
+    troubled = files.failed(key) + files.skipped(key)
+    return sum(file.state != "read" and not file.text_hash for file in troubled)
 
 
 def _connections(settings: Settings, sources: list[OpenSource]) -> dict[str, Json]:
@@ -115,10 +122,8 @@ def _chart(
     settings: Settings, sources: list[OpenSource]
 ) -> tuple[Json | None, dict[str, list[int]]]:
     """One axis, and each channel's count of messages in each of its bars, by the handle."""
-    offset = datetime.now(settings.zone).utcoffset() or timedelta()
-    offset_ms = round(offset.total_seconds() * 1000)
     channels = {
-        source.row.handle: source.index.messages.count_by_day(source.row.key, offset_ms)
+        source.row.handle: source.index.messages.count_by_day(source.row.key, settings.zone)
         for source in sources
         if is_chat(source.row.source.platform)
     }
@@ -126,14 +131,14 @@ def _chart(
     if not days:
         return None, {}
     if any(s.row.handle in channels and s.row.connection in settings.connections for s in sources):
-        days.append((now_ms() + offset_ms) // DAY_MS)  # so that a recent silence shows as well
+        days.append(local_time(now_ms(), settings.zone).date())  # so that a recent silence shows
     first, last, width = min(days), max(days), 1
-    if last - first >= MOST_BARS:
-        first -= (_EPOCH + timedelta(first)).weekday()
-        width = _WEEK_DAYS * ceil((last - first + 1) / (MOST_BARS * _WEEK_DAYS))
-    starts = [str(_EPOCH + timedelta(day)) for day in range(first, last + 1, width)]
+    if (last - first).days >= MOST_BARS:
+        first -= timedelta(first.weekday())
+        width = _WEEK_DAYS * ceil(((last - first).days + 1) / (MOST_BARS * _WEEK_DAYS))
+    starts = [str(first + timedelta(days)) for days in range(0, (last - first).days + 1, width)]
     bars = {handle: [0] * len(starts) for handle in channels}
     for handle, counts in channels.items():
         for day, count in counts.items():
-            bars[handle][(day - first) // width] += count
+            bars[handle][(day - first).days // width] += count
     return {"starts": starts, "days_per_bar": width}, bars

@@ -14,10 +14,12 @@ from starlette.routing import Route
 from backscroll.errors import UsageError
 from backscroll.evaluation.feedback import export_feedback, feedback
 from backscroll.evaluation.gaps import gaps
+from backscroll.lookup.refs import shown_refs
 from backscroll.retrieval.arguments import MAX_QUERY_CHARS
 from backscroll.retrieval.highlight import split_at_matches
 from backscroll.scope.access import Caller
-from backscroll.service.callers import authenticate, viewing
+from backscroll.service.callers import authenticate, searching, viewing
+from backscroll.service.console.empty_result import explain_empty
 from backscroll.service.console.overview import overview
 from backscroll.service.registry import Json, Registry
 
@@ -61,7 +63,7 @@ def console_routes(
 
     async def call(tool: str, request: Request) -> Response:
         who, arguments = caller(request), await read_json(request)
-        result = await run_in_threadpool(_call_and_mark, registry, who, tool, arguments)
+        result = await run_in_threadpool(_call_for_page, registry, who, tool, arguments)
         return JSONResponse(result, headers=_HEADERS)
 
     return [
@@ -76,6 +78,7 @@ def console_routes(
         Route("/console/feedback", partial(show_report, feedback)),
         Route("/console/feedback.csv", download_feedback),
         Route("/console/search", partial(call, "rag_search"), methods=["POST"]),
+        Route("/console/count", partial(call, "rag_count"), methods=["POST"]),
         Route("/console/read", partial(call, "rag_read"), methods=["POST"]),
     ]
 
@@ -91,12 +94,17 @@ def _file_route(path: str, file: Path, media_type: str) -> Route:
     return Route(path, lambda _: FileResponse(file, headers=_HEADERS, media_type=media_type))
 
 
-def _call_and_mark(registry: Registry, caller: Caller, tool: str, arguments: Any) -> Json:
-    """The tool's own result, with each hit's text also split at the matches of `query`."""
+def _call_for_page(registry: Registry, caller: Caller, tool: str, arguments: Any) -> Json:
+    """Return the tool's own result, with what the page needs in order to draw it."""
     query = ""
     if isinstance(arguments, dict):
         given = arguments.pop("query", None) if tool == "rag_read" else arguments.get("query")
         query = given[:MAX_QUERY_CHARS] if isinstance(given, str) else ""
     result = registry.call(caller, tool, arguments)
-    hits = [hit | {"parts": split_at_matches(hit["text"], query)} for hit in result["hits"]]
-    return result | {"hits": hits}
+    for hit in result.get("hits", ()):
+        hit |= {"parts": split_at_matches(hit["text"], query), "refs": shown_refs(hit)}
+    if tool == "rag_read" or arguments.get("cursor") or result.get("hits") or result.get("total"):
+        return result
+    with searching(registry, caller) as (searcher, who):
+        empty = explain_empty(searcher, who, arguments, counting=tool == "rag_count")
+    return result | {"empty": empty}

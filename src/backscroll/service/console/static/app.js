@@ -1,78 +1,86 @@
 // Signing in and out, the language, and which page is shown.
+//
+// A page is an object that holds its calls and their results: `draw()` returns its nodes, and
+// `translate()` asks again for whatever the service worded. Leaving a page drops all of it.
 
-import { WrongToken, call, dropToken, hasToken, keepToken } from "./api.js";
-import { byId } from "./dom.js";
-import { drawOverview } from "./overview.js";
-import { clearSearch, drawSearch, offerSources, startSearch } from "./search.js";
+import { readAddress } from "./address.js";
+import { calls, cancelCalls, dropToken, hasToken, keepToken } from "./api.js";
+import { byId, redraw } from "./dom.js";
+import { feedbackPage, gapsPage } from "./learning.js";
+import { overviewPage } from "./overview.js";
+import { clearForm, drawForm } from "./search-form.js";
+import { searchPage } from "./search.js";
 import { applyLanguage, switchLanguage } from "./words.js";
 
-let overview = null;
+const PAGES = new Map([["search", searchPage], ["gaps", gapsPage], ["feedback", feedbackPage]]);
 
-function draw() {
-  const page = overview && (location.hash === "#search" ? "search" : "overview");
-  applyLanguage();
-  byId("sign-in").hidden = Boolean(overview);
-  for (const node of [document.querySelector("nav"), byId("sign-out"), byId("department")]) {
-    node.hidden = !overview;
-  }
-  for (const name of ["overview", "search"]) {
-    byId(`${name}-page`).hidden = page !== name;
-    document.querySelector(`nav [href="#${name}"]`).ariaCurrent = page === name ? "page" : null;
-  }
-  byId("department").textContent = overview?.department ?? "";
-  drawOverview(overview);
-  offerSources(overview?.sources ?? []);
-  drawSearch();
+let account = null; // the token's department and its sources, once the service has accepted it
+let page = null;
+
+function pageName() {
+  const { page } = readAddress();
+  return PAGES.has(page) ? page : "overview";
 }
 
-function signOut() {
-  dropToken();
-  overview = null;
-  clearSearch();
+function open() {
+  cancelCalls();
+  const start = account && PAGES.get(pageName());
+  if (!hasToken()) page = null;
+  else if (start) page = start(readAddress().values, account);
+  else page = overviewPage(account ? "loading" : "signingIn", accept);
   draw();
+}
+
+function accept({ department, sources }) {
+  const signingIn = !account;
+  account = { department, sources };
+  if (pageName() !== "overview") open();
+  else draw();
+  if (signingIn && pageName() !== "search") document.querySelector("nav [aria-current]").focus();
+}
+
+function draw() {
+  const name = account && pageName();
+  applyLanguage();
+  byId("sign-in").hidden = Boolean(page);
+  byId("sign-out").hidden = !page;
+  byId("search-form").hidden = name !== "search";
+  byId("department").hidden = document.querySelector("nav").hidden = !account;
+  byId("department").textContent = account?.department ?? "";
+  for (const link of document.querySelectorAll("nav a")) {
+    link.ariaCurrent = link.hash === `#${name}` ? "page" : null;
+  }
+  drawForm();
+  redraw(byId("page"), page?.draw());
+}
+
+function signOut({ wrongToken }) {
+  dropToken();
+  account = null;
+  clearForm();
+  open();
+  byId("wrong-token").hidden = !wrongToken;
   byId("token").focus();
 }
 
-/** Run something that calls the service, and show what goes wrong. */
-async function attempt(action) {
-  byId("error").hidden = true;
-  try {
-    await action();
-  } catch (error) {
-    if (error instanceof WrongToken) signOut();
-    byId("error").textContent = error.message;
-    byId("error").hidden = false;
-    byId("error").scrollIntoView({ block: "nearest" });
-  }
-}
-
-async function refresh() {
-  await attempt(async () => {
-    const loaded = await call("overview");
-    if (hasToken()) overview = loaded; // unless signed out meanwhile
-  });
-  draw();
-}
-
-byId("sign-in").addEventListener("submit", async (event) => {
+byId("sign-in").addEventListener("submit", (event) => {
   event.preventDefault();
   keepToken(byId("token").value.trim());
   byId("token").value = "";
-  await refresh();
-  document.querySelector("nav [aria-current]")?.focus();
+  open();
 });
-byId("sign-out").addEventListener("click", signOut);
+byId("sign-out").addEventListener("click", () => {
+  history.replaceState(null, "", location.pathname); // the address holds the last query
+  signOut({ wrongToken: false });
+});
 byId("language").addEventListener("click", () => {
   switchLanguage();
+  page?.translate();
   draw();
 });
-addEventListener("hashchange", () => {
-  draw();
-  if (location.hash === "#search") byId("search-form").elements.query.focus();
-  else if (overview) refresh();
-});
+calls.addEventListener("change", draw);
+calls.addEventListener("wrong-token", () => signOut({ wrongToken: true }));
+addEventListener("hashchange", open);
 
-startSearch(attempt);
-applyLanguage();
-if (hasToken()) refresh();
-else signOut();
+if (hasToken()) open();
+else signOut({ wrongToken: false });

@@ -18,20 +18,14 @@ export const svg = (tag, attributes, ...children) =>
 
 export const replace = (node, ...children) => node.replaceChildren(...present(children));
 
-export const badge = (text, tone = "") => html("span", { class: `badge ${tone}` }, text);
-
-export const notice = (text) => html("p", { class: "notice" }, text);
-
-export function button(text, onClick) {
-  const node = html("button", { type: "button" }, text);
-  node.addEventListener("click", () => onClick(node));
-  return node;
+/** Replace a node's content. The focus stays on the control with the same `data-key`. */
+export function redraw(node, ...children) {
+  const key = node.contains(document.activeElement) && document.activeElement.dataset.key;
+  replace(node, children);
+  if (key) node.querySelector(`[data-key="${CSS.escape(key)}"]`)?.focus({ preventScroll: true });
 }
 
-/** A link if the address is http(s), and otherwise nothing. */
-export const webLink = (url, text) =>
-  /^https?:\/\//i.test(url ?? "") &&
-  html("a", { href: url, target: "_blank", rel: "noopener noreferrer" }, text);
-
-/** As the service gave it, in its time zone, so that it agrees with the times in the text. */
-export const minute = (time) => time.slice(0, 16).replace("T", " ");
+export function on(node, listeners) {
+  for (const [type, listener] of Object.entries(listeners)) node.addEventListener(type, listener);
+  return node;
+}

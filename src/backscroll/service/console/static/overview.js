@@ -1,125 +1,76 @@
 // The first page: sources, messages over time, files that were not read, and runs.
 
-import { badge, byId, html, minute, notice, replace, svg } from "./dom.js";
+import { Call } from "./api.js";
+import { timeChart } from "./charts.js";
+import { html } from "./dom.js";
+import { badge, card, facts, minute, notice, pageOf, quiet, table, tiles } from "./parts.js";
 import { ago, number, word } from "./words.js";
 
-const TONES = { available: "good", imported: "", stale: "warn", incomplete: "warn", withdrawn: "bad" };
-const AXIS_LABELS = 6;
+const TONES = {
+  ok: "good", stale: "warn", incomplete: "warn", failing: "bad", withdrawn: "bad", deleted: "bad",
+};
 
 const sum = (values) => values.reduce((total, value) => total + value, 0);
-const quiet = (text) => html("div", { class: "quiet" }, text);
-const card = (title, ...content) =>
-  html("section", { class: "card", id: title }, html("h2", {}, word(title)), content);
 
-export function drawOverview(overview) {
-  replace(
-    byId("overview-page"),
-    overview && [
-      html("h1", {}, word("overviewTitle", overview.department)),
-      quiet(
-        [
-          overview.reads.length && word("reads", overview.reads.join(", ")),
-          overview.model ?? word("keywordOnly"),
-          overview.timezone,
-        ].filter(Boolean).join(" · "),
-      ),
-      overview.warnings.map(notice),
-      totals(overview),
-      chart(overview),
-      sources(overview),
-      files(overview),
-      runs(overview),
-    ],
-  );
-}
+export const overviewPage = (progress, onResult) =>
+  pageOf(new Call("overview", { onResult }), drawOverview, progress);
+
+const drawOverview = (overview) => [
+  html("h1", {}, word("overviewTitle", overview.department)),
+  facts(
+    overview.reads.length && word("reads", overview.reads.join(", ")),
+    overview.model ?? word("keywordOnly"),
+    overview.timezone,
+  ),
+  overview.warnings.map(notice),
+  totals(overview),
+  chart(overview),
+  sources(overview),
+  files(overview),
+  runs(overview),
+];
 
 function totals({ sources, model, file_count }) {
   const searched = sources.filter((source) => source.state !== "withdrawn");
-  const total = (key) => sum(searched.map((source) => source[key]));
-  const tiles = {
-    sources: searched.length,
+  const total = (key) => number(sum(searched.map((source) => source[key])));
+  return tiles({
+    sources: number(searched.length),
     messages: total("messages"),
     documents: total("documents"),
     ...(model && { unembedded: total("unembedded") }),
-    files: file_count,
-  };
-  return html(
-    "dl",
-    { class: "totals" },
-    Object.entries(tiles).map(([name, count]) =>
-      html("div", { class: "card" }, html("dt", {}, word(name)), html("dd", {}, number(count))),
-    ),
-  );
+    files: number(file_count),
+  });
 }
 
 function chart({ axis, sources }) {
   if (!axis) return card("chart", quiet(word("noMessages")));
   const channels = sources.filter((source) => source.bars);
-  const counts = axis.starts.map((_, at) => sum(channels.map((source) => source.bars[at])));
-  const slots = Math.min(AXIS_LABELS, counts.length);
-  const labels = Array.from({ length: slots }, (_, at) =>
-    axis.starts[Math.floor((at * counts.length) / slots)],
-  );
+  const values = axis.starts.map((_, at) => sum(channels.map((source) => source.bars[at])));
   return card(
     "chart",
-    quiet(word("chartLegend", axis.days_per_bar, number(Math.max(...counts)))),
-    bars(axis, counts, "tall"),
-    html("div", { class: "axis quiet" }, labels.map((day) => html("span", {}, day))),
-  );
-}
-
-/** A period with no message is marked under the baseline, so that it differs from a quiet one. */
-function bars(axis, counts, size) {
-  const most = Math.max(1, ...counts);
-  const gaps = counts.filter((count) => !count).length;
-  return svg(
-    "svg",
-    {
-      class: `bars ${size}`,
-      viewBox: `0 0 ${counts.length} 100`,
-      preserveAspectRatio: "none",
-      role: "img",
-      "aria-label": word("chartSummary", gaps, counts.length),
-    },
-    counts.map((count, at) => {
-      const height = count ? Math.max(6, (94 * count) / most) : 6;
-      const place = { x: at + 0.1, y: count ? 94 - height : 94, width: 0.8, height };
-      const title = svg("title", {}, `${axis.starts[at]}: ${number(count)}`);
-      return svg("rect", { ...place, class: count ? "some" : "gap" }, title);
-    }),
-  );
-}
-
-/** `columns` maps each heading's word to its class. */
-function table(columns, rows) {
-  const [names, classes] = [Object.keys(columns), Object.values(columns)];
-  const cell = (content, at) =>
-    html("td", { class: classes[at], "data-label": word(names[at]) }, html("div", {}, content));
-  return html(
-    "table",
-    {},
-    html("thead", {}, html("tr", {}, names.map((name, at) =>
-      html("th", { scope: "col", class: classes[at] }, word(name))))),
-    html("tbody", {}, rows.map((row) => html("tr", {}, row.map(cell)))),
+    quiet(word("chartLegend", axis.days_per_bar, number(Math.max(...values)))),
+    timeChart({ name: word("chart"), labels: axis.starts, values }),
   );
 }
 
 function connection([name, { state, live, since }]) {
   const label = badge(word(state), live ? "good" : "");
-  return html("p", { class: "connection" }, `${name} `, label, since && ` ${word("since", minute(since))}`);
+  return html("p", { class: "connection" }, `${name} `, label, since && word("since", minute(since)));
 }
 
 function sources({ sources, connections, unread, axis }) {
+  const health = (source) => source.health ?? (source.failed ? "failing" : source.state.replace("available", "ok"));
   const stored = sources.map((source) => [
-    [html("strong", {}, source.title), quiet(source.source), source.notices.map(quiet)],
+    [html("strong", {}, source.title), quiet(source.source), source.notices.map((one) => quiet(one))],
     source.department,
-    [badge(word(source.state), TONES[source.state]), source.failed && badge(word("failed"), "bad")],
+    badge(word(health(source)), TONES[health(source)]),
     source.live
       ? word("live")
       : source.synced_at && [ago(source.synced_at), quiet(minute(source.synced_at))],
     number(source.messages),
     number(source.documents),
-    source.bars && bars(axis, source.bars, "small"),
+    source.bars &&
+      timeChart({ name: source.source, labels: axis.starts, values: source.bars, small: true }),
   ]);
   const waiting = unread.map((name) => [name, "", badge(word("unread"), "warn"), "", "", "", ""]);
   const columns = {
@@ -155,7 +106,7 @@ function runs({ runs }) {
   const rows = runs.map((run) => [
     minute(run.time),
     run.department,
-    [run.command, " ", run.failed.length && [badge(word("failed"), "bad"), run.failed.map(quiet)]],
+    [run.command, " ", run.failed.length && [badge(word("failed"), "bad"), facts(...run.failed)]],
     ...run.changes.map(number),
     measured(run.tokens),
     measured(run.seconds),

@@ -1,119 +1,85 @@
-// The second page: what `rag_search` and `rag_read` would give the department's bot.
+// The search page: what `rag_search` and `rag_count` would give the department's bot.
 
-import { call } from "./api.js";
-import { badge, button, byId, html, minute, notice, replace, webLink } from "./dom.js";
-import { word } from "./words.js";
+import { addressOf } from "./address.js";
+import { Call } from "./api.js";
+import { drawCounts } from "./counts.js";
+import { addDays } from "./days.js";
+import { html } from "./dom.js";
+import { hitCard } from "./hits.js";
+import { button, notice, pageOf, pending, quiet } from "./parts.js";
+import { fillForm } from "./search-form.js";
+import { number, word } from "./words.js";
 
-const form = byId("search-form");
-let attempt;
-let latest = null; // the arguments of the latest search, and its result once that has come
+const FIELDS = { after: "from", before: "to" }; // of the arguments that the form calls otherwise
+const MOST_GROUPS = 1000;
 
-export function startSearch(runSafely) {
-  attempt = runSafely;
-  form.addEventListener("submit", (event) => {
-    event.preventDefault();
-    const given = [...new FormData(form)].filter(([, value]) => value.trim());
-    const search = (latest = { arguments: Object.fromEntries(given), waiting: true });
-    drawSearch();
-    attempt(async () => {
-      try {
-        search.result = await call("search", search.arguments);
-      } finally {
-        search.waiting = false;
-        if (search === latest) drawSearch();
-      }
-    });
-  });
-}
-
-export function clearSearch() {
-  latest = null;
-  form.reset();
-}
-
-export function offerSources(sources) {
-  const menu = form.elements.source;
-  const chosen = menu.value;
-  const open = sources.filter((source) => source.state !== "withdrawn");
-  const option = (value, text) => html("option", { value }, text);
-  replace(menu, option("", word("all")), open.map(({ source }) => option(source, source)));
-  menu.value = open.some(({ source }) => source === chosen) ? chosen : "";
-}
-
-export function drawSearch() {
-  const result = latest?.result;
-  drawSummary();
-  replace(byId("results"), result && [result.warnings.map(notice), pageOfHits(latest, result)]);
-}
-
-function drawSummary() {
-  const count = latest?.result?.hits.length;
-  const idle = latest?.waiting ? "searching" : "searchHint";
-  byId("summary").textContent = word(count === undefined ? idle : count ? "found" : "nothing", count);
-}
-
-/** The next page is added in place, so that whatever has been unfolded stays so. */
-function pageOfHits(search, page) {
-  const more = moreButton(page.next_cursor, async (cursor, pressed) => {
-    const next = await call("search", { ...search.arguments, cursor });
-    if (!pressed.isConnected) return; // another search has taken its place
-    search.result = { ...next, hits: [...search.result.hits, ...next.hits] };
-    const nodes = pageOfHits(search, next);
-    pressed.replaceWith(...nodes);
-    nodes[0]?.querySelector("summary")?.focus();
-    drawSummary();
-  });
-  return [...page.hits.map((hit) => hitCard(hit, search.arguments.query)), more].filter(Boolean);
-}
-
-const moreButton = (cursor, load) =>
-  cursor &&
-  button(word("more"), async (node) => {
-    node.disabled = true;
-    await attempt(() => load(cursor, node));
-    node.disabled = false;
-  });
-
-const markedText = (hit) =>
-  html("p", { class: "text" }, hit.parts.map(([text, matched]) =>
-    matched ? html("mark", {}, text) : text));
-
-function hitCard(hit, query) {
-  const facts = [hit.source, hit.locator, minute(hit.time), hit.authors.join(", ")];
-  return html(
-    "article",
-    { class: "card hit" },
-    html(
-      "div",
-      { class: "heading" },
-      html("h2", {}, hit.title),
-      badge(word(hit.kind)),
-      hit.matched.map((way) => badge(word("matchedBy", word(way)), "good")),
-      hit.weak && badge(word("weak"), "warn"),
-      webLink(hit.url, word("original")),
-    ),
-    html("div", { class: "quiet" }, facts.filter(Boolean).join(" · ")),
-    hit.topic && html("div", { class: "quiet" }, `${word("topic")}: ${hit.topic}`),
-    markedText(hit),
-    hit.note && notice(hit.note),
-    surroundings(hit, query),
-  );
-}
-
-function surroundings(hit, query) {
-  const body = html("div", { class: "around" });
-  const title = word(hit.kind === "document" ? "aroundDocument" : "aroundConversation");
-  const details = html("details", {}, html("summary", {}, title), body);
-  async function load(cursor, pressed) {
-    const page = await call("read", { ref: hit.ref, query, cursor });
-    const more = moreButton(page.next_cursor, load);
-    if (pressed) pressed.remove();
-    else body.replaceChildren();
-    body.append(...page.hits.map(markedText), more || "");
-    if (pressed) (more || details.firstChild).focus({ preventScroll: true });
+export function searchPage(address, { sources }) {
+  const values = fillForm(address, sources);
+  const { from, to, pinned, by, sort, mode, ...plain } = values;
+  if (from > to) return fixedPage(() => notice(word("datesReversed")));
+  if (plain.file_type && plain.kind === "conversation") {
+    return fixedPage(() => notice(word("fileTypeOfChat")));
   }
-  details.addEventListener("toggle", () => {
-    if (details.open && !body.hasChildNodes()) attempt(load);
-  });
-  return details;
+  // The form's last day is included, and the tools' `before` is not.
+  const body = { ...plain, after: from, before: to && addDays(to, 1), pinned: pinned && true };
+  if (by) return countsPage({ ...body, by, limit: MOST_GROUPS }, values);
+  if (sort || Object.values(body).some(Boolean)) return hitsPage({ ...body, sort, mode }, values);
+  return fixedPage(() => summary(word("searchHint")));
+}
+
+const fixedPage = (draw) => ({ draw, translate() {} });
+const summary = (text) => html("p", { id: "summary", class: "quiet", role: "status" }, text);
+
+const countsPage = (body, values) =>
+  pageOf(new Call("count", { body }), (result) => [
+    result.warnings.map(notice),
+    result.empty ? whyEmpty(result.empty, values) : drawCounts(result, body.by),
+  ], "searching");
+
+function hitsPage(body, values) {
+  const pages = [new Call("search", { body })];
+  const unfolded = new Map();
+  const isWorded = ({ result }) => !result || result.warnings.length || result.hits.some((hit) => hit.note);
+
+  function draw() {
+    const [first, last] = [pages[0], pages.at(-1)];
+    if (!first.result) return pending(first, "searching");
+    const warnings = first.result.warnings.map(notice);
+    if (first.result.empty) return [warnings, whyEmpty(first.result.empty, values)];
+    const hits = pages.flatMap((page) => page.result?.hits ?? []);
+    const cursor = last.result?.next_cursor;
+    const loadMore = () => pages.push(new Call("search", { body: { ...body, cursor } }));
+    // The button's key passes to its progress and then to the next hit, and the focus with it.
+    const key = (at) => `hit ${at}`;
+    return [
+      summary(word(last.result && !cursor ? "allHits" : "firstHits", number(hits.length))),
+      warnings,
+      hits.map((hit, at) => hitCard(hit, { key: key(at), query: body.query, unfolded })),
+      pending(last, "searching", key(hits.length)),
+      cursor && button(key(hits.length), word("more"), loadMore),
+    ];
+  }
+  return { draw, translate: () => pages.filter(isWorded).forEach((page) => page.send()) };
+}
+
+function whyEmpty({ filters, together, begins }, values) {
+  const fields = filters.map((name) => FIELDS[name] ?? name);
+  const names = (some) => some.map((name) => word(name)).join(", ");
+  function without(some) {
+    const kept = Object.entries(values).filter(([name]) => !some.includes(name));
+    const link = html("a", { href: addressOf("search", kept) }, word("searchWithout", names(some)));
+    return html("li", {}, link);
+  }
+  return html(
+    "section",
+    { class: "card", id: "empty", role: "status" },
+    html("h2", {}, word("nothing")),
+    fields.length && [
+      html("p", {}, word(together ? "emptiedTogether" : "emptiedBy", names(fields))),
+      html("ul", {}, together ? without(fields) : fields.map((name) => without([name]))),
+    ],
+    begins.conversation && quiet(word("messagesBegin", begins.conversation.slice(0, 10))),
+    begins.document && quiet(word("documentsBegin", begins.document.slice(0, 10))),
+    !begins.conversation && !begins.document && quiet(word("indexEmpty")),
+  );
 }
