@@ -102,7 +102,8 @@ def _call_for_page(registry: Registry, caller: Caller, tool: str, arguments: Any
         query = given[:MAX_QUERY_CHARS] if isinstance(given, str) else ""
     result = registry.call(caller, tool, arguments)
     for hit in result.get("hits", ()):
-        hit |= {"parts": split_at_matches(hit["text"], query), "refs": shown_refs(hit)}
+        hit["parts"] = split_at_matches(hit["text"], query)
+        hit["refs"] = shown_refs(hit | {"later": []})  # of its own text alone
     if tool == "rag_read" or arguments.get("cursor") or result.get("hits") or result.get("total"):
         return result
     with searching(registry, caller) as (searcher, who):

@@ -39,12 +39,15 @@ export class Call {
     clearTimeout(this.#retry);
     this.waiting = true;
     queueMicrotask(announce); // by then, whoever made this call has kept it
+    const language = currentLanguage();
     const { result = null, error = null } = await ask(this.route, this.body, this.#signal);
     if (this.#signal.aborted) return;
     if (error?.status === 401) return void calls.dispatchEvent(new Event("wrong-token"));
     Object.assign(this, { waiting: false, result, error });
     if (error?.unreachable) this.#retry = setTimeout(() => this.send(), RETRY_MS);
     if (!error) this.onResult?.(result);
+    const isOutdated = language !== currentLanguage() && (error || result.warnings?.length);
+    if (isOutdated) this.send();
     announce();
   }
 

@@ -3,7 +3,7 @@
 // A page is an object that holds its calls and their results: `draw()` returns its nodes, and
 // `translate()` asks again for whatever the service worded. Leaving a page drops all of it.
 
-import { readAddress } from "./address.js";
+import { addressOf, readAddress } from "./address.js";
 import { calls, cancelCalls, dropToken, hasToken, keepToken } from "./api.js";
 import { byId, redraw } from "./dom.js";
 import { feedbackPage, gapsPage } from "./learning.js";
@@ -47,8 +47,11 @@ function draw() {
   byId("search-form").hidden = name !== "search";
   byId("department").hidden = document.querySelector("nav").hidden = !account;
   byId("department").textContent = account?.department ?? "";
+  // Each link leads back to its page as it was left.
   for (const link of document.querySelectorAll("nav a")) {
-    link.ariaCurrent = link.hash === `#${name}` ? "page" : null;
+    link.ariaCurrent = link.dataset.word === name ? "page" : null;
+    if (link.ariaCurrent) link.hash = addressOf(name, readAddress().values);
+    if (!account) link.hash = link.dataset.word;
   }
   drawForm();
   redraw(byId("page"), page?.draw());
