@@ -9,6 +9,7 @@ from itertools import count
 from urllib.parse import urlsplit
 
 from selenium import webdriver
+from selenium.common import NoSuchElementException, StaleElementReferenceException
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.by import By
 
@@ -55,7 +56,13 @@ class Page:
 
     def click(self, text):
         path = f"//*[self::a or self::button or self::summary][starts-with(., '{text}')]"
-        wait_for(lambda: self.driver.find_elements(By.XPATH, path), text, 30)[0].click()
+
+        def attempt():
+            with suppress(NoSuchElementException, StaleElementReferenceException):  # redrawn
+                self.driver.find_element(By.XPATH, path).click()
+                return True
+
+        wait_for(attempt, f"`{text}` to click", 30)
 
     def search(self, **fields):
         """Fill in the form, and submit it. Values are set, since dates are typed by locale."""

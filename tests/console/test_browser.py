@@ -163,7 +163,11 @@ def test_each_search_has_an_address(page, url):
     page.search(**second)
     page.showing("Standup note")
     address = page.driver.current_url
-    page.driver.back()
+    page.click("Overview")
+    page.showing("Recent runs")
+    page.click("Search")
+    shows("Standup note", **second)
+    page.run("history.go(-3)")
     shows("지웠습니다", source="", **first)
     page.driver.refresh()
     shows("지웠습니다", source="", **first)
@@ -293,6 +297,8 @@ def test_a_hit_shows_what_came_later(page, url):
     page.open(url + "#search?query=누리유통+수수료율", DEV)
     page.showing("Later on this subject")
     assert "5프로로 낮춥니다" in page.texts(".later")[0]
+    page.click("The conversation around it")
+    page.showing("There is nothing more around it.")
     page.click("Read it in context")
     page.settle()
     assert "5프로로 낮춥니다" in page.texts(".later .around")[0]
