@@ -1,5 +1,7 @@
 """Why a search or a count found nothing, learnt by asking again with fewer filters."""
 
+from typing import Literal
+
 from backscroll.retrieval.arguments import CountArguments, FilterArguments, SearchArguments
 from backscroll.retrieval.hits import Json
 from backscroll.retrieval.searcher import Searcher
@@ -17,11 +19,11 @@ def explain_empty(searcher: Searcher, caller: Caller, arguments: Json, *, counti
     def finds(query: str | None, filters: Json) -> bool:
         if query and counting:
             return bool(searcher.count(caller, CountArguments(query=query, **filters))["total"])
-        sort = "relevance" if query else "newest"  # which lists even with no filter
-        probe = SearchArguments(query=query, mode="keyword", sort=sort, limit=1, **filters)
+        order: Json = {} if query else {"sort": "newest"}  # which lists even with no filter
+        probe = SearchArguments(query=query, mode="keyword", limit=1, **order, **filters)
         return bool(searcher.search(caller, probe, rerank=False)["hits"])
 
-    def first_time(kind: str) -> str | None:
+    def first_time(kind: Literal["conversation", "document"]) -> str | None:
         hits = searcher.search(caller, SearchArguments(kind=kind, limit=1))["hits"]
         return hits[0]["time"] if hits else None
 
@@ -35,7 +37,7 @@ def explain_empty(searcher: Searcher, caller: Caller, arguments: Json, *, counti
     return {
         "filters": list(given) if together else blamed,
         "together": together,
-        "begins": {kind: first_time(kind) for kind in ("conversation", "document")},
+        "begins": {"conversation": first_time("conversation"), "document": first_time("document")},
     }
 
 

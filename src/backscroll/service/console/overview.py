@@ -64,7 +64,7 @@ def _describe(view: View, source: OpenSource) -> Json:
             status["state"] = "imported"
         elif view.is_stale(row):
             status["state"] = "stale"
-    documents = status["documents"] - _files_without_text(source)
+    documents = source.index.files.count(row.key) - _files_without_text(source)
     return status | {"live": row.handle in view.live, "documents": documents}
 
 
