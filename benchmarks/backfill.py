@@ -35,13 +35,7 @@ def check_complete(site: Deployment, posts: dict[str, str]) -> list[tuple[str, o
     """Each post must be stored, and lie in exactly one chunk, or in the pieces of a split one."""
     with site.index("chat") as index:
         places = [chunk.place for _, chunk in index.chunks.scan() if not chunk.place.offset]
-        chunked = [
-            post.id
-            for place in places
-            for post in index.messages.of_chunk(
-                place.source, place.unit, place.start_ms, place.first_id, place.messages
-            )
-        ]
+        chunked = [post.id for place in places for post in index.messages.of_chunk(place)]
     missing = len(posts.keys() - (site.messages("chat").keys() & chunked))
     twice = len(chunked) - len(set(chunked))
     long_posts = [post for post in posts.items() if 15 <= len(post[1].split()) <= 60]

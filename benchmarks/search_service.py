@@ -32,7 +32,7 @@ from backscroll.retrieval.paging import make_cursor
 from backscroll.retrieval.searcher import Searcher
 from benchmarks.chat import chat_log, questions
 from benchmarks.corpus import DEPARTMENT, corpus, department_table
-from benchmarks.measuring import CACHE, print_table, resident_mb
+from benchmarks.measuring import CACHE, cpu_seconds, print_table, resident_mb
 from benchmarks.search_speed import CALLER, TIMED, WARMING, time_ours
 from benchmarks.word_model import WordModel
 from tests.support.deployment import Deployment, wait_for
@@ -176,15 +176,22 @@ def startup(embedder: EmbeddingServer):
     toml = embedder.toml + UNLIMITED + department_table(DEPARTMENT)
     site = Deployment(corpus(HUGE, embedder), toml, tokens(DEPARTMENT))
     started = time.perf_counter()
+
+    def so_far() -> str:
+        return f"{time.perf_counter() - started:.1f} ({cpu_seconds(site.server.pid):.1f} of CPU)"
+
     with site.serve(start_seconds=900) as url:
-        yield "From starting `serve` to listening, s", f"{time.perf_counter() - started:.1f}"
+        yield "From starting `serve` to listening, s", so_far()
         if not ask(url, DEPARTMENT, query=TIMED[0])["hits"]:
             raise SystemExit("the first search found nothing")
-        yield "To a first answer, s", f"{time.perf_counter() - started:.1f}"
+        yield "To a first answer, s", so_far()
         wait_for_vectors(url, DEPARTMENT)
-        yield "To a first hybrid answer, s", f"{time.perf_counter() - started:.1f}"
+        yield "To a first hybrid answer, s", so_far()
+        before = cpu_seconds(site.server.pid)
         times = [ask_hybrid(url, DEPARTMENT, question) for question in WARMING]
+        cpu_ms = (cpu_seconds(site.server.pid) - before) * 1000 / len(times)
         yield "The next 100 answers over HTTP, median ms", f"{median(times):.0f}"
+        yield "Their mean CPU ms", f"{cpu_ms:.0f}"
         yield "Service memory, MB", f"{resident_mb(site.server.pid):.0f}"
 
 
