@@ -1,6 +1,9 @@
 """The vector leg of a scope that is large enough to be searched on another thread."""
 
+import gc
+import weakref
 from contextlib import closing, contextmanager
+from string import digits
 
 import numpy as np
 import pytest
@@ -11,6 +14,7 @@ from backscroll.index.readers import Readers
 from backscroll.index.scope import DepartmentScope, Hidden
 from backscroll.index.store import Store
 from backscroll.index.vectors import Vectors
+from tests.support.deployment import wait_for
 from tests.support.vector_index import Numbered, leaning_vectors
 
 pytestmark = pytest.mark.xdist_group("vector_leg")
@@ -60,3 +64,16 @@ def test_a_commit_during_a_call_changes_nothing_that_it_finds(world):
         assert nearest(scope, query) == before
     with opened(readers) as scope:
         assert nearest(scope, query)[:5] == before[1:6]
+
+
+def test_a_calls_arrays_are_freed_without_the_cycle_collector(world):
+    gc.disable()
+    try:
+        with opened(world[1]) as scope:
+            nearest(scope, QUERIES[0])
+            assert next(scope.vocabulary(lambda _: digits, "n1"))
+            held = weakref.ref(scope)
+        del scope
+        wait_for(lambda: held() is None, "the worker to let go", 5)
+    finally:
+        gc.enable()

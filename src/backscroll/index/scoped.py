@@ -326,7 +326,9 @@ class SqliteScope:
         if vector is None:
             return ArrayMatches(self, keywords, None, filters)
         self.look_ahead(vector, filters)
-        return ArrayMatches(self, keywords, self._vector_leg, filters)
+        # The leg refers to this scope, and a cycle would keep the call's arrays in memory.
+        leg, self._vector_leg = self._vector_leg, None
+        return ArrayMatches(self, keywords, leg, filters)
 
     def items(self, words: Sequence[Sought], filters: Filters) -> Iterator[Item]:
         for part, scope in zip(self.parts, self.arrays.scope, strict=True):

@@ -20,18 +20,20 @@ def walk(pattern: Pattern, first_from: Callable[[str], str | None], prefix: str)
             asked, found = start, first_from(start)
         return found
 
-    def below(prefix: str) -> Iterator[str]:
-        allowed, at = pattern(prefix), 0
-        while at < len(allowed):
-            term = seek(prefix + allowed[at])
-            if term is None or not term.startswith(prefix):
-                return
-            branch = term[: len(prefix) + 1]
-            at = bisect_left(allowed, branch[-1], at)
-            if at < len(allowed) and allowed[at] == branch[-1]:
-                if term == branch:
-                    yield term
-                yield from below(branch)
-                at += 1
+    return _below(prefix, pattern, seek)
 
-    return below(prefix)
+
+def _below(prefix: str, pattern: Pattern, seek: Callable[[str], str | None]) -> Iterator[str]:
+    # Not nested in `walk`: a closure that calls itself is a cycle, which would outlive the search.
+    allowed, at = pattern(prefix), 0
+    while at < len(allowed):
+        term = seek(prefix + allowed[at])
+        if term is None or not term.startswith(prefix):
+            return
+        branch = term[: len(prefix) + 1]
+        at = bisect_left(allowed, branch[-1], at)
+        if at < len(allowed) and allowed[at] == branch[-1]:
+            if term == branch:
+                yield term
+            yield from _below(branch, pattern, seek)
+            at += 1
