@@ -1,6 +1,10 @@
 """Every error that Backscroll reports. A message is one sentence: the cause, then the remedy."""
 
+import logging
+import traceback
 from pathlib import Path
+
+log = logging.getLogger("backscroll")
 
 
 class BackscrollError(Exception):
@@ -49,8 +53,25 @@ def describe_error(error: Exception) -> str:
     """Return an error's message, or only its place if it is unforeseen and may quote a secret."""
     if isinstance(error, BackscrollError):
         return str(error)
+    if log.isEnabledFor(logging.DEBUG):
+        log.debug("%s", _frames(error))
     trace = error.__traceback__
     while trace is not None and trace.tb_next is not None:
         trace = trace.tb_next
     place = f" at {Path(trace.tb_frame.f_code.co_filename).name}:{trace.tb_lineno}" if trace else ""
     return f"Unexpected {type(error).__name__}{place}; if it happens again, report it as a bug."
+
+
+def _frames(error: BaseException) -> str:
+    """List the frames of an error and of its causes, without a message, a value or source text."""
+    lines, pending, seen = [], [error], set[int]()
+    while pending:
+        if id(one := pending.pop()) in seen:
+            continue
+        lines.append(f"{'From' if seen else 'Frames of'} {type(one).__name__}:")
+        seen.add(id(one))
+        for frame, line in traceback.walk_tb(one.__traceback__):
+            lines.append(f"  {frame.f_code.co_filename}:{line} in {frame.f_code.co_qualname}")
+        pending += filter(None, [one.__cause__ or one.__context__])
+        pending += one.exceptions if isinstance(one, BaseExceptionGroup) else ()
+    return "\n".join(lines)

@@ -150,6 +150,8 @@ def test_an_archived_channel_stays_searchable_until_it_resumes(slack, connect, e
         assert report.exit_status == 0 and "archived" in " ".join(report.warnings)
         assert site.found("견적", "dev") == [post]
     assert "archived" in json.dumps(site.status())
+    (source,) = site.status()["departments"]["dev"]["sources"]
+    assert source["health"] == "archived" and site.status()["healthy"]
     assert "failed" not in {finding[0] for finding in check_sources(site.settings)}
     slack.channels["dev"].archived = False
     assert not site.sync().ok  # open again, and changing unseen

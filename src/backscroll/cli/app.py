@@ -1,5 +1,6 @@
 """The list of commands."""
 
+import logging
 from typing import Annotated
 
 import typer
@@ -46,8 +47,17 @@ def _options(
             "--version", callback=_print_version, is_eager=True, help="Print the version."
         ),
     ] = False,
+    debug: Annotated[
+        bool,
+        typer.Option(
+            "--debug",
+            envvar="BACKSCROLL_DEBUG",
+            help="Log every frame of an unforeseen error, without its text.",
+        ),
+    ] = False,
 ) -> None:
-    pass
+    if debug:
+        logging.getLogger("backscroll").setLevel(logging.DEBUG)
 
 
 for group in (demo, setup, ingest, search, access, evaluate, usage, look_after, forget, serve):

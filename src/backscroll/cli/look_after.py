@@ -25,9 +25,12 @@ def _minute(time: str | None) -> str:
     return time[:16].replace("T", " ") if time else "never"
 
 
-@app.command(epilog=example("status -d sales"))
+@app.command(epilog=example("status -d sales", "status --check"))
 def status(
     department: OnlyDepartmentOption = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Exit with 1 if anything is failing, stale or unread.")
+    ] = False,
     as_json: JsonOption = False,
     config: ConfigOption = None,
 ) -> None:
@@ -52,7 +55,15 @@ def status(
         for name, balance in balances.items():
             if balance:
                 print(f"Balance: {name}: {balance}.")
-    raise typer.Exit(0 if all(one["readable"] for one in result["departments"].values()) else 1)
+    readable = all(one["readable"] for one in result["departments"].values())
+    raise typer.Exit(0 if (result["healthy"] if check else readable) else 1)
+
+
+def _state(source: dict[str, Any]) -> str:
+    from backscroll.sync.status import UNROUTED
+
+    is_plain = source["health"] == "ok" or source["state"] in UNROUTED
+    return str(source["state" if is_plain else "health"])
 
 
 def _synced(source: dict[str, Any]) -> str:
@@ -62,11 +73,11 @@ def _synced(source: dict[str, Any]) -> str:
 def _print_status(departments: dict[str, Any]) -> None:
     from backscroll.cli.printing import print_table
 
-    columns = ("source", "state", "messages", "documents", "chunks", "unembedded")
+    columns = ("messages", "documents", "chunks", "unembedded")
     print_table(
-        ("Department", *map(str.capitalize, columns), "Synced"),
+        ("Department", "Source", "State", *map(str.capitalize, columns), "Synced"),
         [
-            (name, *(source[column] for column in columns), _synced(source))
+            (name, source["source"], _state(source), *map(source.get, columns), _synced(source))
             for name, department in departments.items()
             for source in department["sources"]
         ],
@@ -74,6 +85,8 @@ def _print_status(departments: dict[str, Any]) -> None:
     for name, department in departments.items():
         if not department["sources"] and department["readable"]:
             print(f"{name} holds nothing of its own yet.")
+        for entry in department["unread"]:
+            print(clean(f"Not read yet: {entry}"))
         for source in department["sources"]:
             for notice in source["notices"]:
                 print(clean(f"Note: {source['source']}: {notice}"))

@@ -120,6 +120,7 @@ def init(
 
 
 def _print_next_steps(draft: "Draft", home: Path | None) -> None:
+    from backscroll.sync.notifying import WEBHOOK_ADVICE
     from backscroll.text import clean
 
     assert draft.settings is not None
@@ -142,6 +143,8 @@ def _print_next_steps(draft: "Draft", home: Path | None) -> None:
             "For Slack's events, set `app_token_env`. Use an app that no chat bot uses: on a"
             " shared one, Backscroll would take the bot's events."
         )
+    if draft.is_new:
+        print(WEBHOOK_ADVICE)
     print("Next, with --url as Hermes sees `serve`:")
     for command in ("doctor", "sync", *installs, "serve"):
         print(f"  backscroll {command}", flush=True)

@@ -28,6 +28,7 @@ class ConnectionStatus(NamedTuple):
 class LiveStatus(NamedTuple):
     connections: Mapping[str, ConnectionStatus] = {}
     sources: frozenset[str] = frozenset()  # the handles of those that are live
+    failures: Mapping[str, str] = {}  # why a read fails, by source or entry of `sources`
 
 
 def read_live_status(folder: Path) -> LiveStatus:
@@ -39,7 +40,7 @@ def read_live_status(folder: Path) -> LiveStatus:
                     connections = {
                         name: ConnectionStatus(*rest) for name, *rest in stored["states"]
                     }
-                    return LiveStatus(connections, frozenset(stored["sources"]))
+                    return LiveStatus(connections, frozenset(stored["sources"]), stored["failures"])
     return LiveStatus()
 
 
@@ -67,6 +68,7 @@ class LiveStatusFile:
             "time": now_ms(),
             "states": [(name, *one) for name, one in status.connections.items()],
             "sources": sorted(status.sources),
+            "failures": dict(status.failures),
         }
         draft = self._path.with_suffix(".new")
         self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

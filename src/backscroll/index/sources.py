@@ -2,11 +2,14 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import astuple
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from backscroll.index.database import Database, Row
 from backscroll.records import Source
+
+_CLOSURE = "sync:closure"  # a checkpoint
 
 
 def short_hash(*parts: str) -> str:
@@ -126,8 +129,24 @@ class Sources:
                 (source, key, json.dumps(value)),
             )
 
+    def closures(self) -> dict[int, str]:
+        """Return, by key, the sources that their platform has archived or deleted."""
+        sql = "SELECT source, value FROM checkpoints WHERE source IN (SELECT key FROM sources)"
+        rows = self._db.rows(f"{sql} AND key = ?", (_CLOSURE,))
+        return {key: json.loads(value) for key, value in rows}
+
+    def set_closure(self, source: int, closure: Literal["archived", "deleted"] | None) -> None:
+        self.save_checkpoint(source, _CLOSURE, closure)
+
     def failures(self) -> list[StoredFailure]:
         return [StoredFailure(*row) for row in self._db.rows("SELECT * FROM failures")]
+
+    def failure_reasons(self) -> dict[str, str]:
+        """Return one reason for each name that a failure is recorded under."""
+        return dict(self._db.rows("SELECT source, min(reason) FROM failures GROUP BY source"))
+
+    def clear_failures(self, names: Iterable[str]) -> None:
+        self._db.run_many("DELETE FROM failures WHERE source = ?", [(name,) for name in names])
 
     def replace_failures(self, failures: list[StoredFailure]) -> None:
         self._db.run("DELETE FROM failures")

@@ -4,25 +4,31 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field
 
-from backscroll.clock import HOUR_MS, age_ms, iso_time, now_ms
+from backscroll.clock import iso_time
 from backscroll.config import Selector, Settings
 from backscroll.config.platforms import is_chat
 from backscroll.errors import StorageError
 from backscroll.index.candidates import Filters, ScopedIndex
 from backscroll.index.department import Index
-from backscroll.index.ledger import ForgetRule, key_hash
-from backscroll.index.live_status import read_live_status
+from backscroll.index.live_status import LiveStatus, read_live_status
 from backscroll.index.readers import Readers
 from backscroll.index.scope import DepartmentScope, Hidden, Scope
 from backscroll.index.sources import SourceRow
 from backscroll.index.store import Store
+from backscroll.lookup.health import (
+    Assessment,
+    Health,
+    Trouble,
+    Troubles,
+    assess,
+    is_synced,
+    unread_entries,
+)
 from backscroll.lookup.sources import OpenSource
-from backscroll.records import Source
 from backscroll.scope.access import Caller
 from backscroll.scope.decision import Rule, by_person, decide
 from backscroll.scope.forgotten import hidden_items, is_forgotten
 from backscroll.scope.grants import GRANTS_IN_DOUBT, file_access
-from backscroll.scope.identities import source_probes
 from backscroll.scope.routing import Routing
 from backscroll.scope.viewer import Standing
 from backscroll.text import some_of
@@ -72,6 +78,7 @@ class View:
     warnings: list[str] = field(default_factory=list)
     people: dict[str, list[str]] = field(default_factory=dict)  # whom each argument named
     live: frozenset[str] = frozenset()  # the handles of sources that are known to be current
+    troubles: dict[str, Trouble] = field(default_factory=dict)  # by handle
     period: Filters | None = None  # when the call asks about a stretch of time
 
     def scoped_index(self) -> ScopedIndex:
@@ -96,44 +103,43 @@ class View:
     def synced_at(self) -> str | None:
         """The last sync of the stalest source. A source that is only imported is never stale."""
         rows = [source.row for source in self.sources]
-        times = list(map(self.current_ms, [row for row in rows if self._syncs(row)] or rows))
+        synced = [row for row in rows if is_synced(self.settings, row.connection)]
+        times = [self.assess(row).current_ms for row in synced or rows]
         if not times or None in times:
             return None
         return iso_time(min(time for time in times if time is not None), self.settings.zone)
 
-    def current_ms(self, row: SourceRow) -> int | None:
-        """Return the time up to which a source is stored: now if it is live, else its last sync."""
-        return now_ms() if row.handle in self.live and row.synced_ms else row.synced_ms
-
-    def is_stale(self, row: SourceRow) -> bool:
-        time_ms, stale_ms = self.current_ms(row), self.settings.stale_after_hours * HOUR_MS
-        return self._syncs(row) and time_ms is not None and age_ms(time_ms) > stale_ms
+    def assess(self, row: SourceRow) -> Assessment:
+        return assess(self.settings, row, self.troubles[row.handle], live=row.handle in self.live)
 
     def _ends_before_period(self, row: SourceRow) -> bool:
         if self.period is None or row.synced_ms is None or row.handle in self.live:
             return False
         is_asked = self.period.kind != "conversation" or is_chat(row.source.platform)
-        return is_asked and self._syncs(row) and self.period.end_ms > row.synced_ms
+        return is_asked and self.period.end_ms > row.synced_ms
 
     def _with_last_sync(self, row: SourceRow) -> str:
         return f"{row.label} (last synced {iso_time(row.synced_ms, self.settings.zone)})"
 
-    def _syncs(self, row: SourceRow) -> bool:
-        return row.connection == "folder" or row.connection in self.settings.connections
-
     def freshness_warnings(self) -> Iterator[str]:
         rows = [source.row for source in self.sources]
+        assessed = [(row, self.assess(row)) for row in rows]
         zone = self.settings.zone
         troubles = {
             "Stale, so recent changes are missing": [
-                self._with_last_sync(row) for row in rows if self.is_stale(row)
+                self._with_last_sync(row) for row, one in assessed if one.stale
+            ],
+            "The last read failed, so recent changes may be missing": [
+                self._with_last_sync(row)
+                for row, one in assessed
+                if one.health is Health.FAILING and row.synced_ms and not one.stale
             ],
             "The period reaches past the last sync, so newer items may be missing": [
                 self._with_last_sync(row)
-                for row in rows
-                if self._ends_before_period(row) and not self.is_stale(row)
+                for row, one in assessed
+                if one.health is Health.OK and self._ends_before_period(row)
             ],
-            "Not yet read in full": [row.label for row in rows if row.synced_ms is None]
+            "Not yet read in full": [row.label for row, one in assessed if one.current_ms is None]
             + list(map(str, self.unread)),
             "Not searched, as access was lost": [source.row.label for source in self.withdrawn],
             "History may be incomplete, as the plan's limit hides older messages": [
@@ -162,12 +168,13 @@ def open_view(
         store = stack.enter_context(readers.borrow(caller.department))
         stack.callback(snapshots.close)  # before another call can borrow the store
         view = View(settings, caller, readers, snapshots)
-        view.live = read_live_status(settings.data_path).sources
-        _add_sources(view, store, snapshots)
+        live = read_live_status(settings.data_path)
+        view.live = live.sources
+        _add_sources(view, store, snapshots, live)
         yield view
 
 
-def _add_sources(view: View, store: Store, snapshots: _Snapshots) -> None:
+def _add_sources(view: View, store: Store, snapshots: _Snapshots, live: LiveStatus) -> None:
     settings, caller = view.settings, view.caller
     bindings, rules = store.ledger.bindings(), store.ledger.rules()
     unfilled: list[Selector] = []
@@ -178,7 +185,7 @@ def _add_sources(view: View, store: Store, snapshots: _Snapshots) -> None:
                 view.warnings.append(behind)
             index = store.index(department)
             snapshots.add(index)
-            rows = index.sources.all()
+            rows, troubles = index.sources.all(), Troubles(index, live)
         except StorageError:
             if department == caller.department:
                 raise
@@ -195,6 +202,7 @@ def _add_sources(view: View, store: Store, snapshots: _Snapshots) -> None:
             filled.update(route.selectors)
             if route.department != department:
                 continue
+            view.troubles[row.handle] = troubles.of(row, route)
             rule = decide(personal, caller, row, route, row.connection in settings.connections)
             if rule is Rule.IN_DOUBT:
                 doubts.add(IN_DOUBT)
@@ -224,27 +232,5 @@ def _add_sources(view: View, store: Store, snapshots: _Snapshots) -> None:
             if entry.connection == "folder" or not personal  # who may read the others is unknown
         ]
     view.warnings += sorted(doubts)
-    view.unread = list(_awaited(unfilled, settings, rules, bindings))
-
-
-def _awaited(
-    entries: list[Selector],
-    settings: Settings,
-    rules: list[ForgetRule],
-    bindings: dict[str, list[str]],
-) -> Iterator[Selector]:
-    """Yield configured sources that have no data yet, leaving out restricted and forgotten ones."""
-    stand_ins = {}
-    for entry in entries:
-        ids = bindings.get(str(entry))
-        if ids is None or not entry.is_pattern:
-            source = Source(settings.platform(entry.connection), (ids or [""])[0], entry.path, "")
-            stand_ins[entry] = (entry.connection, source)
-    if not stand_ins:
-        return
-    forgotten = {hashed for rule in rules for hashed in rule.hashes}
-    routing = Routing(settings, bindings, stand_ins.values())
-    for entry, (connection, source) in stand_ins.items():
-        closed = routing.route(connection, source).restricted
-        if not closed and forgotten.isdisjoint(map(key_hash, source_probes(source))):
-            yield entry
+    unread = unread_entries(unfilled, settings, rules, bindings)
+    view.unread = [entry for entry, route in unread if not route.restricted]

@@ -12,10 +12,11 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from backscroll.scope.access import Caller
-from backscroll.service.callers import authenticate, header
+from backscroll.service.callers import authenticate, header, viewing
 from backscroll.service.console import console_routes
 from backscroll.service.limits import MAX_BODY_BYTES
 from backscroll.service.mcp import McpEndpoint
+from backscroll.service.metrics import MEDIA_TYPE, metrics_text
 from backscroll.service.registry import Refusal, Registry
 
 NO_STORE = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
@@ -34,6 +35,11 @@ def make_app(registry: Registry) -> Starlette:
     def confirm_asker(request: Request) -> Response:
         caller = Caller(authenticate(registry, request), header(request, "Backscroll-Asker"))
         return JSONResponse({"confirmed": registry.confirms(caller)}, headers=NO_STORE)
+
+    def metrics(request: Request) -> Response:
+        with viewing(registry, Caller(authenticate(registry, request), anonymous=True)) as view:
+            text = metrics_text(view, registry.calls)
+        return Response(text, headers=NO_STORE, media_type=MEDIA_TYPE)
 
     async def call_tool(request: Request) -> Response:
         caller = Caller(
@@ -57,6 +63,7 @@ def make_app(registry: Registry) -> Starlette:
     return Starlette(
         routes=[
             Route("/healthz", health),
+            Route("/metrics", metrics),
             Route("/v1/tools", list_tools),
             Route("/v1/tools/{name}", call_tool, methods=["POST"]),
             Route("/v1/asker", confirm_asker),

@@ -119,9 +119,10 @@ class Listener:
 
     def _publish(self, file: LiveStatusFile) -> None:
         if connections := {name: one.status for name, one in self._followers.items()}:
+            failures = {k: v for one in self._followers.values() for k, v in one.failures().items()}
             # On a full or read-only disk nothing is called live, and the reads log the cause.
             with suppress(OSError):
-                file.publish(LiveStatus(connections, self.current(LAG_SECONDS)))
+                file.publish(LiveStatus(connections, self.current(LAG_SECONDS), failures))
 
     def _announce(self, connection: str, event: Event) -> None:
         for subscriber in self._subscribers:

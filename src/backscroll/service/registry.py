@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
@@ -30,6 +31,7 @@ from backscroll.service.auditing import Auditor
 from backscroll.service.fresh_reading import FreshReader
 from backscroll.service.limits import RateLimiter, TooManyRequests
 from backscroll.service.listener import Listener
+from backscroll.service.metrics import CallTally
 from backscroll.service.state import LiveState, State
 
 log = logging.getLogger("backscroll")
@@ -97,6 +99,7 @@ class Registry:
         self._reader = FreshReader(self.listener.is_behind)
         self.listener.subscribe(self._notice)
         self.auditor = Auditor()
+        self.calls = CallTally()
         self._limiter = RateLimiter()
 
     def department(self, token: str) -> str | None:
@@ -139,11 +142,17 @@ class Registry:
 
     def call(self, caller: Caller, name: str, arguments: Any) -> Json:
         """Raises `Refusal`, and nothing else."""
+        started = time.monotonic()
         with self.live.current() as state:
+            tools = _tools(state, caller.department, self._reader)
+
+            def tally(outcome: str) -> None:
+                known = name if name in tools else "unknown"  # a caller cannot add series
+                self.calls.add(caller.department, known, outcome, time.monotonic() - started)
+
             try:
                 self._limiter.admit(caller.department, state.settings.service.requests_per_minute)
                 check_open(state, caller.department)
-                tools = _tools(state, caller.department, self._reader)
                 if name not in tools:
                     raise NotFound(f"You have no such tool; yours are {', '.join(tools)}.")
                 checked = check_arguments(tools[name].arguments, _with_names_revived(arguments))
@@ -152,11 +161,13 @@ class Registry:
                 result = tools[name].run(caller, checked)
             except Exception as error:
                 refusal = Refusal.of(error)
+                tally(refusal.code)
                 if not refusal.wait_seconds:  # or a looping bot would fill the disk
                     self.auditor.record(state, caller, name, arguments, refusal.code, [])
                 raise refusal from None
             refs = refs_in(result) if name.startswith("rag_") else []
             outcome = self.auditor.outcome(state.settings, caller, checked, result)
+            tally(outcome)
             self.auditor.record(state, caller, name, arguments, outcome, refs)
             if state.doubt is not None and "warnings" in result:
                 result["warnings"].append(

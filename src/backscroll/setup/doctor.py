@@ -7,7 +7,6 @@ from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
-from backscroll.clock import HOUR_MS, age_ms
 from backscroll.config import Settings, load_settings
 from backscroll.embed import Embedder
 from backscroll.erp import LiveTools
@@ -17,6 +16,7 @@ from backscroll.hermes.checks import check_plugin
 from backscroll.hermes.profiles import DEFAULT_PROFILE, Profile, exposures, read_profiles
 from backscroll.index.filesystem import shared_file_system
 from backscroll.index.store import Store
+from backscroll.lookup.health import Health
 from backscroll.rerank.client import RerankClient
 from backscroll.retrieval.balance import measure_balance
 from backscroll.scheduler import Schedule
@@ -24,7 +24,9 @@ from backscroll.scope.access import Tokens
 from backscroll.setup.findings import Finding, guarded
 from backscroll.setup.servers import IMPATIENT
 from backscroll.setup.source_checks import check_sources
-from backscroll.sync.status import status
+from backscroll.sync.notifying import WEBHOOK_ADVICE
+from backscroll.sync.status import UNROUTED, Json, status, unhealthy
+from backscroll.text import some_of
 
 SHORTEST_TOKEN_CHARS = 16
 LEAST_FREE_BYTES = 200_000_000
@@ -64,6 +66,9 @@ def _schedule(settings: Settings) -> Iterator[Finding]:
     yield Finding("ok", "schedule", f"next at {due:%Y-%m-%d %H:%M}, {settings.timezone}")
     if settings.notify_url_env:
         settings.secret(settings.notify_url_env)
+        yield Finding("ok", "failure notice", f"to the webhook in {settings.notify_url_env}")
+    else:
+        yield Finding("ok", "failure notice", f"none. {WEBHOOK_ADVICE}")
 
 
 def _tokens(settings: Settings) -> Iterator[Finding]:
@@ -183,28 +188,34 @@ def _last_sync(settings: Settings, name: str) -> Iterator[Finding]:
         remedy = "Once mended, run `backscroll sync`; `backscroll status` lists every failure."
         yield Finding("failed", subject, f"The last run failed: {first} {remedy}")
         return
-    syncing = ("folder", *settings.connections)
-    sources = [
-        source
-        for source in report["sources"]
-        if source["source"].partition(":")[0] in syncing
-        if source["state"] not in ("moving", "not configured")
-    ]
-    if not any(one.connection in syncing for one in settings.department(name).selectors):
-        return
-    if not sources or not all(source["synced_at"] for source in sources):
-        yield Finding("warning", subject, "It has not been read in full; run `backscroll sync`.")
-        return
-    oldest = min(datetime.fromisoformat(source["synced_at"]) for source in sources)
-    when = f"last succeeded at {oldest:%Y-%m-%d %H:%M}"
-    if age_ms(round(oldest.timestamp() * 1000)) > settings.stale_after_hours * HOUR_MS:
+    ailing = unhealthy(settings, report["sources"])
+    unread = report["unread"] + [s["source"] for s in ailing if s["health"] == Health.INCOMPLETE]
+    closed = [s["source"] for s in ailing if s["health"] in (Health.WITHDRAWN, Health.DELETED)]
+    stale = [source for source in ailing if source["health"] == Health.STALE]
+    if unread:
+        problem = (
+            f"It has not been read in full; run `backscroll sync`. Missing: {some_of(unread)}."
+        )
+        yield Finding("warning", subject, problem)
+    if closed:
+        remedy = "restore its access, or erase it with `backscroll forget --source`"
+        yield Finding("failed", subject, f"Access to {some_of(closed)} was lost; {remedy}.")
+    if stale:
         remedy = "run `backscroll sync`, and keep `serve` or cron running"
-        yield Finding("failed", subject, f"It {when}; {remedy}.")
-    else:
-        yield Finding("ok", subject, when)
+        yield Finding("failed", subject, f"It {_last_success(stale)}; {remedy}.")
+    sound = [
+        s for s in report["sources"] if s["health"] == Health.OK and s["state"] not in UNROUTED
+    ]
+    if report["healthy"] and sound:
+        yield Finding("ok", subject, _last_success(sound))
     if settings.embedding and report["unembedded"]:
         count = f"{report['unembedded']:,} of {report['chunks']:,} chunks"
         yield Finding("warning", subject, f"{count} have no vector yet; run `backscroll sync`.")
+
+
+def _last_success(sources: list[Json]) -> str:
+    oldest = min(datetime.fromisoformat(source["synced_at"]) for source in sources)
+    return f"last succeeded at {oldest:%Y-%m-%d %H:%M}"
 
 
 def _hermes(settings: Settings, home: Path) -> Iterator[Finding]:

@@ -20,6 +20,7 @@ _HEAD = """\
 data_dir = "data"  # on a local disk or a Docker named volume
 timezone = {timezone}
 schedule = "30 3 * * *"  # when `serve` syncs; "*/5 * * * *" is every five minutes
+# notify_url_env = "NOTIFY_URL"  # holds an incoming webhook's URL, which is told of a failed sync
 
 # The user names of your chat bots. Their answers are stored, but do not rank in a search.
 bots = []

@@ -46,6 +46,8 @@ FIRST_TURN_SECONDS = 15.0  # a longer read makes way for others, and gets twice 
 # Without a change feed each read is several requests, out of Slack's 50 or so a minute.
 SCANS_PER_SECOND, SCAN_BURST = 1 / 3, 20
 
+_RESOLVING = "sources"  # the subject of that job; a read's is its source
+
 Job = Callable[["_Worker"], None]
 
 
@@ -108,6 +110,7 @@ class Follower:
         self._reader: Connector | None = None  # the cursor thread's, which hears no events
         self._reader_is_stale = False
         self._turn_seconds: dict[str, float] = {}
+        self._failures: dict[str, dict[str, str]] = {}  # of each subject's last job
         self._logged: dict[str, set[str]] = {}
         self._threads = [
             threading.Thread(target=self._keep_running, args=(loop,), name=job, daemon=True)
@@ -139,6 +142,12 @@ class Follower:
         with self._turn:
             ids = self._backlog.current(time.monotonic() - lag_seconds)
             return [self._targets[source_id].handle for source_id in ids]
+
+    def failures(self) -> dict[str, str]:
+        """Return why reads are failing, by source or entry of `sources`."""
+        with self._turn:
+            subjects = (_RESOLVING, *(target.label for target in self._targets.values()))
+            return {k: v for one in subjects for k, v in self._failures.get(one, {}).items()}
 
     def _keep_running(self, loop: Callable[[], None]) -> None:
         while not self._stopping.is_set():
@@ -239,7 +248,7 @@ class Follower:
     def _resolve(self, worker: _Worker) -> None:
         with self._turn:
             self._backlog.begin_resolve(time.monotonic())
-        ok = self._note(worker, "sources", worker.writer.resolve([self._name]))
+        ok = self._note(worker, _RESOLVING, worker.writer.resolve([self._name]))
         targets = {
             target.source.current_id: target
             for target in worker.writer.targets()
@@ -329,6 +338,8 @@ class Follower:
     def _note(self, worker: _Worker, subject: str, report: Report) -> bool:
         if worker.writer.needs_scrub:
             worker.scrub_soon()
+        with self._turn:  # a failed file has its own record, and its name is indexed text
+            self._failures[subject] = {f.source: f.reason for f in report.failures if not f.item}
         self._log(subject, set(report.log_lines()))
         return report.ok
 

@@ -106,6 +106,9 @@ class LiveWriter:
                 reading.read_source(self._writer, self._editor(target), connector, "live")
             except Busy as error:
                 refusal = error
+            else:
+                if report.ok:
+                    self._clear_failures(target)
         if refusal is not None:
             raise refusal
         self._seal_withdrawal(report)
@@ -123,6 +126,15 @@ class LiveWriter:
             reading.read_items(self._writer, self._editor(target), connector, items, threads)
         self._seal_withdrawal(report)
         return report
+
+    def _clear_failures(self, target: Target) -> None:
+        """The source has just been read, so what a run recorded against it is over."""
+        sources = self._writer.store.index(target.department).sources
+        if failed := sources.failure_reasons().keys():
+            route = self._writer.routing(sources.all()).route(target.connection, target.source)
+            if names := failed & {target.label, *map(str, route.selectors)}:
+                with self._writer.store.lock:
+                    sources.clear_failures(names)
 
     def _editor(self, target: Target) -> Editor:
         writer = self._writer

@@ -14,6 +14,10 @@ log = logging.getLogger("backscroll")
 
 TIMEOUT_SECONDS = 10
 REPEAT_AFTER_MS = 0.9 * DAY_MS  # a five-minute schedule must not post 288 times a day
+WEBHOOK_ADVICE = (
+    "To hear of a failed sync in a channel, put an incoming webhook's URL in .env and name its "
+    "variable in `notify_url_env`."
+)
 
 
 def notify(settings: Settings, report: Report | None) -> None:

@@ -351,6 +351,7 @@ class _CursorRead(_Read):
         except SourceArchived as archived:
             with editor.batch():  # nothing can change in it, so what is stored is current
                 editor.update(synced_ms=started_ms, notices=str(archived))
+                sources.set_closure(editor.key, "archived")
                 self._update_state(withdrawn=False)
             self._writer.report.warn(f"{editor.row.label}: {archived}")
             return
@@ -367,6 +368,7 @@ class _CursorRead(_Read):
             if self._full or editor.row.pass_unfinished:
                 self._update_state(reconciled_ms=started_ms, pass_unfinished=False)
             self._update_state(withdrawn=False)
+            self._index.sources.set_closure(editor.key, None)
             editor.update(notices="\n".join(dict.fromkeys(self._notices)))
             if not refused:
                 self._index.messages.clear_missing(editor.key, editor.row.hidden_until_ms)

@@ -3,17 +3,19 @@
 from typing import Any
 
 from backscroll.clock import iso_time
-from backscroll.config import Settings
+from backscroll.config import Selector, Settings
 from backscroll.errors import StorageError
 from backscroll.index.department import Index
 from backscroll.index.live_status import ConnectionStatus, LiveStatus, read_live_status
 from backscroll.index.sources import SourceRow
 from backscroll.index.store import Store
+from backscroll.lookup.health import Assessment, Health, Troubles, assess, is_synced, unread_entries
 from backscroll.scope.routing import Routing
 
 Json = dict[str, Any]
 
 RECENT_RUNS = 10
+UNROUTED = ("moving", "not configured")  # the states of a source that its department has let go
 _COUNTS = ("messages", "documents", "chunks", "unembedded")
 
 
@@ -23,8 +25,10 @@ def status(settings: Settings, department: str | None = None) -> Json:
     with Store(settings.data_path, "read") as store:
         names = [department] if department else [*settings.departments, *store.departments()]
         live = read_live_status(settings.data_path)
+        departments = {name: _department(settings, store, name, live) for name in names}
         return {
-            "departments": {name: _department(settings, store, name, live) for name in names},
+            "healthy": all(one["healthy"] for one in departments.values()),
+            "departments": departments,
             "connections": {
                 name: connection_status(settings, live, name) for name in settings.connections
             },
@@ -42,6 +46,7 @@ def connection_status(settings: Settings, live: LiveStatus, name: str) -> Json:
 def _department(settings: Settings, store: Store, name: str, live: LiveStatus) -> Json:
     sources: list[Json] = []
     failures: list[Json] = []
+    unread: list[Selector] = []
     readable = True
     try:
         index, lag = store.index(name), store.lag(name)
@@ -50,12 +55,20 @@ def _department(settings: Settings, store: Store, name: str, live: LiveStatus) -
         with index.transaction():
             rows = index.sources.all()
             known = [(row.connection, row.source) for row in rows]
-            routing = Routing(settings, store.ledger.bindings(), known)
+            bindings, troubles = store.ledger.bindings(), Troubles(index, live)
+            routing = Routing(settings, bindings, known)
+            table = settings.departments.get(name)
+            unfilled = dict.fromkeys(table.selectors if table else ())
             failures += [failure._asdict() for failure in index.sources.failures()]
             for row in rows:
                 route = routing.route(row.connection, row.source)
-                source = source_status(settings, index, row)
-                source["live"] = row.handle in live.sources
+                for entry in route.selectors:
+                    unfilled.pop(entry, None)
+                trouble = troubles.of(row, route)
+                assessment = assess(settings, row, trouble, live=row.handle in live.sources)
+                if trouble.failure and all(one["reason"] != trouble.failure for one in failures):
+                    failures.append({"source": row.label, "item": "", "reason": trouble.failure})
+                source = source_status(settings, index, row, assessment)
                 source["restricted"] = route.restricted
                 if route.went_private:
                     source["notices"].append(went_private(name))
@@ -63,23 +76,48 @@ def _department(settings: Settings, store: Store, name: str, live: LiveStatus) -
                     source["state"] = "moving" if route.department else "not configured"
                 sources.append(source)
                 failures += file_troubles(index, row)
+        entries = unread_entries(unfilled, settings, store.ledger.rules(), bindings)
+        unread = [entry for entry, _ in entries if is_synced(settings, entry.connection)]
     except StorageError as error:
         failures.append({"source": "", "item": "", "reason": str(error)})
         readable = False
+    failures = [{"permanent": False, **failure} for failure in failures]
+    has_failed = not all(failure["permanent"] for failure in failures)
     return {
+        "healthy": not (has_failed or unread or unhealthy(settings, sources)),
         **{count: sum(source[count] for source in sources) for count in _COUNTS},
         "sources": sources,
-        "failures": [{"permanent": False, **failure} for failure in failures],
+        "failures": failures,
+        "unread": list(map(str, unread)),
         "runs": store.ledger.runs(name, RECENT_RUNS) if readable else [],
         "readable": readable,
     }
 
 
-def source_status(settings: Settings, index: Index, row: SourceRow) -> Json:
-    zone, embedding = settings.zone, settings.embedding
+def unhealthy(settings: Settings, sources: list[Json]) -> list[Json]:
+    """Return those of a department's sources that a sync should be keeping current, and is not."""
+    return [
+        source
+        for source in sources
+        if source["state"] not in UNROUTED and source["health"] not in (Health.OK, Health.ARCHIVED)
+        if is_synced(settings, source["source"].partition(":")[0])
+    ]
+
+
+def source_counts(settings: Settings, index: Index, row: SourceRow) -> dict[str, int]:
     chunks, unembedded = index.chunks.count(row.key)
-    if embedding is not None and index.vectors.space != embedding.space:
+    if settings.embedding is not None and index.vectors.space != settings.embedding.space:
         unembedded = chunks
+    return {
+        "messages": index.messages.count(row.key),
+        "documents": index.files.count(row.key),
+        "chunks": chunks,
+        "unembedded": unembedded,
+    }
+
+
+def source_status(settings: Settings, index: Index, row: SourceRow, assessment: Assessment) -> Json:
+    zone = settings.zone
     notices = row.notices.splitlines()
     if row.hidden_until_ms:
         notices.append(plan_gap(row.hidden_until_ms, settings))
@@ -89,10 +127,9 @@ def source_status(settings: Settings, index: Index, row: SourceRow) -> Json:
         "id": row.source.current_id or None,
         "title": row.source.title,
         "state": state,
-        "messages": index.messages.count(row.key),
-        "documents": index.files.count(row.key),
-        "chunks": chunks,
-        "unembedded": unembedded,
+        "health": assessment.health.value,
+        "live": assessment.live,
+        **source_counts(settings, index, row),
         "synced_at": iso_time(row.synced_ms, zone),
         "reconciled_at": iso_time(row.reconciled_ms, zone),
         "hidden_until": iso_time(row.hidden_until_ms or None, zone),

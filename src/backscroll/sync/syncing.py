@@ -213,6 +213,8 @@ def erase_deleted(writer: Writer, deleted: Iterable[Held], *, allow_removal: boo
             most = max(index.messages.count(row.key), index.files.count(row.key))
             items = index.item_count(row.key)
             if most >= GUARDED_REMOVALS and not allow_removal:
+                with writer.store.lock:
+                    index.sources.set_closure(row.key, "deleted")
                 raise BackscrollError(
                     f"It was permanently deleted, so its {items:,} items are withdrawn from "
                     f"search; run `backscroll backfill {quote(row.label)} --allow-removal` to "

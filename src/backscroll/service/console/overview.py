@@ -11,6 +11,7 @@ from backscroll.config.platforms import is_chat
 from backscroll.index.ledger import Ledger
 from backscroll.index.live_status import read_live_status
 from backscroll.index.store import Store
+from backscroll.lookup.health import Health
 from backscroll.lookup.sources import OpenSource
 from backscroll.retrieval.view import View
 from backscroll.scope.decision import by_person
@@ -30,9 +31,6 @@ def overview(view: View) -> Json:
     with Store(settings.data_path, "read") as store:
         names = _names(settings, store.ledger, shown)
         runs = sorted(_runs(view, store.ledger, names), key=lambda run: run["time"], reverse=True)
-    # Which sources failed, but not why: a reason can name a channel that is closed to the caller.
-    indexes = {source.index for source in shown}
-    failed = {names.get(one.source) for index in indexes for one in index.sources.failures()}
     axis, bars = _chart(settings, view.sources)
     files = [file for source in view.sources for file in file_troubles(source.index, source.row)]
     files.sort(key=lambda file: file["permanent"])
@@ -42,9 +40,7 @@ def overview(view: View) -> Json:
         "timezone": settings.timezone,
         "model": settings.embedding.model if settings.embedding else None,
         "sources": [
-            _describe(view, source)
-            | {"failed": source.row.label in failed, "bars": bars.get(source.row.handle)}
-            for source in shown
+            _describe(view, source) | {"bars": bars.get(source.row.handle)} for source in shown
         ],
         "connections": _connections(settings, shown),
         "unread": list(map(str, view.unread)),
@@ -57,15 +53,19 @@ def overview(view: View) -> Json:
 
 
 def _describe(view: View, source: OpenSource) -> Json:
-    settings, row = view.settings, source.row
-    status = source_status(settings, source.index, row) | {"department": source.index.department}
+    """Say whether it failed, but not why: a reason can name a channel closed to the caller."""
+    assessment = view.assess(source.row)
+    status = source_status(view.settings, source.index, source.row, assessment)
     if status["state"] == "available":
-        if row.connection not in ("folder", *settings.connections):
+        if assessment.health is Health.IMPORTED:
             status["state"] = "imported"
-        elif view.is_stale(row):
+        elif assessment.stale:
             status["state"] = "stale"
-    documents = source.index.files.count(row.key) - _files_without_text(source)
-    return status | {"live": row.handle in view.live, "documents": documents}
+    return status | {
+        "department": source.index.department,
+        "failed": bool(assessment.failure),
+        "documents": status["documents"] - _files_without_text(source),
+    }
 
 
 def _files_without_text(source: OpenSource) -> int:
