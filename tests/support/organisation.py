@@ -1,4 +1,4 @@
-"""A generated organisation on Mattermost and Slack, and an oracle of what each person may be shown.
+"""A generated organisation on Mattermost, Slack and Drive, and an oracle of who may see what.
 
 The oracle reads only the test servers' own state and the platforms' documented rules. It shares no
 code with the product. Everything here is fictional.
@@ -7,7 +7,7 @@ code with the product. Everything here is fictional.
 import json
 import random
 from collections import Counter
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from itertools import count
 
@@ -18,6 +18,8 @@ from backscroll.retrieval.arguments import CountArguments, ReadArguments, Search
 from backscroll.retrieval.searcher import Searcher
 from backscroll.scope.access import Caller
 from tests.support.deployment import Deployment
+from tests.support.drive import DriveServer
+from tests.support.drive_sharing import GeneratedSharing
 from tests.support.mattermost import MattermostServer
 from tests.support.slack import TOKEN, SlackServer
 
@@ -66,13 +68,21 @@ class Organisation:
             self._join()
         (root / "handbook").mkdir(parents=True)
         (root / "handbook" / "rules.txt").write_text(f"The {WORD} opens at nine.")
+        self.drive = DriveServer()
+        emails = [f"person{n}@{one}example.com" for n in range(people) for one in ("", "other.")]
+        self.sharing = GeneratedSharing(
+            self.drive, emails, rng, files=8, text=f"{WORD} {{}}".format, in_shared_drive=seed % 2
+        )
+        key = self.drive.write_key(root / "key.json")
+        tables.append(self.drive.connection(key, groups_subject=GeneratedSharing.ADMIN))
+        tables.append(f'[departments.files]\nsources = ["drive:{self.sharing.root}"]\n')
         sources = [FOLDER] + [one.label for one in self.places if not one.restricted]
         restricted = [one.label for one in self.places if one.restricted]
         self.site = Deployment(
             root,
             f"{self.mattermost.connection()}{self.slack.connection()}{''.join(tables)}"
             f'[departments.dev]\naccess = "person"\nsources = {json.dumps(sources)}\n'
-            f"restricted = {json.dumps(restricted)}\n",
+            f"restricted = {json.dumps(restricted)}\nreads = ['files']\n",
             self.mattermost.env | {"SLACK_TOKEN": TOKEN},
         )
         assert self.site.sync().ok
@@ -80,6 +90,7 @@ class Organisation:
     def close(self):
         self.mattermost.close()
         self.slack.close()
+        self.drive.close()
 
     def _add_person(self, number):
         """Return their `[people]` table, if they have one."""
@@ -121,7 +132,7 @@ class Organisation:
     def _slack_user(self, user_id):
         return (self.slack.users | self.slack.strangers)[user_id]
 
-    # Changes, none of which is followed by a sync
+    # Changes. Only those on Drive are followed by a sync
 
     def _pick(self):
         place = self.rng.choice(self.places)
@@ -156,6 +167,11 @@ class Organisation:
             ]
         rng.choice(deeds)()
 
+    def change_sharing(self):
+        for _ in range(3):
+            self.sharing.change()
+        assert self.site.sync(department="files", full=True).ok
+
     def question(self):
         """Return an asker's id or None, a channel's id or None, and whether it is direct."""
         rng = self.rng
@@ -171,7 +187,10 @@ class Organisation:
 
     def expected(self, asker, channel_id, direct):
         accounts = self._accounts_of(asker) if asker else {}
-        shown = {FOLDER}
+        # An address counts if it is on the asker's own account, or on one that `[people]` pairs.
+        own = [user for user in accounts.values() if user in (asker, self.paired.get(asker))]
+        addresses = filter(None, map(self._address, own))
+        shown = {FOLDER}.union(*map(self.sharing.readable, addresses))
         for place in self.places:
             if self._is_closed_to_all(place):
                 continue
@@ -256,12 +275,18 @@ def check_organisation(root, seed, rounds, questions):
                     question = world.question()
                     caller = directory.identify(Caller("dev", *question))
                     tool = ("search", "list", "count", "read")[next(turns) % 4]
-                    shown = _shown(searcher, caller, tool, world.places)
+                    shown = _shown(searcher, caller, tool, world)
                     expected = world.expected(*question)
+                    if tool == "count":  # which tells how many files there are, and not which
+                        files = expected.intersection(world.sharing.files)
+                        expected = (expected - files) | set(map(str, range(len(files))))
                     tally.update(
                         cases=1,
                         shown=len(shown & expected),
-                        withheld=len(world.places) + 1 - len(shown | expected),
+                        withheld=len(world.places)
+                        + len(world.sharing.files)
+                        + 1
+                        - len(shown | expected),
                         shown_wrongly=len(shown - expected),
                         withheld_wrongly=len(expected - shown),
                     )
@@ -269,24 +294,27 @@ def check_organisation(root, seed, rounds, questions):
                         wrong.append((seed, tool, question, sorted(shown ^ expected)))
                 for _ in range(world.rng.randrange(1, 7)):
                     world.change()
+                if world.rng.random() < 0.3:
+                    world.change_sharing()
                 clock.now += 60
     return tally, wrong
 
 
-def _shown(searcher, caller, tool, places):
+def _shown(searcher, caller, tool, world):
+    """Return the labels of the channels and folder, and the ids of the Drive files."""
+    hits = []
     if tool == "count":
-        result = searcher.count(caller, CountArguments(query=WORD, by="source"))
-        return {group["key"] for group in result["groups"]}
-    if tool != "read":
+        groups = searcher.count(caller, CountArguments(query=WORD, by="source"))["groups"]
+        files = sum(one["count"] for one in groups if one["key"].startswith("drive:"))
+        labels = {one["key"] for one in groups if not one["key"].startswith("drive:")}
+        return labels | set(map(str, range(files)))
+    if tool == "read":
+        for item in ["rules.txt", *world.sharing.files, *(place.item for place in world.places)]:
+            with suppress(NotFound):
+                hits += searcher.read(caller, ReadArguments(ref=item))["hits"]
+    else:
         asked = {"query": WORD, "mode": "keyword"} if tool == "search" else {"sort": "newest"}
         hits = searcher.search(caller, SearchArguments(limit=100, **asked))["hits"]
-        return {hit["source"] for hit in hits}
-    shown = set()
-    for item in ["rules.txt", *(place.item for place in places)]:
-        try:
-            shown |= {
-                hit["source"] for hit in searcher.read(caller, ReadArguments(ref=item))["hits"]
-            }
-        except NotFound:
-            continue
-    return shown
+    return {
+        one["items"][0] if one["source"].startswith("drive:") else one["source"] for one in hits
+    }

@@ -11,8 +11,9 @@ from backscroll.index.store import Store
 from backscroll.lookup.refs import find_targets
 from backscroll.lookup.sources import OpenSource, sources_named
 from backscroll.scope.access import Caller
-from backscroll.scope.decision import by_person, call_rule, decide
+from backscroll.scope.decision import Rule, by_person, call_rule, decide
 from backscroll.scope.forgotten import hidden_items, is_forgotten
+from backscroll.scope.grants import file_verdict
 from backscroll.scope.routing import Route, Routing
 
 
@@ -81,6 +82,8 @@ def _verdict(
     personal = by_person(settings, caller, holder)
     rule = decide(personal, caller, row, route, row.connection in settings.connections)
     shown, reason = rule.shows, rule.reason
+    if rule is Rule.BY_GRANT and isinstance(item, FileRow):
+        shown, reason = file_verdict(settings, source.index, item, caller.viewer.emails)
     return Verdict(shown, rule.name.lower(), reason)
 
 
