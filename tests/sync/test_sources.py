@@ -7,6 +7,7 @@ import pytest
 from backscroll.errors import StorageError
 from backscroll.index.department import Index
 from backscroll.sync import placing
+from backscroll.sync.importing import import_export
 from tests.support.contents import contents, differences
 from tests.support.drive import DriveServer
 from tests.support.drive_site import DriveSite
@@ -249,3 +250,21 @@ def test_a_new_title_or_time_zone_equals_a_fresh_index(office):
     shutil.rmtree(office.site.data)
     office.sync()
     assert not differences(updated, contents(office.site))
+
+
+@pytest.mark.parametrize("goes_private", [False, True])
+def test_an_export_from_before_a_rename_is_the_same_channel(office, goes_private):
+    office.configure(dev=["mattermost:acme/*"])
+    deleted = office.say("alpaca")
+    office.say("badger")
+    export = office.export("camel")
+    office.sync()
+    office.chat.delete(deleted)
+    office.sync()
+    office.chat.rename(office.dev, "platform")
+    if goes_private:
+        office.chat.make_private(office.dev)
+    office.sync()
+    import_export(office.site.settings, export)
+    assert not office.site.holding("alpaca")
+    assert len(office.found("badger")) == len(office.found("camel")) == (not goes_private)

@@ -18,6 +18,11 @@ def source_probes(source: Source) -> list[str]:
     return [own, f"source-named:{name}"]
 
 
+def former_name_key(handle: str, name: str) -> str:
+    """The tombstone of a source's name before a rename, under which older exports hold it."""
+    return f"former-name:{handle}:{fold(name)}"
+
+
 def author_keys(source: Source, author: Author) -> list[str]:
     names = {"id": author.id, "name": fold(author.username)}
     return [f"author:{source.platform}:{kind}:{name}" for kind, name in names.items() if name]

@@ -7,7 +7,7 @@ from backscroll.config import Settings
 from backscroll.connectors.exports import open_export
 from backscroll.connectors.protocol import Export
 from backscroll.records import Failure, Message, Notice, Record, Removal, Skipped, Source
-from backscroll.scope.identities import source_probes
+from backscroll.scope.identities import former_name_key, source_probes
 from backscroll.scope.routing import Route, Routing
 from backscroll.sync import embedding
 from backscroll.sync.batch import Batch
@@ -96,6 +96,11 @@ class _Import:
                     return route, row.handle
         routes = [self._routing.route(connection, source) for connection in self._connections]
         named = [route for route in routes if any(not s.is_pattern for s in route.selectors)]
+        if not (named or source.id):
+            is_buried = self._writer.store.ledger.is_buried
+            for _, row in self._held:
+                if is_buried([former_name_key(row.handle, source.name)]):
+                    return self._stored_routing.route(row.connection, row.source), row.handle
         winners = named or routes
         route = Route(
             tuple(dict.fromkeys(name for one in winners for name in one.departments)),

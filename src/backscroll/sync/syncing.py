@@ -11,7 +11,7 @@ from backscroll.errors import BackscrollError, UsageError
 from backscroll.index.department import Index
 from backscroll.index.messages import Origin
 from backscroll.index.sources import SourceRow
-from backscroll.scope.identities import ItemKeys, source_probes
+from backscroll.scope.identities import ItemKeys, former_name_key, source_probes
 from backscroll.scope.routing import SEEN_PUBLIC, WENT_PRIVATE, Routing, channel_key, named_by
 from backscroll.sync import embedding
 from backscroll.sync.claims import RESOLVING
@@ -202,6 +202,8 @@ def _describe(writer: Writer, index: Index, row: SourceRow, found: Found, *, rou
         writer.report.warn(
             f"{row.label} was renamed to {found.source.name}; it keeps syncing under its id."
         )
+    if row.source.name != found.source.name:
+        writer.store.ledger.bury([former_name_key(row.handle, row.source.name)])
     index.sources.describe(row.key, *found)
 
 
