@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import shutil
 import signal
 import sqlite3
 import threading
@@ -40,6 +41,8 @@ sources = ["mattermost:acme/finance"]
 restricted = ["mattermost:acme/payroll"]
 """
 SALES_TOKEN, FINANCE_TOKEN = "fake-sales-token-0123456789", "fake-finance-token-0123456789"
+PLAN = "오로라 계획은 내년 봄에 부산 공장에서 시작합니다"
+REMEMBER = ("memory", {"action": "add", "target": "memory", "content": "회의는 월요일"})
 WEBHOOK = {"from_webhook": "true"}
 SECRET = "비상금 7,700만원"
 CONFIRMED = "성과급은 기본급의 340%로 확정"
@@ -492,16 +495,16 @@ class TestPersonAccess:
             chat.add_channel(f"acme/{name}", private=private)
             for user in members:
                 chat.join(f"acme/{name}", user)
-            chat.post(f"acme/{name}", f"오로라 계획 <{name}>", members[0])
+            chat.post(f"acme/{name}", f"{PLAN} <{name}>", members[0])
         for user in ("yuna", "taeho"):
             chat.join("acme/finance", user)
-        chat.post("acme/finance", "오로라 계획 <finance>", "yuna")
+        chat.post("acme/finance", f"{PLAN} <finance>", "yuna")
         before = site.config.read_text("utf-8")
         with DriveServer() as drive:
             root = drive.folder("자료", shared=True)
             for user in ("yuna", "taeho"):
                 shares = (Share("user", f"{user}@example.com"),)
-                drive.file(f"{user}.txt", root, f"오로라 계획 <{user}_file>", shares=shares)
+                drive.file(f"{user}.txt", root, f"{PLAN} <{user}_file>", shares=shares)
             added = [
                 f"mattermost:acme/{name}" for name in ("finance", "notice", "merger", "layoffs")
             ]
@@ -534,19 +537,22 @@ class TestPersonAccess:
         answer = bot.ask("오로라?", [search("오로라 계획")], user="yuna", props=WEBHOOK)
         assert self.seen(answer) == {"notice"}
 
-    def test_a_private_result_reaches_neither_memory_nor_recall(self, company, bot):
-        direct = company.chat.add_direct("joon", bot.user)
-        company.chat.join("acme/notice", "joon")
-        remember = ("memory", {"action": "add", "target": "memory", "content": "오로라"})
-        answer = bot.ask("기억해줘", [remember], repeat, user="joon", channel=direct)
-        assert "is turned off" in answer.script.results[0]
+    def test_a_drive_file_reaches_neither_memory_nor_recall(self, company, bot):
+        shutil.rmtree(bot.path / "backscroll" / "restricted", ignore_errors=True)
+        calls = [REMEMBER, search("오로라 계획", kind="document"), REMEMBER]
         company.install(bot, "--recall")
         try:
-            answer = bot.ask("오로라 계획", [search("오로라 계획"), remember], repeat, user="yuna")
+            script = bot.ask(PLAN, calls, "기억했습니다", user="yuna").script
         finally:
             company.install(bot, "--no-recall")
-        assert set(re.findall(r"오로라 계획 <(\w+)>", answer.script.prompt)) == {"notice"}
-        assert "memory and skills are shared" in answer.script.results[1]
+        assert set(re.findall(rf"{PLAN} <(\w+)>", script.prompt)) == {"notice"}
+        assert "<yuna_file>" in script.results[1]
+        assert ["is turned off" in result for result in script.results] == [False, False, True]
+
+    def test_a_direct_message_has_only_search(self, company, bot):
+        direct = company.chat.add_direct("joon", bot.user)
+        answer = bot.ask("기억해줘", [REMEMBER], repeat, user="joon", channel=direct)
+        assert "has only search" in answer.text
 
     def test_a_deactivated_account_gets_silence(self, company, bot):
         direct = company.chat.add_direct("leaver", bot.user)
