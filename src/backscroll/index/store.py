@@ -148,7 +148,8 @@ class Store:
 
     def lag(self, department: str) -> Lag | None:
         """How the department's file is behind the ledger's record. Call it before any snapshot."""
-        return self._register.lag(self.index(department).database)
+        index = self.index(department)  # first, as opening it may reopen the ledger
+        return self._register.lag(index.database)
 
     def check_current(self, department: str) -> str | None:
         """Refuse a restored file that holds removed text, and warn of one that is just behind."""
