@@ -420,6 +420,10 @@ def test_recall_names_no_channel_and_shows_only_strong_open_hits(call, service):
     (request,) = service.requests
     assert request.json()["query"] == "한빛상사 견적 얼마죠?"
     assert "Backscroll-Channel" not in request.headers
+    assert request.headers["Backscroll-Unlisted"] == "1"
+    run(query="견적")
+    named = service.requests[-1].headers
+    assert named["Backscroll-Message"] == "q" and "Backscroll-Unlisted" not in named
     for answer in ({"hits": unfit}, {"error": {"code": "rate_limited"}}):
         service.answer = Response(answer)
         assert recall.recall_hits(message) is None

@@ -8,7 +8,9 @@ from contextlib import closing
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from starlette.testclient import TestClient
+from typer.testing import CliRunner
 
+from backscroll.cli.app import app
 from backscroll.errors import describe_error
 from backscroll.index.store import Store
 from backscroll.service.http import make_app
@@ -130,6 +132,22 @@ def test_metrics_are_the_departments_own_and_name_nothing_restricted(company, cl
     finance = samples(client, "finance")
     assert {one.labels.get("source") for one in finance} == {"mattermost:acme/finance"}
     assert client.get("/metrics").status_code == 401
+
+
+def test_init_suggests_the_webhook(deploy):
+    site = deploy("")
+    site.config.unlink()
+    (site.root / "notes").mkdir()
+    made = site.cli("init", "-d", "dev", "--folder", "notes", "--yes")
+    assert "`notify_url_env`" in made.stdout and "# notify_url_env" in site.config.read_text()
+
+
+@pytest.mark.parametrize(("flags", "variable"), [(["--debug"], ""), ([], "1")])
+def test_the_debug_switch(monkeypatch, caplog, flags, variable):
+    monkeypatch.setenv("BACKSCROLL_DEBUG", variable)
+    caplog.set_level(logging.INFO, "backscroll")  # which also restores it afterwards
+    CliRunner().invoke(app, [*flags, "status", "--help"])
+    assert logging.getLogger("backscroll").isEnabledFor(logging.DEBUG)
 
 
 def test_debugging_logs_every_frame_and_no_text(caplog):

@@ -203,9 +203,8 @@ def _last_sync(settings: Settings, name: str) -> Iterator[Finding]:
     if stale:
         remedy = "run `backscroll sync`, and keep `serve` or cron running"
         yield Finding("failed", subject, f"It {_last_success(stale)}; {remedy}.")
-    sound = [
-        s for s in report["sources"] if s["health"] == Health.OK and s["state"] not in UNROUTED
-    ]
+    routed = [source for source in report["sources"] if source["state"] not in UNROUTED]
+    sound = [source for source in routed if source["health"] in (Health.OK, Health.ARCHIVED)]
     if report["healthy"] and sound:
         yield Finding("ok", subject, _last_success(sound))
     if settings.embedding and report["unembedded"]:
