@@ -74,3 +74,23 @@ def test_agrees_with_fnmatch_on_every_stretch_of_the_path(pattern, path, anchore
     )
     exclusion = Exclusion(["/" * anchored + "/".join(pattern)], keys=False)
     assert exclusion.excludes("/".join(path)) == expected
+
+
+@pytest.mark.parametrize(
+    ("exception", "let_in", "kept_out"),
+    [
+        ("*guide*", ["pay guide.pdf", "a/pay guide.pdf"], ["pay guide/a.xls", "pay/guide.pdf"]),
+        ("pay/guides", ["pay/guides/a.pdf", "a/pay/guides/b/c.pdf"], ["pay/a.pdf"]),
+        ("/pay.pdf", ["pay.pdf"], ["a/pay.pdf"]),
+        ("/*", ["pay/a.pdf"], ["a.pem", "pay/.env", ".ssh/config"]),
+        ("a.pem", [], ["a.pem"]),
+    ],
+)
+def test_exceptions(exception, let_in, kept_out):
+    exclusion = Exclusion(["*pay*"], keys=True, exceptions=[exception])
+    assert list(filter(exclusion.excludes, let_in + kept_out)) == kept_out
+
+
+def test_an_exception_for_the_root_does_not_reach_into_an_archive():
+    exclusion = Exclusion(["*pay*"], keys=False, exceptions=["/pay.pdf", "/b.zip"])
+    assert exclusion.excludes("pay.pdf", "a.zip") and not exclusion.excludes("pay.pdf", "b.zip")

@@ -156,3 +156,26 @@ def test_an_outage_is_a_failure_of_each_department_that_it_left_waiting(office):
     assert [name for name, _ in office.run().problems] == ["sales"]
     office.say("coyote")
     assert [name for name, _ in office.run().problems] == ["dev", "sales"]
+
+
+def test_a_dry_run_estimates_tokens_before_a_model_is_chosen(office):
+    office.say("alpaca " * 50)
+    with_model = office.run(dry_run=True).tokens
+    office.site.configure(office.site.config.read_text().replace(office.embedder.table(), ""))
+    assert office.site.settings.embedding is None
+    assert office.run(dry_run=True).tokens == with_model and with_model.total() > 50
+    assert not office.run().tokens
+    assert office.run(dry_run=True).tokens == with_model and not office.embedder.tokens
+
+
+def test_tokens_add_up_by_month(office, monkeypatch):
+    office.configure('timezone = "Asia/Seoul"')
+    spent = []
+    for time_ms in (1769871599000, 1769871600000, 1769871601000):  # Seoul's February begins
+        monkeypatch.setattr("backscroll.sync.embedding.now_ms", lambda time_ms=time_ms: time_ms)
+        office.say(f"alpaca {time_ms}")
+        office.run(dry_run=True)
+        spent.append(office.sync().tokens.total())
+    assert sum(spent) == office.embedder.tokens
+    assert office.status()["tokens_by_month"] == {"2026-01": spent[0], "2026-02": sum(spent[1:])}
+    assert f"2026-01: {spent[0]}; 2026-02" in office.site.cli("status").stdout

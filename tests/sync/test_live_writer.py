@@ -131,6 +131,7 @@ def test_a_conversation_is_embedded_once_it_has_settled(office, listen):
     office.embedder.down = False
     assert listener.writer.embed(END_OF_TIME).embedded == 2
     assert not office.status()["unembedded"] and not listener.writer.embed(END_OF_TIME).embedded
+    assert sum(office.status()["tokens_by_month"].values()) == office.embedder.tokens > 0
 
 
 def test_the_token_cap_holds_across_calls(office, listen):

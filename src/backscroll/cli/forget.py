@@ -29,6 +29,13 @@ def forget(
     ] = None,
     source: Annotated[str | None, typer.Option(help="Forget a whole source.")] = None,
     author: Annotated[str | None, typer.Option(help="Forget all that a person wrote.")] = None,
+    keep_files: Annotated[
+        bool, typer.Option("--keep-files", help="With --author: keep their uploads and documents.")
+    ] = False,
+    search: Annotated[
+        str | None,
+        typer.Option(metavar="WORDS", help="Forget each message that holds all these words."),
+    ] = None,
     yes: Annotated[bool, typer.Option("--yes", help="Do it. Otherwise it is a preview.")] = False,
     list_rules: Annotated[bool, typer.Option("--list", help="List what was forgotten.")] = False,
     lift: Annotated[
@@ -44,8 +51,12 @@ def forget(
 
     names: dict[Kind | None, str | None] = {None: target, "source": source, "author": author}
     given = [(kind, name) for kind, name in names.items() if name]
-    if len(given) + list_rules + (lift is not None) != 1:
-        raise UsageError("Say one thing: a ref or URL, --source, --author, --list or --lift.")
+    if len(given) + list_rules + (lift is not None) + (search is not None) != 1:
+        raise UsageError(
+            "Say one thing: a ref or URL, --source, --author, --search, --list or --lift."
+        )
+    if keep_files and not author:
+        raise UsageError("--keep-files goes with --author; leave it out.")
     loaded = settings()
     if list_rules:
         rules = forgetting.list_rules(loaded)
@@ -60,7 +71,15 @@ def forget(
         else:
             print(clean(f"{label} is no longer forgotten; the next sync or import brings it back."))
     else:
-        outcome = forgetting.forget(loaded, *given[0], department=department, confirmed=yes)
+        if search is not None:
+            from backscroll.retrieval.words import query_words
+
+            words = [word.is_in for word in query_words(clean(search))]
+            outcome = forgetting.forget_matches(loaded, words, department=department, confirmed=yes)
+        else:
+            outcome = forgetting.forget(
+                loaded, *given[0], department=department, confirmed=yes, keep_files=keep_files
+            )
         (print_json if as_json else _print_outcome)(_as_json(loaded, outcome))
         print_troubles(outcome.report)
         raise typer.Exit(outcome.report.exit_status)
@@ -78,6 +97,9 @@ def _as_json(loaded: "Settings", outcome: "Forgetting") -> dict[str, Any]:
         "rule": outcome.rule_id,
         "erased": outcome.rule_id is not None and outcome.report.ok,
         "affected": list(map(vars, outcome.affected)),
+        "documents_left": [
+            {"ref": ref, "path": path} for ref, path in outcome.documents_left.items()
+        ],
         "shown_to": [
             {
                 "time": iso_time(call.time_ms, loaded.zone),
@@ -99,6 +121,9 @@ def _print_outcome(outcome: dict[str, Any]) -> None:
         counts = f"{one['messages']:,} messages, {one['documents']:,} documents"
         lines.append(f"  {one['source']} in {one['department']}: {counts}")
         lines += [f"    {example}" for example in one["examples"]]
+    if outcome["documents_left"]:
+        lines.append("These documents hold the words too, and stay unless you forget each by ref:")
+        lines += [f"  {one['ref']} {one['path']}" for one in outcome["documents_left"]]
     last_shown = {(call["department"], call["asker"]): call["time"] for call in outcome["shown_to"]}
     lines.append("It was shown to:" if last_shown else "The audit log has no call that showed it.")
     for (department, asker), time in last_shown.items():

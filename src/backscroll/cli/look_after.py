@@ -20,6 +20,8 @@ from backscroll.text import clean
 
 app = typer.Typer()
 
+MONTHS_SHOWN = 12
+
 
 def _minute(time: str | None) -> str:
     return time[:16].replace("T", " ") if time else "never"
@@ -88,8 +90,13 @@ def _print_status(departments: dict[str, Any]) -> None:
         for entry in department["unread"]:
             print(clean(f"Not read yet: {entry}"))
         for source in department["sources"]:
+            if count := source["files_excluded"]:
+                print(clean(f"Files excluded from {source['source']}: {count:,}"))
             for notice in source["notices"]:
                 print(clean(f"Note: {source['source']}: {notice}"))
+        if months := list(department["tokens_by_month"].items())[-MONTHS_SHOWN:]:
+            spent = "; ".join(f"{month}: {tokens:,}" for month, tokens in months)
+            print(f"Tokens embedded for {name}: {spent}")
         for failure in department["failures"]:
             place = " ".join(filter(None, (failure["source"] or name, failure["item"])))
             word = "Skipped" if failure["permanent"] else "Failed"

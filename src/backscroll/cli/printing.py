@@ -110,9 +110,22 @@ def finish_run(report: "Report", *, as_json: bool, extra: dict[str, Any] | None 
         for source in report.sources:
             for path in source.files:
                 print(clean(f"Would download from {source.source}: {path}"))
+        _print_excluded(report)
         print(("Dry run, so nothing was stored: " if report.dry_run else "") + report.summary())
     print_troubles(report)
     raise typer.Exit(report.exit_status)
+
+
+def _print_excluded(report: "Report") -> None:
+    if report.dry_run:
+        named = ((source.source, path) for source in report.sources for path in source.excluded)
+        for label, path in dict.fromkeys(named):
+            print(_cell(f"Would exclude from {label}: {path}"))
+        return
+    for source in report.sources:
+        if source.files_excluded:
+            count = f"Files excluded from {source.source}: {source.files_excluded:,}"
+            print(_cell(f"{count}. `backscroll sync --dry-run --full` names them."))
 
 
 def print_troubles(report: "Report") -> None:

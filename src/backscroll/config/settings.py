@@ -109,6 +109,7 @@ class Department(Table):
     share_private: list[SourceEntry] = []
     reads: list[str] = []
     exclude: list[str] = []
+    exclude_except: list[str] = []
     synonyms: list[SynonymGroup] = []
 
     @property
@@ -124,6 +125,7 @@ class Settings(Table):
     stale_after_hours: float = Field(default=36, gt=0)
     notify_url_env: VariableName | None = None
     exclude: list[str] = []
+    exclude_except: list[str] = []
     exclude_keys: bool = True
     redact: list[Annotated[str, AfterValidator(_check_expression)]] = []
     bots: list[str] = []

@@ -141,6 +141,15 @@ class Ledger:
         sql = "SELECT summary FROM runs WHERE department = ? ORDER BY id DESC LIMIT ?"
         return list(map(json.loads, self._db.column(sql, (department, limit))))
 
+    def tokens_by_month(self, department: str) -> dict[str, int]:
+        return dict(sorted(json.loads(self._db.setting(f"tokens:{department}") or "{}").items()))
+
+    def add_tokens(self, department: str, month: str, tokens: int) -> None:
+        with self._db.transaction():
+            months = self.tokens_by_month(department)
+            months[month] = months.get(month, 0) + tokens
+            self._db.set_setting(f"tokens:{department}", json.dumps(months))
+
     @property
     def last_sync_ms(self) -> int | None:
         """When the last sync of every department that met no failure began."""

@@ -20,18 +20,47 @@ KEY_FOLDERS = (".ssh", ".gnupg", ".aws", "NPKI", "GPKI")  # the last two hold Ko
 class Exclusion:
     """Patterns in which only `*` and `?` are wildcards, since `[대외비]` is a common name."""
 
-    def __init__(self, patterns: Sequence[str], *, keys: bool) -> None:
-        self._paths = _any_of([*patterns, *(KEY_FOLDERS if keys else ())])
-        self._names = _any_of(KEY_FILES if keys else ())
+    def __init__(
+        self, patterns: Sequence[str], *, keys: bool, exceptions: Sequence[str] = ()
+    ) -> None:
+        self._patterns = _any_of(patterns)
+        self._key_folders = _any_of(KEY_FOLDERS if keys else ())
+        self._key_files = _any_of(KEY_FILES if keys else ())
+        self._excepted_names = _any_of([one for one in exceptions if _is_name(one)])
+        self._excepted_paths = _any_of([one for one in exceptions if not _is_name(one)])
 
-    def excludes(self, path: str) -> bool:
-        """Whether a pattern matches the file at `path`, or a folder above it, at any depth."""
-        parts = _parts(path)
-        if not parts:
+    def excludes(self, path: str, container: str = "") -> bool:
+        """Whether a pattern matches the file at `path`, or a folder above it, at any depth.
+
+        The archive or mail that holds it counts both as a folder and as a root of its own.
+        """
+        if not (own := _parts(path)):
             return False
-        return bool(
-            self._paths.match(f"/{'/'.join(parts)}/") or self._names.match(f"/{parts[-1]}/")
-        )
+        places = [_parts(container) + own, own] if container else [own]
+        name = _joined(own[-1:])
+        if self._key_files.match(name) or _matches(self._key_folders, places):
+            return True
+        if _matches(self._excepted_paths, places[:1]):
+            return False
+        if self._excepted_names.match(name):  # a name alone opens no excluded folder
+            places = [parts[:-1] for parts in places]
+        return _matches(self._patterns, places)
+
+
+def _joined(parts: list[str]) -> str:
+    return f"/{'/'.join(parts)}/"
+
+
+def _matches(patterns: re.Pattern[str], places: list[list[str]]) -> bool:
+    return any(patterns.match(_joined(parts)) for parts in places if parts)
+
+
+def _is_anchored(pattern: str) -> bool:
+    return pattern.strip().replace("\\", "/").startswith(("/", "./"))
+
+
+def _is_name(pattern: str) -> bool:
+    return len(_parts(pattern)) == 1 and not _is_anchored(pattern)
 
 
 def _parts(path: str) -> list[str]:
@@ -47,12 +76,12 @@ def _any_of(patterns: Sequence[str]) -> re.Pattern[str]:
 def _expression(pattern: str) -> str:
     """Matches the start of `/a/b/c/`, up to one of its slashes."""
     parts = _parts(pattern)
-    anchored = pattern.strip().replace("\\", "/").startswith(("/", "./"))
-    if len(parts) == 1 and not anchored:
+    anchored = _is_anchored(pattern)
+    if _is_name(pattern):
         return ".*?/" + _wildcards(f"{parts[0]}/", star="[^/]*?")
     # In a path `*` crosses folders, so that `hr/*.pdf` does not let `hr/2024/a.pdf` through.
     # `/**/` may be a single slash, so it becomes a slash, `*`, and a look back for a slash.
-    path = re.sub(r"/(?:\*\*/)+(?=.)", "/*\0", f"/{'/'.join(parts)}/")
+    path = re.sub(r"/(?:\*\*/)+(?=.)", "/*\0", _joined(parts))
     return _wildcards(path if anchored else f"*{path}", star=".*?").replace("\0", "(?<=/)")
 
 

@@ -12,7 +12,13 @@ from backscroll.index.messages import MessageRow, Origin
 from backscroll.index.scope import Hidden
 from backscroll.index.sources import SourceRow
 from backscroll.records import Author
-from backscroll.scope.identities import ItemKeys, author_keys, content_keys, source_probes
+from backscroll.scope.identities import (
+    ItemKeys,
+    author_keys,
+    content_keys,
+    source_probes,
+    text_keys,
+)
 
 
 class Forgotten:
@@ -22,6 +28,7 @@ class Forgotten:
         self.rules = [rule for rule in rules if rule.reaches(department, row.handle)]
         self._hashes = frozenset[int]().union(*(rule.hashes for rule in self.rules))
         self._row = row
+        self._texts: dict[Author, bool] = {}
         self._keys = ItemKeys(row.handle, row.source)
 
     def _holds(self, keys: Iterable[str]) -> bool:
@@ -30,7 +37,16 @@ class Forgotten:
     def whole_source(self) -> bool:
         return self._holds(source_probes(self._row.source))
 
+    def text_of(self, author: Author) -> bool:
+        """Whether a rule covers what an author wrote, and spares their files."""
+        if author not in self._texts:
+            self._texts[author] = self._holds(text_keys(author_keys(self._row.source, author)))
+        return self._texts[author]
+
     def message(self, message: MessageRow, author: Author) -> bool:
+        return self._with_uploads(message, author) or (bool(message.text) and self.text_of(author))
+
+    def _with_uploads(self, message: MessageRow, author: Author) -> bool:
         if not self._hashes:
             return False
         provisional = message.origin == Origin.PROVISIONAL
@@ -40,7 +56,8 @@ class Forgotten:
         return self._holds(own + author_keys(self._row.source, author))
 
     def username(self, name: str) -> bool:
-        return self._holds(author_keys(self._row.source, Author("", name)))
+        keys = author_keys(self._row.source, Author("", name))
+        return self._holds(keys + text_keys(keys))
 
     def file(self, file_id: str, author: Author | None) -> bool:
         by_author = author_keys(self._row.source, author) if author else []
@@ -49,16 +66,21 @@ class Forgotten:
     def content(self, file: FileRow) -> bool:
         return self._holds(content_keys(file.bytes_hash, file.text_hash))
 
-    def stored_items(self, index: Index) -> Iterator[MessageRow | FileRow]:
-        """Every message, and then every file, that the rules cover in the index."""
+    def stored_items(self, index: Index, *, hiding: bool = False) -> Iterator[MessageRow | FileRow]:
+        """Every message, and then every file, that the rules cover in the index.
+
+        `hiding` adds the spared uploads of covered messages, as a hidden message hides its uploads.
+        """
         if not self.rules:
             return
         key, whole = self._row.key, self.whole_source()
         authors, nobody = index.authors.of(key), Author("", "")
         messages = set()
         for message in index.messages.scan(key):
-            if whole or self.message(message, authors.get(message.author, nobody)):
-                messages.add(message.id)
+            author = authors.get(message.author, nobody)
+            if whole or self.message(message, author):
+                if whole or hiding or self._with_uploads(message, author):
+                    messages.add(message.id)
                 yield message
         for file in index.files.of(key):
             if file.state != "forgotten" and (
@@ -95,7 +117,7 @@ def hidden_items(index: Index, rows: Iterable[SourceRow], rules: Sequence[Forget
 
 
 def _find(index: Index, row: SourceRow, rules: list[ForgetRule]) -> Hidden:
-    items = list(Forgotten(rules, index.department, row).stored_items(index))
+    items = list(Forgotten(rules, index.department, row).stored_items(index, hiding=True))
     return Hidden(
         frozenset((row.key, item.id) for item in items if isinstance(item, MessageRow)),
         frozenset(item.key or 0 for item in items if isinstance(item, FileRow)),

@@ -1,5 +1,7 @@
 """The keys under which forget rules and tombstones know an item. They hold none of its text."""
 
+from collections.abc import Iterable
+
 from backscroll.records import Author, Source
 from backscroll.text import fold
 
@@ -26,6 +28,11 @@ def former_name_key(handle: str, name: str) -> str:
 def author_keys(source: Source, author: Author) -> list[str]:
     names = {"id": author.id, "name": fold(author.username)}
     return [f"author:{source.platform}:{kind}:{name}" for kind, name in names.items() if name]
+
+
+def text_keys(keys_of_author: Iterable[str]) -> list[str]:
+    """What a rule holds that forgets an author's messages and keeps their files."""
+    return [f"text-of-{key}" for key in keys_of_author]
 
 
 def content_keys(*hashes: str) -> list[str]:

@@ -17,6 +17,7 @@ from backscroll.index.units import FILE
 from backscroll.records import Author, Section
 from backscroll.scope.identities import ItemKeys
 from backscroll.sync.derive import Changes, Deriver, Recipe
+from backscroll.sync.excluded import ExcludedFiles
 from backscroll.sync.report import SourceReport
 
 CHUNKS_PER_WRITE = 500
@@ -53,6 +54,7 @@ class Editor:
         self.key = row.key
         self.keys = ItemKeys(row.handle, row.source)
         self.tally = tally
+        self.excluded = ExcludedFiles(index.sources, row.key)
         self._timezone = timezone
         self._lock = lock or nullcontext()
         self._changes = Changes()
@@ -165,6 +167,7 @@ class Editor:
     def remove_message(self, old: MessageRow) -> None:
         for upload in self.index.files.uploads(self.key, old.id):
             self.remove_file(upload)
+        self.excluded.keep_only(old.id)
         self.index.messages.delete(self.key, old.id)
         self.tally.removed += 1
         self._loose_authors.add(old.author)
@@ -173,6 +176,7 @@ class Editor:
     def rename_message(self, old: MessageRow, new_id: str) -> MessageRow:
         """Give an imported message its real id. Its made-up one stays as an alias."""
         new = old._replace(id=new_id, alias=old.id)
+        self.excluded.keep_only(old.id)  # its uploads are counted again under the new id
         self.index.messages.delete(self.key, old.id)
         self.index.messages.put(self.key, new)
         self._note(old)

@@ -1,10 +1,12 @@
 """Giving committed chunks their vectors. An outage here costs nothing but those."""
 
 import threading
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from queue import SimpleQueue
 
+from backscroll.clock import local_time, now_ms
 from backscroll.config import Embedding
 from backscroll.embed import Batch, Embedder, estimate_tokens
 from backscroll.errors import BackscrollError, describe_error
@@ -14,6 +16,9 @@ from backscroll.sync.claims import embedding_claim
 from backscroll.sync.writer import Writer
 
 LABEL = "embedding"
+# The ledger waits for the disk at each write, so a long run records its tokens only this often.
+MOST_UNRECORDED_TOKENS = 200_000
+_ANY_MODEL = Embedding(model="not chosen")  # no stored vector is in its space
 
 Key = tuple[str, int]  # a department, and a text's hash
 Text = tuple[Key, str]
@@ -25,8 +30,11 @@ def embedding_alongside(writer: Writer, departments: list[str]) -> Iterator[None
     settings = writer.settings.embedding
     if settings is None:
         writer.report.warn("No [embedding] is configured, so search is by keyword only.")
-        yield
-        return
+        if not writer.dry_run:
+            yield
+            return
+        writer.report.warn("The tokens are an estimate of what adding [embedding] would take.")
+        settings = _ANY_MODEL
     with ExitStack() as stack:
         for department in departments:
             stack.enter_context(writer.claim(embedding_claim(department)))
@@ -68,6 +76,7 @@ class EmbeddingJob:
         self._sent: set[Key] = set()  # in flight, or refused by the embedder
         self._estimated_tokens = 0
         self._billed_tokens = 0
+        self._unrecorded: Counter[str] = Counter()  # tokens, by department
         self._failed: set[str] = set()  # departments whose own file refused or lacked something
 
     def texts(
@@ -108,6 +117,15 @@ class EmbeddingJob:
                     self._store(writer, batch)
         except BackscrollError as error:
             self.outage = str(error)
+        finally:
+            self._record_tokens(writer)
+
+    def _record_tokens(self, writer: Writer) -> None:
+        month = local_time(now_ms(), writer.settings.zone).strftime("%Y-%m")
+        for department in list(self._unrecorded):
+            with writer.contained(department, LABEL), writer.store.lock:
+                writer.store.ledger.add_tokens(department, month, self._unrecorded[department])
+                del self._unrecorded[department]
 
     def _within_cap(self, writer: Writer, texts: Iterable[Text]) -> Iterator[Text]:
         cap = self._settings.max_tokens_per_run
@@ -132,7 +150,11 @@ class EmbeddingJob:
                 with writer.store.lock, index.transaction():
                     index.vectors.add(self.space, hashes, batch.vectors[rows])
                 writer.report.embedded += len(rows)
-            writer.report.tokens[department] += round(batch.tokens * len(rows) / len(batch.keys))
+            tokens = round(batch.tokens * len(rows) / len(batch.keys))
+            writer.report.tokens[department] += tokens
+            self._unrecorded[department] += tokens
+        if self._unrecorded.total() > MOST_UNRECORDED_TOKENS:
+            self._record_tokens(writer)
         for (department, _), reason in batch.rejected:
             writer.report.fail(department, LABEL, f"A chunk was left without a vector: {reason}")
         self._sent.difference_update(batch.keys)

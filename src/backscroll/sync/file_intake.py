@@ -94,9 +94,13 @@ class FileIntake:
         if file.hidden:
             return
         author = editor.author(message.author) if message else file.author
-        excluded = rules.excludes(clean(file.path))
-        if excluded or rules.forgets_file(editor, file.id, author):
+        forgotten = rules.forgets_file(editor, file.id, author)
+        excluded = not forgotten and rules.excludes(clean(file.path))
+        editor.excluded.mark(message_id, file.id, excluded=excluded)
+        if excluded or forgotten:
             editor.tally.files_excluded += excluded
+            if excluded and self._writer.dry_run:
+                editor.tally.excluded.append(rules.text(file.path))
             if old is not None:
                 editor.remove_file(old)
             return
@@ -181,11 +185,10 @@ class FileIntake:
 
     def _rehearse(self, file: File, row: FileRow) -> None:
         self._editor.tally.files.append(row.path)
-        if self._writer.settings.embedding is not None:
-            guess = GUESSED_TOKENS_WITHOUT_SIZE
-            if file.size_bytes is not None:
-                guess = min(int(file.size_bytes * GUESSED_TOKENS_PER_BYTE), GUESSED_TOKENS_AT_MOST)
-            self._writer.report.tokens[self._editor.index.department] += guess
+        guess = GUESSED_TOKENS_WITHOUT_SIZE
+        if file.size_bytes is not None:
+            guess = min(int(file.size_bytes * GUESSED_TOKENS_PER_BYTE), GUESSED_TOKENS_AT_MOST)
+        self._writer.report.tokens[self._editor.index.department] += guess
 
 
 def _has_content(copy: FileRow, file: File) -> bool:

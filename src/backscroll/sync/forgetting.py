@@ -1,6 +1,6 @@
 """`forget`: a rule in the ledger, which every later sync and import obeys."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Literal
@@ -23,6 +23,7 @@ from backscroll.scope.identities import (
     author_keys,
     content_keys,
     source_keys,
+    text_keys,
 )
 from backscroll.sync.placing import settle, stored_sources
 from backscroll.sync.report import Report
@@ -30,9 +31,12 @@ from backscroll.sync.writer import Writer, open_writer
 from backscroll.text import clean, fold, some_of
 
 Kind = Literal["source", "author", "item"]
+WordTest = Callable[[str], bool]  # whether a text holds one word of a search
+RuleMaker = Callable[[list[OpenSource]], tuple[Kind, str, set[str]]]  # gives a label and keys
 
 EXAMPLES = 5
 EXAMPLE_CHARS = 80
+MATCH_CHARS = 400
 ELSEWHERE = (
     "the original on its platform, and messages that quote it",
     "earlier backups of the data folder, and export files",
@@ -58,27 +62,94 @@ class Forgetting:
     shown: list[Call]
     report: Report
     rule_id: int | None = None  # None in a preview
+    documents_left: dict[str, str] = field(default_factory=dict)  # a search's: paths by ref
 
 
 def forget(
-    settings: Settings, kind: Kind | None, name: str, *, department: str | None, confirmed: bool
+    settings: Settings,
+    kind: Kind | None,
+    name: str,
+    *,
+    department: str | None,
+    confirmed: bool,
+    keep_files: bool = False,
 ) -> Forgetting:
     """Preview or add a forget rule. With `department`, it holds in that department alone."""
+    name = clean(name).strip()
+
+    def make_rule(sources: list[OpenSource]) -> tuple[Kind, str, set[str]]:
+        meant = kind or ("item" if any(find_targets(name, sources)) else "source")
+        label, keys = _RULE_MAKERS[meant](name, sources)
+        if keep_files and meant == "author":
+            return meant, f"{label} (files kept)", set(text_keys(keys))
+        return meant, label, keys
+
+    return _forget(settings, make_rule, department, confirmed=confirmed)
+
+
+def forget_matches(
+    settings: Settings, words: Sequence[WordTest], *, department: str | None, confirmed: bool
+) -> Forgetting:
+    """Forget each stored message that holds all the words. Documents that do are only named."""
+    if not words:
+        raise UsageError("The search holds no word to look for; give a name or another word.")
+    documents: dict[str, str] = {}
+
+    def make_rule(sources: list[OpenSource]) -> tuple[Kind, str, set[str]]:
+        # Records and not postings, since withdrawn and half-indexed sources must be covered too.
+        targets = [
+            Target(source, post)
+            for source in sources
+            for message in source.index.messages.scan(source.row.key)
+            if all(is_in(message.text) for is_in in words)
+            if (post := source.index.messages.post(source.row.key, message.id))
+        ]
+        keys = {key for target in targets for key in _item_keys(target)}
+        for source in sources:
+            for file in source.index.files.of(source.row.key):
+                goes_too = not keys.isdisjoint(content_keys(file.bytes_hash, file.text_hash))
+                if not goes_too and _file_holds(source, file, words):
+                    documents[file_ref(file)] = file.path
+        if not targets:
+            named = some_of([f"{path} ({ref})" for ref, path in documents.items()])
+            hint = f"forget by ref the documents that do: {named}" if documents else "try fewer"
+            raise NotFound(f"No stored message holds all of those words; {hint}.")
+        # The label is kept in the ledger, so it must not repeat the words.
+        return "item", f"the messages that a search found ({len(targets):,})", keys
+
+    outcome = _forget(settings, make_rule, department, confirmed=confirmed, list_all=True)
+    outcome.documents_left = documents
+    return outcome
+
+
+def _file_holds(source: OpenSource, file: FileRow, words: Sequence[WordTest]) -> bool:
+    texts = [file.path]
+    for section in source.index.files.sections(file.key or 0):
+        texts += [*section.headings, section.table_header or "", section.text]
+    return all(any(map(is_in, texts)) for is_in in words)
+
+
+def _forget(
+    settings: Settings,
+    make_rule: RuleMaker,
+    department: str | None,
+    *,
+    confirmed: bool,
+    list_all: bool = False,
+) -> Forgetting:
     if department is not None and not (settings.data_path / f"{department}.db").exists():
         settings.department(department)
     with open_writer(settings, bulk=False) if confirmed else _previewing(settings) as writer:
         everywhere = [OpenSource(index, row) for index, row in stored_sources(writer)]
         near = [source for source in everywhere if department in (None, source.index.department)]
-        name = clean(name).strip()
-        kind = kind or ("item" if any(find_targets(name, near)) else "source")
-        label, keys = _RULE_MAKERS[kind](name, near)
+        kind, label, keys = make_rule(near)
         rule = ForgetRule(0, kind, label, writer.started_ms, frozenset(map(key_hash, keys)))
         if department is not None and kind != "source":
             label = f"{label} in {department}"
             handles = frozenset(source.row.handle for source in near)
             rule = rule._replace(label=label, department=department, sources=handles)
         refs: list[str] = []
-        affected = [_affected(rule, source, refs) for source in everywhere]
+        affected = [_affected(rule, source, refs, list_all=list_all) for source in everywhere]
         shown = []
         try:
             writer.store.check_audit()
@@ -220,7 +291,9 @@ def _item_keys(target: Target) -> Iterable[str]:
 _RULE_MAKERS = {"source": _source_rule, "author": _author_rule, "item": _item_rule}
 
 
-def _affected(rule: ForgetRule, source: OpenSource, refs: list[str]) -> Affected | None:
+def _affected(
+    rule: ForgetRule, source: OpenSource, refs: list[str], *, list_all: bool
+) -> Affected | None:
     """Count what the rule takes from one source, and add those items' refs to `refs`."""
     index, row = source.index, source.row
     forgotten = Forgotten([rule], index.department, row)
@@ -232,13 +305,16 @@ def _affected(rule: ForgetRule, source: OpenSource, refs: list[str]) -> Affected
         else:
             affected.messages += 1
             refs += [message_ref(source, one) for one in (item.id, item.alias) if one]
-        if len(affected.examples) < EXAMPLES:
-            affected.examples.append(_example(source, item))
+        if list_all:
+            ref = file_ref(item) if isinstance(item, FileRow) else message_ref(source, item.id)
+            affected.examples.append(f"{ref} {_example(source, item, MATCH_CHARS)}")
+        elif len(affected.examples) < EXAMPLES:
+            affected.examples.append(_example(source, item, EXAMPLE_CHARS))
     return affected if forgotten.whole_source() or affected.messages or affected.documents else None
 
 
-def _example(source: OpenSource, item: MessageRow | FileRow) -> str:
+def _example(source: OpenSource, item: MessageRow | FileRow, chars: int) -> str:
     if isinstance(item, FileRow):
         return item.path
-    text = " ".join(item.text.split())[:EXAMPLE_CHARS]
+    text = " ".join(item.text.split())[:chars]
     return f"{source.index.authors.get(item.author).label}: {text}"

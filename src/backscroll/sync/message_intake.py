@@ -71,6 +71,8 @@ class MessageIntake:
             for upload in editor.index.files.uploads(editor.key, new.id) if old else ():
                 if upload.id not in current:
                     editor.remove_file(upload)
+            if old is not None:
+                editor.excluded.keep_only(new.id, current)
             for file in message.files:
                 self._files.take(file, self._rules, new)
 
@@ -157,6 +159,8 @@ class MessageIntake:
             pinned=message.pinned,
             reactions=pack_reactions(reactions),
         )
+        if message.files and self._rules.forgets_text(self._editor, author):
+            row = row._replace(text="", mentions="")
         return row, author
 
     def _alias(self, exported: MessageRow, author: Author) -> MessageRow | None:

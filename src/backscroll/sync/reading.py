@@ -191,10 +191,12 @@ class _Read:
             case Removal():
                 for copy in self._index.files.copies(editor.key, record.id):
                     editor.remove_file(copy)
+                editor.excluded.remove(record.id)
             case ListedMessages():
                 self._index.messages.mark_missing(editor.key, record, editor.row.hidden_until_ms)
             case ListedFiles():
                 self._index.files.mark_missing(editor.key, record.ids)
+                editor.excluded.keep_only("", record.ids)
             case Horizon():
                 editor.update(hidden_until_ms=record.hidden_until_ms)
                 self._index.messages.mark_hidden(editor.key, record.hidden_until_ms)

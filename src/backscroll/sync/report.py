@@ -19,6 +19,7 @@ class SourceReport:
     files_skipped: int = 0
     files_excluded: int = 0
     files: list[str] = field(default_factory=list)  # those that a dry run would download
+    excluded: list[str] = field(default_factory=list)  # paths, which only a dry run may show
 
 
 @dataclass
@@ -78,7 +79,10 @@ class Report:
         return {
             "ok": self.ok,
             "dry_run": self.dry_run,
-            "sources": [vars(source) for source in self.sources],
+            "sources": [
+                vars(source) | {"excluded": source.excluded if self.dry_run else []}
+                for source in self.sources
+            ],
             "embedded": self.embedded,
             "tokens": self.tokens.total(),
             "failures": [

@@ -6,6 +6,7 @@ from itertools import accumulate, filterfalse
 from typing import Any
 
 from backscroll.config import Settings
+from backscroll.config.settings import Department
 from backscroll.extract import EXTRACTOR_VERSION
 from backscroll.index.files import FileRow, State
 from backscroll.index.ledger import ForgetRule, key_hash
@@ -27,28 +28,39 @@ class Rules:
     def __init__(
         self, settings: Settings, department: str, forgotten: Sequence[ForgetRule]
     ) -> None:
-        own = settings.departments.get(department)
-        exclude = settings.exclude + (own.exclude if own else [])
+        own = settings.departments.get(department) or Department()
+        exclude = list(map(short_hash, settings.exclude + own.exclude))
+        exceptions = settings.exclude_except + own.exclude_except
         self._redactor = Redactor(settings.redact)
         self._bots = {fold(name).lstrip("@") for name in settings.bots}
         self._forget_rules = forgotten
         self._forgotten: dict[tuple[str, Source], Forgotten] = {}
-        self.excludes = Exclusion(exclude, keys=settings.exclude_keys).excludes
+        self._exclusions = (
+            Exclusion(settings.exclude, keys=settings.exclude_keys, exceptions=exceptions),
+            Exclusion(own.exclude, keys=False, exceptions=own.exclude_except),
+        )
+        if settings.exclude_except:  # a pattern is then looser at the top than in the department
+            exclude += [short_hash("own", pattern) for pattern in own.exclude]
         files = settings.files
         # Each list may only grow without a refetch. Hashed, as a pattern may spell out a secret.
         self._versions: dict[str, Any] = {
             "redaction": REDACTION_VERSION,
             "redact": sorted(map(short_hash, settings.redact)),
-            "exclude": sorted(map(short_hash, exclude)) + ["keys"] * settings.exclude_keys,
+            "exclude": sorted(exclude) + ["keys"] * settings.exclude_keys,
             "bots": sorted(self._bots),
             "forget": [],  # differs from source to source
             "extractor": [EXTRACTOR_VERSION, files.ocr and files.ocr_languages],
             "limits": [files.max_megabytes, files.timeout_seconds, files.memory_megabytes],
         }
+        if exceptions:  # this list may only shrink without a refetch
+            own_exceptions = [short_hash("own", pattern) for pattern in own.exclude_except]
+            self._versions["exceptions"] = sorted([*map(short_hash, exceptions), *own_exceptions])
+
+    def excludes(self, path: str) -> bool:
+        return self.excludes_inside("", path)
 
     def excludes_inside(self, container: str, path: str) -> bool:
-        """An archive or a mail counts both as a folder of its source and as a root of its own."""
-        return self.excludes(path) or self.excludes(f"{container}/{path}")
+        return any(exclusion.excludes(path, container) for exclusion in self._exclusions)
 
     def text(self, text: str) -> str:
         return self._redactor.redact(clean(text))
@@ -90,6 +102,10 @@ class Rules:
 
     def forgets_message(self, editor: Editor, message: MessageRow, author: Author) -> bool:
         return bool(self._forget_rules) and self.forgotten(editor).message(message, author)
+
+    def forgets_text(self, editor: Editor, author: Author) -> bool:
+        """Whether an author's messages with uploads are stored empty, for those to be cited by."""
+        return bool(self._forget_rules) and self.forgotten(editor).text_of(author)
 
     def forgets_file(self, editor: Editor, file_id: str, author: Author | None) -> bool:
         return self.forgotten(editor).file(file_id, author)
@@ -135,7 +151,9 @@ class Rules:
     def _apply_to_message(self, editor: Editor, message_id: str, former_bots: set[str]) -> None:
         if (message := editor.index.messages.get(editor.key, message_id)) is None:
             return
-        author = editor.author(message.author)
+        author, stored = editor.author(message.author), message
+        if self.forgets_text(editor, author) and editor.index.files.uploads(editor.key, message.id):
+            message = message._replace(text="", mentions="")
         if self.forgets_message(editor, message, author):
             editor.remove_message(message)
             return
@@ -144,14 +162,18 @@ class Rules:
         key = editor.author_key(self.author(author))
         text = self.text(message.text)
         mentions = self.mentions(editor, unredacted(message.mentions.split(), message.text, text))
-        editor.put_message(message._replace(text=text, author=key, mentions=mentions), message)
+        editor.put_message(message._replace(text=text, author=key, mentions=mentions), stored)
 
     def _apply_to_file(self, editor: Editor, key: int) -> None:
         if (file := editor.index.files.get(key)) is None:
             return
         author = None if file.author is None else editor.author(file.author)
-        if (file.path and self.excludes(file.path)) or self.forgets_file(editor, file.id, author):
+        if self.forgets_file(editor, file.id, author):
             editor.remove_file(file)
+        elif self.excludes(file.path):
+            editor.remove_file(file)
+            editor.excluded.mark(file.message_id, file.id, excluded=True)
+            editor.tally.excluded.append(file.path)
         elif self.forgotten(editor).content(file):
             editor.put_file(forgotten_stub(file), file, [])
         else:
@@ -179,7 +201,9 @@ class Rules:
         changed = {name for name, value in new.items() if old.get(name) != value}
         lists = changed & {"redact", "exclude", "bots", "forget"}
         loosened = {name for name in lists if set(old[name]) - set(new[name])}
-        reasons = loosened | (changed - lists)
+        if set(new.get("exceptions", ())) - set(old.get("exceptions", ())):
+            loosened.add("exclude")
+        reasons = loosened | (changed - lists - {"exceptions"})
         states: list[State] = []
         if reasons & {"redact", "redaction", "extractor"}:
             states.append("read")

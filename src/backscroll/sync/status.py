@@ -11,6 +11,7 @@ from backscroll.index.sources import SourceRow
 from backscroll.index.store import Store
 from backscroll.lookup.health import Assessment, Health, Troubles, assess, is_synced, unread_entries
 from backscroll.scope.routing import Routing
+from backscroll.sync.excluded import ExcludedFiles
 
 Json = dict[str, Any]
 
@@ -70,6 +71,7 @@ def _department(settings: Settings, store: Store, name: str, live: LiveStatus) -
                     failures.append({"source": row.label, "item": "", "reason": trouble.failure})
                 source = source_status(settings, index, row, assessment)
                 source["restricted"] = route.restricted
+                source["files_excluded"] = ExcludedFiles(index.sources, row.key).count()
                 if route.went_private:
                     source["notices"].append(went_private(name))
                 if route.department != name:
@@ -90,6 +92,7 @@ def _department(settings: Settings, store: Store, name: str, live: LiveStatus) -
         "failures": failures,
         "unread": list(map(str, unread)),
         "runs": store.ledger.runs(name, RECENT_RUNS) if readable else [],
+        "tokens_by_month": store.ledger.tokens_by_month(name) if readable else {},
         "readable": readable,
     }
 
