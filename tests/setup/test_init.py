@@ -65,9 +65,12 @@ def test_flags_write_a_configuration_that_syncs(empty, chat, monkeypatch):
 
 
 def test_the_recommended_list_excludes_personnel_files_and_little_else(dev):
-    excludes = Exclusion(dev.settings.exclude, keys=True).excludes
+    settings = dev.settings
+    excludes = Exclusion(settings.exclude, keys=True, exceptions=settings.exclude_except).excludes
     private = ["2026_급여대장.xlsx", "연봉계약/a.pdf", "Payroll Q3.csv", "Kim_Resume.pdf"]
     ordinary = ["신년 인사말.docx", "resume-after-crash.md", "견적서.xlsx", "code review.md"]
+    private += ["연말정산 안내_홍길동.pdf", "연말정산_결과.xlsx", "급여일 안내/대장.xlsx"]
+    ordinary += ["급여일 안내.md", "총무/2026 연말정산_안내.pdf", "연말정산가이드.hwp"]
     assert list(filter(excludes, private + ordinary)) == private
 
 
@@ -201,9 +204,10 @@ def test_a_new_profile_is_given_no_other_departments_channels(empty, chat, home,
 
     assert layout(empty)["sales"] == (["mattermost-sales:acme/sales"], [])
     assert "cannot search acme/town-square, which belongs to dev" in draft.notes[0]
-    assert empty.settings.bots == ["salesbot", "old"][: 2 if bots else 1]
+    assert empty.settings.bots == (["old", "salesbot"] if bots else ["salesbot"])
     after = empty.config.read_text("utf-8")
-    assert after.replace('"salesbot", ' if bots else 'bots = ["salesbot"]\n', "").startswith(before)
+    added = '    "salesbot",\n' if bots else 'bots = [\n    "salesbot",\n]\n'
+    assert after.replace(added, "").startswith(before)
 
 
 def test_a_profile_with_a_wrong_token_is_named(empty, chat, home, add_profile):

@@ -17,6 +17,7 @@ from backscroll.cli import (
     search,
     serve,
     setup,
+    sources,
     usage,
 )
 from backscroll.cli.common import ConfigOption, example
@@ -62,5 +63,6 @@ def _options(
 
 for group in (demo, setup, ingest, search, access, evaluate, usage, look_after, forget, serve):
     app.add_typer(group.app)
+app.add_typer(sources.app, name="source")
 app.add_typer(hermes.app, name="hermes")
 app.add_typer(erp.app, name="erp")

@@ -1,4 +1,4 @@
-"""A configuration and its `.env` while `init` adds to them. Nothing is written until `save`."""
+"""A configuration and its `.env` while a command changes them. Only `save` writes."""
 
 import os
 import re
@@ -9,19 +9,24 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from backscroll.config import MattermostConnection, Settings, SlackConnection, load_settings
+from backscroll.config import (
+    MattermostConnection,
+    Selector,
+    Settings,
+    SlackConnection,
+    load_settings,
+)
 from backscroll.config.loading import explain, read_dotenv
 from backscroll.errors import UsageError
 from backscroll.records import Source
 from backscroll.scope.routing import Route, Routing
-from backscroll.setup import template
+from backscroll.setup import template, toml_lists
 from backscroll.setup.access_checks import drive_advice, has_own_grants
 from backscroll.setup.saving import TextFile, new_token
 from backscroll.setup.servers import Server, check_secret
 from backscroll.text import clean, fold, some_of
 
 KEY_VARIABLE = "OPENAI_API_KEY"
-_BOTS_START = re.compile(r"""^[ \t]*["']?bots["']?[ \t]*=[ \t]*\[""", re.MULTILINE)
 
 
 def system_timezone() -> str:
@@ -40,7 +45,7 @@ class Draft:
         self.settings = None if self.is_new else load_settings(file)
         self._dotenv = read_dotenv(file.with_name(".env"))
         self._config, self._env = TextFile(file), TextFile(file.with_name(".env"))
-        self._unchanged = self._config.text
+        self._unchanged, self._unchanged_env = self._config.text, self._env.text
         self._connections: dict[tuple[str, str, str], str] = {}
         self._connection_names = set(self.settings.connections if self.settings else ())
         self._private: set[str] = set()  # entries that stand for private channels
@@ -182,12 +187,30 @@ class Draft:
         listed = {fold(name).lstrip("@") for name in self._load().bots}
         if not (new := [name for name in dict.fromkeys(usernames) if fold(name) not in listed]):
             return
-        config, names = self._config, ", ".join(map(template.literal, new))
-        if start := _BOTS_START.search(config.text):
-            names += ", " if listed else ""
-            config.text = config.text[: start.end()] + names + config.text[start.end() :]
-        else:  # a top-level key cannot follow a table
-            config.text = f"bots = [{names}]{config.newline}{config.text}"
+        config = self._config
+        if "bots" not in self._load().model_fields_set:  # at the top, where it splits no comment
+            config.text = f"bots = []{config.newline}{config.text}"
+        for name in new:
+            toml_lists.add_entry(config, ("bots",), name)
+        self.settings = self._load()
+
+    def existing(self, department: str) -> Settings:
+        """Return the settings, which must have this department."""
+        if self.settings is None:
+            raise UsageError(f"There is no {self.file}; run `backscroll init` first.")
+        self.settings.department(department)
+        return self.settings
+
+    def add_entry(self, department: str, key: str, entry: str, title: str) -> None:
+        toml_lists.add_entry(self._config, ("departments", department, key), entry, title)
+        self.settings = self._load()
+
+    def remove_entries(self, department: str, entries: set[Selector]) -> None:
+        for key in ("sources", "restricted", "share_private"):
+            path = ("departments", department, key)
+            toml_lists.remove_entries(
+                self._config, path, lambda one: Selector.parse(one) in entries
+            )
         self.settings = self._load()
 
     def save(self) -> bool:
@@ -195,7 +218,8 @@ class Draft:
         if self._config.text == self._unchanged:
             return False
         self._load()
-        self._env.save(private=True)  # first, so that `serve` never meets a name with no value
+        if self._env.text != self._unchanged_env:
+            self._env.save(private=True)  # first, so that `serve` never meets a name with no value
         self._config.save()
         load_settings(self.file)
         return True

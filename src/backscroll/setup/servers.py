@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import ValidationError
 
-from backscroll.config import MattermostConnection, SlackConnection, is_pattern
+from backscroll.config import MattermostConnection, Settings, SlackConnection, is_pattern
 from backscroll.config.loading import explain
 from backscroll.connectors.protocol import Connector
 from backscroll.errors import UsageError
@@ -16,6 +16,14 @@ ChatPlatform = Literal["mattermost", "slack"]
 
 # Someone is waiting, so a server that is down is reported at once.
 IMPATIENT = {"retries": 0, "timeout_seconds": 15}
+
+
+def impatient(settings: Settings) -> Settings:
+    connections = {
+        name: connection.model_copy(update=IMPATIENT)
+        for name, connection in settings.connections.items()
+    }
+    return settings.model_copy(update={"connections": connections})
 
 
 @dataclass

@@ -2,39 +2,38 @@
 
 from collections.abc import Iterator
 from contextlib import closing, suppress
-from functools import cache
 
 from backscroll.config import Selector, Settings
 from backscroll.config.platforms import is_chat
 from backscroll.connectors import connect
-from backscroll.connectors.protocol import ChecksEvents, Connector, NotWatched
+from backscroll.connectors.protocol import ChecksEvents, Connector, NotWatched, Watches
 from backscroll.errors import BackscrollError, StorageError, UsageError
 from backscroll.index.store import Store
-from backscroll.scope.routing import Known, Routing
+from backscroll.records import Source
+from backscroll.scope.routing import Known, Routing, channel_key
 from backscroll.setup.access_checks import check_access
 from backscroll.setup.findings import Finding, guarded
 from backscroll.setup.grant_checks import check_grants
-from backscroll.setup.servers import IMPATIENT
+from backscroll.setup.servers import impatient
 from backscroll.sync.moved_ids import MovedIds
 from backscroll.sync.status import went_private
 from backscroll.text import some_of
 
 
 def check_sources(settings: Settings) -> Iterator[Finding]:
-    connections = {
-        name: connection.model_copy(update=IMPATIENT)
-        for name, connection in settings.connections.items()
-    }
-    settings = settings.model_copy(update={"connections": connections})
+    settings = impatient(settings)
+    connections = settings.connections
     bindings: dict[str, list[str]] = {}
     moved = MovedIds({})
     with suppress(StorageError), Store(settings.data_path, "read") as store:  # reported later
         bindings, moved = store.ledger.bindings(), MovedIds(store.ledger.first_ids())
     known: list[Known] = []
+    joined: list[Known] = []
     for name in dict.fromkeys([*connections, *(one.connection for _, one in settings.selectors())]):
-        findings = _connection(settings, name, bindings, moved, known)
+        findings = _connection(settings, name, bindings, moved, known, joined)
         yield from guarded(f"connection {name}", findings)
     routing = Routing(settings, bindings, known)
+    yield from _unindexed(Routing(settings, bindings, known + joined), joined)
     for connection, source in dict.fromkeys(known):
         route, label = routing.route(connection, source), f"{connection}:{source.name}"
         if len(route.departments) > 1:
@@ -57,6 +56,26 @@ def check_sources(settings: Settings) -> Iterator[Finding]:
                 yield Finding("warning", label, problem)
     yield from check_access(settings, routing, known)
     yield from check_grants(settings, routing, known)
+
+
+def _unindexed(routing: Routing, joined: list[Known]) -> Iterator[Finding]:
+    """It is no warning, since leaving a channel out may be meant."""
+    labels = {
+        channel_key(source): f"{connection}:{source.name}"
+        for connection, source in joined
+        if not source.archived
+    }
+    indexed = {channel_key(one[1]) for one in joined if routing.route(*one).departments}
+    if left := sorted(label for key, label in labels.items() if key not in indexed):
+        advice = "To index one: backscroll source add -d DEPARTMENT SOURCE"
+        yield Finding("ok", "channels that nobody indexes", f"{', '.join(left)}. {advice}")
+
+
+def _is_in(connector: Connector, channel: Source) -> bool:
+    """Mattermost lets a bot read channels that it has not joined, but sends no events from them."""
+    if channel.platform == "mattermost" and isinstance(connector, Watches):
+        return connector.covers(channel)
+    return True
 
 
 def _events(name: str, connector: Connector, poll_seconds: float) -> Iterator[Finding]:
@@ -82,8 +101,9 @@ def _connection(
     bindings: dict[str, list[str]],
     moved: MovedIds,
     known: list[Known],
+    joined: list[Known],
 ) -> Iterator[Finding]:
-    """Adds what it finds to `bindings` and `known`."""
+    """Adds the configured sources to `bindings` and `known`, and the account's own to `joined`."""
     selectors = [selector for _, selector in settings.selectors() if selector.connection == name]
     if (connector := connect(settings, name)) is None:
         for selector in selectors:
@@ -95,7 +115,9 @@ def _connection(
             yield Finding("ok", f"connection {name}", identity)
             if settings.connections[name].live:
                 yield from _events(name, connector, settings.connections[name].poll_seconds)
-        listed = cache(lambda: {source.id for source in connector.available()})
+        channels = connector.available() if is_chat(settings.platform(name)) else []
+        joined += [(name, moved.as_first_known(one)) for one in channels if _is_in(connector, one)]
+        listed = {source.id for source in channels}
 
         def check(selector: Selector) -> Iterator[Finding]:
             entry = str(selector)
@@ -105,7 +127,7 @@ def _connection(
             for source in sources:
                 if source.archived:
                     yield Finding("warning", entry, "It is archived, so only its history is found.")
-                elif is_chat(source.platform) and source.id not in listed():
+                elif is_chat(source.platform) and source.id not in listed:
                     raise UsageError(
                         "The token's account is not in this channel; add it, or /invite the app."
                     )

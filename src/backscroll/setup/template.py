@@ -12,6 +12,12 @@ RECOMMENDED_EXCLUDE = (
     ("*payroll*", "*payslip*", "*salary*", "*salaries*", "*personnel*", "*résumé*"),
     ("*resume.*", "*performance?review*", "*employment?contract*", "*passport*"),
 )
+# Each ends at the suffix, since `연말정산 안내_홍길동.pdf` is one person's.
+RECOMMENDED_EXCEPTIONS = (
+    ("*급여일안내.*", "*급여일?안내.*", "*급여*지급일?안내.*"),
+    ("*연말정산안내.*", "*연말정산?안내.*", "*연말정산?안내문.*"),
+    ("*연말정산가이드.*", "*연말정산?가이드.*", "*payroll?calendar.*", "*payroll?guide.*"),
+)
 
 _HEAD = """\
 # Backscroll's configuration. Secrets go in the .env beside it, never here.
@@ -25,9 +31,13 @@ schedule = "30 3 * * *"  # when `serve` syncs; "*/5 * * * *" is every five minut
 # The user names of your chat bots. Their answers are stored, but do not rank in a search.
 bots = []
 
-# Files that no department indexes, by name or path.
+# Files that no department indexes, by name or path. `backscroll sync --dry-run` names them.
 exclude = [
 {exclude}
+]
+# Guides for all staff, which that list would take too.
+exclude_except = [
+{exceptions}
 ]
 """
 _NO_EMBEDDING = """
@@ -55,8 +65,11 @@ def literal(value: object) -> str:
 
 
 def head(timezone: str, *, embeds: bool) -> str:
-    rows = (f"    {', '.join(map(literal, row))}," for row in RECOMMENDED_EXCLUDE)
-    text = _HEAD.format(timezone=literal(timezone), exclude="\n".join(rows))
+    exclude, exceptions = (
+        "\n".join(f"    {', '.join(map(literal, row))}," for row in rows)
+        for rows in (RECOMMENDED_EXCLUDE, RECOMMENDED_EXCEPTIONS)
+    )
+    text = _HEAD.format(timezone=literal(timezone), exclude=exclude, exceptions=exceptions)
     return text if embeds else text + _NO_EMBEDDING
 
 
@@ -89,7 +102,10 @@ def table(
     return "".join(f"{line.rstrip()}\n" for line in lines)
 
 
+def one_line(text: str) -> str:
+    """Make text fit for a comment, whatever a channel is called."""
+    return " ".join("".join(each if each.isprintable() else " " for each in text).split())
+
+
 def _comment(text: str) -> str:
-    """On one line, whatever a channel is called."""
-    words = "".join(each if each.isprintable() else " " for each in text).split()
-    return f"# {' '.join(words)}" if words else ""
+    return f"# {line}" if (line := one_line(text)) else ""
