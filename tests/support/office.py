@@ -47,10 +47,11 @@ class Office:
         rows = [(1000 + n, "joon", text) for n, text in enumerate(old_texts)]
         for post in chat.channel(self.dev).timeline:
             rows.append((post.create_at, chat.users[post.user_id]["username"], post.message))
-        place = {"team": "acme", "channel": "dev"}
+        name = chat.channel(self.dev).name
+        place = {"team": "acme", "channel": name}
         entries = [
             {"type": "version", "version": 1},
-            {"type": "channel", "channel": {"team": "acme", "name": "dev", "type": "O"}},
+            {"type": "channel", "channel": {"team": "acme", "name": name, "type": "O"}},
             *(
                 {"type": "post", "post": place | {"create_at": at, "user": by, "message": text}}
                 for at, by, text in rows

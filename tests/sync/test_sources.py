@@ -268,3 +268,28 @@ def test_an_export_from_before_a_rename_is_the_same_channel(office, goes_private
     import_export(office.site.settings, export)
     assert not office.site.holding("alpaca")
     assert len(office.found("badger")) == len(office.found("camel")) == (not goes_private)
+
+
+def test_an_export_from_after_an_unseen_rename_joins_its_channel(office):
+    office.configure(dev=["mattermost:acme/*"])
+    edited = office.say("alpaca")
+    office.sync()
+    office.chat.rename(office.dev, "platform")
+    import_export(office.site.settings, office.export("camel"))
+    office.chat.edit(edited, "badger")
+    office.sync()
+    assert office.texts() == ["badger", "camel"]
+    assert not office.site.holding("alpaca")
+
+
+def test_an_earlier_channel_of_the_same_name_stays_apart(office):
+    office.configure(dev=["mattermost:acme/*"])
+    office.chat.post(office.sales, "alpaca")
+    export = office.export("camel")
+    office.chat.rename(office.dev, "old")
+    office.sync()
+    import_export(office.site.settings, export)
+    office.chat.rename(office.sales, "dev")
+    office.sync()
+    counts = [one["messages"] for one in office.status()["sources"] if one["source"] == DEV]
+    assert counts == [1, 1]

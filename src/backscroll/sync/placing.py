@@ -68,6 +68,7 @@ def _settle(writer: Writer, departments: set[str] | None) -> None:
         with writer.contained(index.department, ""):
             if writer.store.lag(index.department):
                 _catch_up(writer, index)
+    _merge_exported_copies(writer)
     held = stored_sources(writer)
     routing = writer.routing([row for _, row in held])
     for index, row in held:
@@ -87,6 +88,36 @@ def _settle(writer: Writer, departments: set[str] | None) -> None:
             update_source(writer, editor)
             if editor.tally.removed or editor.tally.updated:
                 writer.report.sources.append(editor.tally)
+
+
+def _merge_exported_copies(writer: Writer) -> None:
+    """Join a channel and the copy that an export made under a name that no sync had seen yet."""
+    held = stored_sources(writer)
+    by_name = {(r.connection, fold(r.source.name)): (index, r) for index, r in held if r.source.id}
+    for origin, row in held:
+        if row.source.id or not (real := by_name.get((row.connection, fold(row.source.name)))):
+            continue
+        with writer.contained(origin.department, row.label):
+            editor = writer.editor(*real)
+            # A name alone may be that of an earlier channel, which could have been private.
+            if _shares_a_message(writer, origin, row, editor):
+                with writer.store.lock, editor.index.transaction():
+                    _copy_missing_history(writer, origin, row, editor)
+                    writer.rules(editor.index.department).apply(editor)
+                _copy_vectors(origin, row.key, editor)
+                writer.editor(origin, row).remove_source()
+
+
+def _shares_a_message(writer: Writer, origin: Index, row: SourceRow, editor: Editor) -> bool:
+    authors = origin.authors.of(row.key)
+    return any(
+        _is_buried(writer, editor, message, authors[message.author])
+        or any(
+            fold(editor.author(other.author).username) == fold(authors[message.author].username)
+            for other in editor.index.messages.at(editor.key, message.time_ms)
+        )
+        for message in origin.messages.scan(row.key)
+    )
 
 
 def _catch_up(writer: Writer, index: Index) -> None:
