@@ -21,8 +21,10 @@ from backscroll.cli import (
     usage,
 )
 from backscroll.cli.common import ConfigOption, example
+from backscroll.cli.help import PlainFlagsGroup
 
 app = typer.Typer(
+    cls=PlainFlagsGroup,
     help="The whole history of a department's channels and drives, for its chat bot.",
     epilog=example("demo"),
     no_args_is_help=True,
