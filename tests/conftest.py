@@ -1,9 +1,12 @@
 import itertools
+import os
 
 import pytest
 
 from tests.support.company import Company
 from tests.support.deployment import Deployment
+
+os.environ["LANGUAGE"] = "en"  # whatever the machine's locale
 
 
 @pytest.fixture

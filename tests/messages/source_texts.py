@@ -13,6 +13,7 @@ ENGLISH_MODULES = (
     *("chunking/", "demo/", "hermes/plugin/", "messages/", "scope/redaction/"),
     *("cli/demo.py", "cli/interview.py", "setup/template.py", "retrieval/guidance.py"),
     *("retrieval/language.py", "lookup/hangul.py", "lookup/loanwords.py"),
+    "service/metrics.py",
 )
 _NOT_SHOWN = re.compile(r"log\.\w+|re\.\w+|example|typer\.(Option|Argument|Typer)|Field")
 _PROSE = re.compile(r"[A-Za-z}`][,;:]? [a-z]{2,}|[A-Za-z]{2} [{`]")

@@ -60,11 +60,11 @@ def test_no_code_is_written_twice():
 
 
 def test_every_entry_is_recognised_with_its_parameters():
-    inner = {"code": "text.try_later", "params": {}}
+    inner = {"code": "cli.never", "params": {}}
     for entry in entries():
         text, english, korean = entry.literals[0], {}, {}
         for (name, kind), literal in zip(entry.parameters, entry.literals[1:], strict=True):
-            value = "try again later" if kind else f"값{{{len(english)}}}"
+            value = "never" if kind else f"값{{{len(english)}}}"
             english[name] = {"": value, "message": inner, "list": [inner]}[kind]
             korean[name] = translate(value, "ko")
             text += value + literal

@@ -57,17 +57,17 @@ def test_a_users_text_stays_as_it_is(name):
         "A plug-in's own words: nothing more.",
         "The embedding server at e.test did something new.",
         "a: " * 3000 + ".",
-        "partly read: " * 700,
         "Warning: " + "x" * MAX_MESSAGE_CHARS,
     ],
     ids=lambda text: text[:20],
 )
 def test_an_unknown_message_keeps_its_words(text):
-    if text.startswith("partly"):  # nested far past the limit
-        assert translate(text, "ko").endswith("partly read: " * 600)
-    else:
-        assert translate(text, "ko") == text
-        assert describe(text) == {"code": "unknown", "params": {}}
+    assert translate(text, "ko") == text
+    assert describe(text) == {"code": "unknown", "params": {}}
+
+
+def test_nesting_past_the_limit_keeps_its_words():
+    assert translate("partly read: " * 700, "ko").endswith("partly read: " * 600)
 
 
 @pytest.mark.parametrize(
@@ -94,6 +94,7 @@ def test_only_our_own_fields_are_touched():
     codes = [{"code": "search.no_model", "params": {}}]
     assert with_codes(result) == result | {"warning_codes": codes}
     assert translate_fields(result, "ko") == result | {"warnings": [translate(KEYWORD_ONLY, "ko")]}
+    assert with_codes(result, max_chars=160) == result
     assert with_codes({"warnings": []}) == {"warnings": []}
 
 

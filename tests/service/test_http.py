@@ -14,7 +14,7 @@ def items(answer):
 
 def code(answer):
     status, result = answer
-    assert set(result) == {"error"} and set(result["error"]) == {"code", "message"}
+    assert set(result) == {"error"} and set(result["error"]) == {"code", "message", "message_code"}
     return status, result["error"]["code"]
 
 

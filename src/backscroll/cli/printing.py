@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from backscroll.cli.common import print_json, tell
+from backscroll.cli.common import localised, print_json, say, tell
 from backscroll.cli.terminal import spell_out_controls
 from backscroll.text import clean
 
@@ -34,7 +34,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     """Columns line up by the cells that text takes on screen: two for each Hangul syllable."""
     from rich.cells import cell_len
 
-    values: list[Sequence[object]] = [headings, *rows]
+    values: list[Sequence[object]] = [list(map(localised, headings)), *rows]
     cells = [list(map(_cell, row)) for row in values]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     numeric = [
@@ -64,11 +64,11 @@ def print_hits(result: dict[str, Any], query: str | None = None) -> None:
         text = "".join(_styled(part, _MATCH) if matched else part for part, matched in parts)
         print("  " + text.replace("\n", "\n  "))
         why = "+".join(hit["matched"]) + (" (weak)" if hit.get("weak") else "")
-        notes = (hit.get("note"), hit["url"], f"ref {hit['ref']}", why)
+        notes = (localised(hit.get("note", "")), hit["url"], f"ref {hit['ref']}", why)
         print(_styled(clean("  " + " · ".join(filter(None, notes))), _DIM))
         for one in hit.get("later", ()):
             when, who = one["time"][:16].replace("T", " "), one.get("author") or one["title"]
-            print(_cell(f"  Later, {when} · {who}: {one['text']}"))
+            print(_cell(f"  {localised('Later')}, {when} · {who}: {one['text']}"))
             print(_styled(_cell(f"    {one['url'] or 'ref ' + one['ref']}"), _DIM))
         print()
     sys.stdout.flush()
@@ -82,10 +82,11 @@ def print_hits(result: dict[str, Any], query: str | None = None) -> None:
 
 def print_count(result: dict[str, Any], by: str | None) -> None:
     total, documents = result["total"], result["documents"]
-    print(f"Total: {total:,} (messages: {total - documents:,}, documents: {documents:,})")
+    say(f"Total: {total:,} (messages: {total - documents:,}, documents: {documents:,})")
     for end in ("first", "last") if total else ():
         when, url, ref = (result[end][field] for field in ("time", "url", "ref"))
-        print(_cell(f"{end.capitalize()}: {when[:16].replace('T', ' ')} · {url or f'ref {ref}'}"))
+        label = localised("First" if end == "first" else "Last")
+        print(_cell(f"{label}: {when[:16].replace('T', ' ')} · {url or f'ref {ref}'}"))
     if by and total:
         rows = [(group["key"], group["count"], group["refs"][-1]) for group in result["groups"]]
         print_table((by.capitalize(), "Count", "Latest ref"), rows)
@@ -109,9 +110,9 @@ def finish_run(report: "Report", *, as_json: bool, extra: dict[str, Any] | None 
             )
         for source in report.sources:
             for path in source.files:
-                print(clean(f"Would download from {source.source}: {path}"))
+                say(f"Would download from {source.source}: {path}")
         _print_excluded(report)
-        print(("Dry run, so nothing was stored: " if report.dry_run else "") + report.summary())
+        say(("Dry run, so nothing was stored: " if report.dry_run else "") + report.summary())
     print_troubles(report)
     raise typer.Exit(report.exit_status)
 
@@ -133,4 +134,10 @@ def print_troubles(report: "Report") -> None:
     for warning in report.warnings:
         tell(f"Warning: {warning}")
     for department, (source, item, reason) in report.problems:
-        tell(f"Failed: {' '.join(filter(None, (source or department, item)))}: {reason}")
+        place = " ".join(filter(None, (source or department, item)))
+        tell(labelled("Failed", place, reason))
+
+
+def labelled(label: str, subject: str, message: str) -> str:
+    """Translated part by part, since the subject may be a file's name with a colon in it."""
+    return f"{localised(label)}: {subject}: {localised(message)}"

@@ -77,7 +77,7 @@ def search(
     arguments = check_arguments(SearchArguments, given)
     with closing(Searcher(settings())) as searcher:
         caller = caller_for(searcher.settings, department, asker, channel)
-        _print(searcher.search(caller, arguments), query, as_json)
+        _print(searcher.search(caller, arguments), query, as_json, max_result_chars)
 
 
 @app.command(epilog=example("read https://chat.example.com/acme/pl/8xk3f9 -d dev"))
@@ -107,7 +107,7 @@ def read(
     with closing(Searcher(settings())) as searcher:
         caller = caller_for(searcher.settings, department, asker, channel)
         result = FreshReader().read(searcher, caller, arguments)
-    _print(result, None, as_json)
+    _print(result, None, as_json, max_result_chars)
 
 
 @app.command(epilog=example('count "배포 실패" -d dev --by month'))
@@ -152,12 +152,12 @@ def count(
         print_count(result, by)
 
 
-def _print(result: dict[str, Any], query: str | None, as_json: bool) -> None:
+def _print(result: dict[str, Any], query: str | None, as_json: bool, max_chars: int | None) -> None:
     from backscroll.cli.printing import print_hits
     from backscroll.scope.inert import make_result_inert
 
     result = make_result_inert(result)
     if as_json:
-        print_json(result)
+        print_json(result, max_chars)
     else:
         print_hits(result, query)

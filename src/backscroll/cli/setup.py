@@ -14,7 +14,9 @@ from backscroll.cli.common import (
     JsonOption,
     config_file,
     example,
+    localised,
     print_json,
+    say,
     settings,
     tell,
 )
@@ -164,13 +166,14 @@ def doctor(home: Home = None, as_json: JsonOption = False, config: ConfigOption 
     for finding in examine(config_file(), home and home.expanduser()):
         findings.append(finding)
         if not as_json:
-            mark = typer.style(f"{finding.status:<7}", fg=_COLOURS[finding.status])
-            typer.echo(f"{mark}  {clean(f'{finding.subject}: {finding.message}')}")
+            status, subject, message = map(localised, finding)
+            mark = typer.style(f"{status:<7}", fg=_COLOURS[finding.status])
+            typer.echo(f"{mark}  {clean(f'{subject}: {message}')}")
     counts = Counter(finding.status for finding in findings)
     if as_json:
         print_json({"ok": not counts["failed"], "checks": [one._asdict() for one in findings]})
     else:
-        print(f"Passed: {counts['ok']}. Warnings: {counts['warning']}. Failed: {counts['failed']}.")
+        say(f"Passed: {counts['ok']}. Warnings: {counts['warning']}. Failed: {counts['failed']}.")
     raise typer.Exit(1 if counts["failed"] else 0)
 
 

@@ -1,5 +1,6 @@
 """The fields of a JSON result that hold messages."""
 
+import json
 from collections.abc import Callable
 from typing import Any
 
@@ -15,12 +16,12 @@ _CODE_FIELDS = {
     "message": "message_code",
 }
 # Only these are entered, since an ERP's rows or a call's arguments may have a `reason` too.
-_CONTAINERS = ("error", "failures", "sources", "files", "checks", "hits", "runs", "failed")
+_CONTAINERS = ("error", "failures", "sources", "files", "checks", "hits")
 _BY_NAME = ("departments", "connections")
 
 
-def with_codes(result: Any) -> Any:
-    """Return a copy with the codes beside each field that has a message."""
+def with_codes(result: Any, max_chars: int | None = None) -> Any:
+    """Return a copy with codes beside its messages, unless they would take it past `max_chars`."""
 
     def add(record: Json) -> Json:
         return {
@@ -29,7 +30,10 @@ def with_codes(result: Any) -> Any:
             if record.get(field)
         }
 
-    return _updated(result, add)
+    coded = _updated(result, add)
+    if max_chars and coded != result and len(json.dumps(coded, ensure_ascii=False)) > max_chars:
+        return result
+    return coded
 
 
 def translate_fields(result: Any, language: Language) -> Any:

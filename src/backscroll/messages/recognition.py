@@ -38,10 +38,14 @@ def _recognise(text: str, depth: int) -> Message:
     if depth and 0 < len(text) <= MAX_MESSAGE_CHARS:
         for entry in entries():
             if text.startswith(entry.literals[0]) and text.endswith(entry.literals[-1]):
-                reading = _read(text, entry, depth)
-                if reading.explained > best.explained:
-                    best = reading
+                best = max(best, _read(text, entry, depth), key=_merit)
     return best
+
+
+def _merit(reading: Message) -> tuple[int, int, int]:
+    """`Error: {a} failed` reads equally well with either template outside; choose the wrapper."""
+    literals = reading.entry.literals if reading.entry else [""]
+    return reading.explained, len(literals[0]), -sum(map(len, literals))
 
 
 def _read(text: str, entry: Entry, depth: int) -> Message:
@@ -90,11 +94,13 @@ def _swallows_a_clause(entry: Entry, parts: list[str]) -> bool:
     """Or `token {name}` would fit every sentence that begins with that word."""
     if not parts:
         return False
-    open_start = not entry.literals[0] and not entry.parameters[0][1]
-    open_end = not entry.literals[-1] and not entry.parameters[-1][1]
-    return (open_start and "; " in parts[0]) or (
-        open_end and ("; " in parts[-1] or parts[-1].endswith("."))
-    )
+    if not entry.literals[0] and not entry.parameters[0][1] and "; " in parts[0]:
+        return True
+    if entry.literals[-1] or entry.parameters[-1][1]:
+        return False
+    is_phrase = bool(entry.literals[0]) and not {";", ":"} & set("".join(entry.literals))
+    has_words = " " in parts[-1].replace(", ", "").strip()
+    return "; " in parts[-1] or parts[-1].endswith(".") or (is_phrase and has_words)
 
 
 def _korean(value: Message | list[Message]) -> str:

@@ -9,6 +9,7 @@ from starlette.requests import Request
 
 from backscroll.retrieval.searcher import Searcher
 from backscroll.retrieval.view import View
+from backscroll.messages import Language, accepted_language
 from backscroll.scope.access import Caller
 from backscroll.service.limits import MAX_HEADER_CHARS
 from backscroll.service.registry import Refusal, Registry, check_open
@@ -58,6 +59,10 @@ def check_origin(request: Request) -> None:
             is_own = False
         if not is_own:
             raise Refusal(403, "forbidden", "A web page may not call this; send no `Origin`.")
+
+
+def page_language(request: Request) -> Language:
+    return accepted_language(request.headers.get("Accept-Language", ""))
 
 
 def header(request: Request, name: str) -> str | None:

@@ -11,8 +11,9 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
+from backscroll.messages import translate_fields, with_codes
 from backscroll.scope.access import Caller
-from backscroll.service.callers import authenticate, header, viewing
+from backscroll.service.callers import authenticate, header, page_language, viewing
 from backscroll.service.console import console_routes
 from backscroll.service.limits import MAX_BODY_BYTES
 from backscroll.service.mcp import McpEndpoint
@@ -53,6 +54,8 @@ def make_app(registry: Registry) -> Starlette:
         arguments = await read_json(request)
         name = request.path_params["name"]
         result = await registry.answer(caller, name, arguments)
+        if name.startswith("rag_"):
+            result = with_codes(result, int(float(arguments.get("max_result_chars") or 0)))
         return JSONResponse(result, headers=NO_STORE)
 
     @asynccontextmanager
@@ -91,7 +94,7 @@ async def read_json(request: Request) -> Any:
         ) from None
 
 
-async def _refuse(_: Request, error: Exception) -> Response:
+async def _refuse(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         code = "not_found" if error.status_code == 404 else "bad_request"
         error = Refusal(error.status_code, code, f"{error.detail}; GET /v1/tools lists the tools.")
@@ -102,4 +105,7 @@ async def _refuse(_: Request, error: Exception) -> Response:
         headers["WWW-Authenticate"] = "Bearer"
     if error.wait_seconds:
         headers["Retry-After"] = str(error.wait_seconds)
-    return JSONResponse(error.as_json(), error.status, headers)
+    body = with_codes(error.as_json())
+    if request.url.path.startswith("/console/"):
+        body = translate_fields(body, page_language(request))
+    return JSONResponse(body, error.status, headers)

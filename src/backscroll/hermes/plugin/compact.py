@@ -16,6 +16,13 @@ def compact_result(result: Json) -> Json:
     return result | {"hits": _by_source(hits) if all(map(_is_listed, result["hits"])) else hits}
 
 
+def without_codes(result: Json) -> Json:
+    """A message's code repeats its text, which is all that the model needs."""
+    if isinstance(error := result.get("error"), dict):
+        return result | {"error": _without(error, "message_code")}
+    return _without(result, "warning_codes")
+
+
 def _by_source(hits: list[Json]) -> list[Json]:
     """Put each source's hits together, in their order, and name it on the first alone."""
     groups: dict[object, list[Json]] = {}

@@ -9,7 +9,7 @@ from typing import Any
 
 from .askers import current_asker
 from .client import Client, Unavailable
-from .compact import compact_result
+from .compact import compact_result, without_codes
 from .context import current_home, session_value
 from .files import NAME, SEARCH_TOOLS, TOOLS_FILE
 from .guards import note_restricted
@@ -114,6 +114,7 @@ def _answer(name: str, arguments: dict[str, Any]) -> dict[str, Any]:
             f"{'Search' if searching else name} is unavailable: {reason}. Do not retry now. Tell "
             "the asker that it is unavailable, and do not guess what it would have found.",
         )
+    result = without_codes(result)
     if "error" in result:
         return result
     if searching and _shows_restricted(result):

@@ -15,10 +15,11 @@ from backscroll.errors import UsageError
 from backscroll.evaluation.feedback import export_feedback, feedback
 from backscroll.evaluation.gaps import gaps
 from backscroll.lookup.refs import shown_refs
+from backscroll.messages import translate_fields
 from backscroll.retrieval.arguments import MAX_QUERY_CHARS
 from backscroll.retrieval.highlight import split_at_matches
 from backscroll.scope.access import Caller
-from backscroll.service.callers import authenticate, searching, viewing
+from backscroll.service.callers import authenticate, page_language, searching, viewing
 from backscroll.service.console.empty_result import explain_empty
 from backscroll.service.console.overview import overview
 from backscroll.service.registry import Json, Registry
@@ -49,12 +50,12 @@ def console_routes(
 
     def show_overview(request: Request) -> Response:
         with viewing(registry, caller(request)) as view:
-            return JSONResponse(overview(view), headers=_HEADERS)
+            return _answer(request, overview(view))
 
     def show_report(report: Callable[..., Json], request: Request) -> Response:
         with viewing(registry, caller(request)) as view:
             result = report(view, days=_days(request), limit=MOST_ROWS)
-        return JSONResponse(result, headers=_HEADERS)
+        return _answer(request, result)
 
     def download_feedback(request: Request) -> Response:
         with viewing(registry, caller(request)) as view:
@@ -64,7 +65,7 @@ def console_routes(
     async def call(tool: str, request: Request) -> Response:
         who, arguments = caller(request), await read_json(request)
         result = await run_in_threadpool(_call_for_page, registry, who, tool, arguments)
-        return JSONResponse(result, headers=_HEADERS)
+        return _answer(request, result)
 
     return [
         _file_route("/", _STATIC / "index.html", "text/html"),
@@ -81,6 +82,10 @@ def console_routes(
         Route("/console/count", partial(call, "rag_count"), methods=["POST"]),
         Route("/console/read", partial(call, "rag_read"), methods=["POST"]),
     ]
+
+
+def _answer(request: Request, result: Json) -> Response:
+    return JSONResponse(translate_fields(result, page_language(request)), headers=_HEADERS)
 
 
 def _days(request: Request) -> int:
