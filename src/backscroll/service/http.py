@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
+from pydantic import TypeAdapter
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
@@ -21,6 +22,7 @@ from backscroll.service.metrics import MEDIA_TYPE, metrics_text
 from backscroll.service.registry import Refusal, Registry
 
 NO_STORE = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+_CHARS: TypeAdapter[int | None] = TypeAdapter(int | None)  # read as the tool read it
 
 
 def make_app(registry: Registry) -> Starlette:
@@ -54,8 +56,8 @@ def make_app(registry: Registry) -> Starlette:
         arguments = await read_json(request)
         name = request.path_params["name"]
         result = await registry.answer(caller, name, arguments)
-        if name.startswith("rag_"):
-            result = with_codes(result, int(float(arguments.get("max_result_chars") or 0)))
+        if name.startswith("rag_"):  # an ERP's rows are not our messages
+            result = with_codes(result, _CHARS.validate_python(arguments.get("max_result_chars")))
         return JSONResponse(result, headers=NO_STORE)
 
     @asynccontextmanager
