@@ -12,7 +12,9 @@ from backscroll.cli.common import (
     JsonOption,
     OnlyDepartmentOption,
     example,
+    localised,
     print_json,
+    say,
     settings,
     tell,
 )
@@ -24,7 +26,7 @@ MONTHS_SHOWN = 12
 
 
 def _minute(time: str | None) -> str:
-    return time[:16].replace("T", " ") if time else "never"
+    return time[:16].replace("T", " ") if time else localised("never")
 
 
 @app.command(epilog=example("status -d sales", "status --check"))
@@ -37,6 +39,7 @@ def status(
     config: ConfigOption = None,
 ) -> None:
     """Show what is stored, how fresh it is, and what could not be read."""
+    from backscroll.cli.printing import labelled
     from backscroll.retrieval.balance import measure_balance
     from backscroll.sync.status import status as gather
 
@@ -52,11 +55,11 @@ def status(
         for name, connection in result["connections"].items():
             state = {"live": "live", "polling": "not live, polled", "off": "not live"}
             since = f" since {_minute(connection['since'])}" if connection["since"] else ""
-            line = f"Connection: {name}: {state[connection['state']]}{since}."
-            print(clean(f"{line} {connection['reason'] or ''}".rstrip()))
+            line = labelled("Connection", name, state[connection["state"]] + since)
+            print(clean(f"{line}. {localised(connection['reason'] or '')}".rstrip()))
         for name, balance in balances.items():
             if balance:
-                print(f"Balance: {name}: {balance}.")
+                print(labelled("Balance", name, str(balance)) + ".")
     readable = all(one["readable"] for one in result["departments"].values())
     raise typer.Exit(0 if (result["healthy"] if check else readable) else 1)
 
@@ -65,15 +68,15 @@ def _state(source: dict[str, Any]) -> str:
     from backscroll.sync.status import UNROUTED
 
     is_plain = source["health"] == "ok" or source["state"] in UNROUTED
-    return str(source["state" if is_plain else "health"])
+    return localised(source["state" if is_plain else "health"])
 
 
 def _synced(source: dict[str, Any]) -> str:
-    return "live" if source["live"] else _minute(source["synced_at"])
+    return localised("live") if source["live"] else _minute(source["synced_at"])
 
 
 def _print_status(departments: dict[str, Any]) -> None:
-    from backscroll.cli.printing import print_table
+    from backscroll.cli.printing import labelled, print_table
 
     columns = ("messages", "documents", "chunks", "unembedded")
     print_table(
@@ -86,21 +89,21 @@ def _print_status(departments: dict[str, Any]) -> None:
     )
     for name, department in departments.items():
         if not department["sources"] and department["readable"]:
-            print(f"{name} holds nothing of its own yet.")
+            say(f"{name} holds nothing of its own yet.")
         for entry in department["unread"]:
-            print(clean(f"Not read yet: {entry}"))
+            say(f"Not read yet: {entry}")
         for source in department["sources"]:
             if count := source["files_excluded"]:
-                print(clean(f"Files excluded from {source['source']}: {count:,}"))
+                say(f"Files excluded from {source['source']}: {count:,}")
             for notice in source["notices"]:
-                print(clean(f"Note: {source['source']}: {notice}"))
+                print(clean(labelled("Note", source["source"], notice)))
         if months := list(department["tokens_by_month"].items())[-MONTHS_SHOWN:]:
             spent = "; ".join(f"{month}: {tokens:,}" for month, tokens in months)
-            print(f"Tokens embedded for {name}: {spent}")
+            say(f"Tokens embedded for {name}: {spent}")
         for failure in department["failures"]:
             place = " ".join(filter(None, (failure["source"] or name, failure["item"])))
             word = "Skipped" if failure["permanent"] else "Failed"
-            print(clean(f"{word}: {place}: {failure['reason']}"))
+            print(clean(labelled(word, place, failure["reason"])))
 
 
 @app.command(epilog=example("verify"))
@@ -121,7 +124,7 @@ def verify(
     else:
         for name, found in problems.items():
             for line in found or ["records, chunks, terms and vectors agree."]:
-                print(clean(f"{name}: {line}"))
+                print(clean(f"{name}: {localised(line)}"))
     raise typer.Exit(0 if ok else 1)
 
 
@@ -160,9 +163,9 @@ def recover(
         print_json({"done": yes, "notes": notes})
     elif notes:
         last = "Run `backscroll sync` next." if yes else "Nothing was changed. Add --yes to do it."
-        print(clean("\n".join([*notes, last])))
+        print(clean("\n".join(map(localised, [*notes, last]))))
     else:
-        print("The ledger is sound; `backscroll verify` checks the rest.")
+        say("The ledger is sound; `backscroll verify` checks the rest.")
 
 
 @app.command(epilog=example("reindex -d dev"))

@@ -121,12 +121,12 @@ def _print_excluded(report: "Report") -> None:
     if report.dry_run:
         named = ((source.source, path) for source in report.sources for path in source.excluded)
         for label, path in dict.fromkeys(named):
-            print(_cell(f"Would exclude from {label}: {path}"))
+            say(_cell(f"Would exclude from {label}: {path}"))
         return
     for source in report.sources:
         if source.files_excluded:
             count = f"Files excluded from {source.source}: {source.files_excluded:,}"
-            print(_cell(f"{count}. `backscroll sync --dry-run --full` names them."))
+            say(_cell(f"{count}. `backscroll sync --dry-run --full` names them."))
 
 
 def print_troubles(report: "Report") -> None:

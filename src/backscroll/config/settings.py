@@ -120,6 +120,7 @@ class Department(Table):
 class Settings(Table):
     data_dir: str = "data"
     timezone: str = "UTC"
+    language: Literal["en", "ko"] | None = None
     schedule: str = "30 3 * * *"
     reconcile_days: float = Field(default=7, gt=0)
     stale_after_hours: float = Field(default=36, gt=0)

@@ -7,9 +7,9 @@ from urllib.parse import unquote, urlsplit
 
 from starlette.requests import Request
 
+from backscroll.messages import Language, accepted_language
 from backscroll.retrieval.searcher import Searcher
 from backscroll.retrieval.view import View
-from backscroll.messages import Language, accepted_language
 from backscroll.scope.access import Caller
 from backscroll.service.limits import MAX_HEADER_CHARS
 from backscroll.service.registry import Refusal, Registry, check_open
