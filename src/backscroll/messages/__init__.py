@@ -1,4 +1,4 @@
-"""Codes and Korean for messages. They are raised and stored in English, and recognised on output."""
+"""Codes and Korean for messages, which are stored in English and recognised on output."""
 
 from backscroll.messages.fields import translate_fields, with_codes
 from backscroll.messages.language import Language, accepted_language, locale_language
