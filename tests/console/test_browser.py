@@ -355,6 +355,19 @@ def test_korean_on_a_phone(page, url):
     assert not page.overflows
 
 
+def test_a_vanished_folder_is_not_up_to_date(page, url, company):
+    moved = company.handbook.rename(company.handbook.with_name("moved"))
+    try:
+        assert not company.site.sync().ok
+        page.open(url, DEV)
+        page.showing("Recent runs")
+        [row] = [row for row in page.texts("#sources tr") if "folder:handbook" in row]
+        assert "Failing" in row and "Up to date" not in row
+    finally:
+        moved.rename(company.handbook)
+        company.sync()
+
+
 def test_gaps_and_feedback(page, url, company, downloads):
     company.chat.add_user("helper", is_bot=True)
     company.site.configure(company.toml('bots = ["helper"]'))

@@ -59,11 +59,10 @@ function connection([name, { state, live, since }]) {
 }
 
 function sources({ sources, connections, unread, axis }) {
-  const health = (source) => source.health ?? (source.failed ? "failing" : source.state.replace("available", "ok"));
   const stored = sources.map((source) => [
     [html("strong", {}, source.title), quiet(source.source), source.notices.map((one) => quiet(one))],
     source.department,
-    badge(word(health(source)), TONES[health(source)]),
+    badge(word(source.health), TONES[source.health]),
     source.live
       ? word("live")
       : source.synced_at && [ago(source.synced_at), quiet(minute(source.synced_at))],
