@@ -9,6 +9,7 @@ import json
 import threading
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +32,7 @@ LEAST_CACHED_SHARE = 0.002  # of the chunks: a rarer term is quickly read again
 MOST_ANALYSED = 200  # new chunks whose terms are added to cached postings; more empty the cache
 MOST_REMOVED_SHARE = 0.25  # of the rows, before the columns are loaded afresh
 FREQUENT_CHUNKS = 500  # a term in more has a lower bound of its count remembered
+LEAST_FOUND_BY_RUN = 2000  # ids; fewer are each looked up
 _LOT_BITS = 20
 _LONGEST_GAP = 63
 
@@ -220,6 +222,21 @@ class Catalog:
         found: Rows = rows[known][ids[rows[known]] == wanted[known]]
         return found
 
+    @cached_property
+    def _runs(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """The first id of each run of consecutive ids, and how far its ids are above its rows."""
+        ids = self.columns.ids
+        starts = np.concatenate([[0], np.flatnonzero(np.diff(ids) != 1) + 1])
+        firsts = ids[starts].astype(np.int64)
+        return firsts, firsts - starts
+
+    def _rows_of_ascending(self, ids: NDArray[np.int64]) -> Rows:
+        """Return the rows of chunks that the catalog knows. A long list goes run by run."""
+        if len(ids) < LEAST_FOUND_BY_RUN or len(ids) < len(self._runs[0]):
+            return self.columns.ids.searchsorted(ids.astype(np.uint32))
+        firsts, offsets = self._runs
+        return ids - np.repeat(offsets, np.diff(ids.searchsorted(firsts), append=len(ids)))
+
     def row_of(self, chunk_id: int) -> int | None:
         ids = self.columns.ids
         row = int(ids.searchsorted(np.uint32(chunk_id)))
@@ -292,7 +309,7 @@ class Catalog:
         changes = np.ones(len(instances) + 1, bool)
         np.not_equal(instances[1:], instances[:-1], out=changes[1:-1])
         borders = np.flatnonzero(changes)
-        rows = self.columns.ids.searchsorted(instances.take(borders[:-1]).astype(np.uint32))
+        rows = self._rows_of_ascending(instances.take(borders[:-1]))
         counts = (borders[1:] - borders[:-1]).astype(np.uint16)
         if isinstance(key, str) and len(rows) < LEAST_CACHED_SHARE * len(self):
             return Postings(rows, counts)

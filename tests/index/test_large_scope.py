@@ -1,4 +1,4 @@
-"""The vector leg of a scope that is large enough to be searched on another thread."""
+"""A scope that is large enough for the paths that only a large one takes."""
 
 import gc
 import weakref
@@ -17,7 +17,7 @@ from backscroll.index.vectors import Vectors
 from tests.support.deployment import wait_for
 from tests.support.vector_index import Numbered, leaning_vectors
 
-pytestmark = pytest.mark.xdist_group("vector_leg")
+pytestmark = pytest.mark.xdist_group("large_scope")
 
 CHUNKS, DIMENSIONS = LEAST_SEARCHED_APART + 500, 256
 VECTORS = leaning_vectors(CHUNKS, DIMENSIONS)
@@ -26,10 +26,10 @@ QUERIES = leaning_vectors(20, DIMENSIONS, seed=1)
 
 @pytest.fixture(scope="module")
 def world(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("vector_leg")
+    folder = tmp_path_factory.mktemp("large_scope")
     with Store(folder, "write") as store, closing(Readers(folder)) as readers:
         numbered = Numbered(store.index("dev"), None)
-        numbered.embed(numbered.add(range(CHUNKS)), VECTORS)
+        numbered.embed(numbered.add(range(CHUNKS), lambda n: f"n{n} m{n % 3}"), VECTORS)
         yield numbered, readers
 
 
@@ -77,3 +77,12 @@ def test_a_calls_arrays_are_freed_without_the_cycle_collector(world):
         wait_for(lambda: held() is None, "the worker to let go", 5)
     finally:
         gc.enable()
+
+
+def test_long_postings_name_the_right_chunks_where_ids_have_gaps(world):
+    numbered, _ = world
+    numbered.remove([n for n in (0, 3, 4, 5, 9000, CHUNKS - 1) if n in numbered.live])
+    folder = numbered.writer.database.path.parent
+    with closing(Readers(folder)) as readers, opened(readers) as scope:
+        found = [key.id for key in scope.keys(scope.postings("m0").rows)]
+    assert found == sorted(chunk for number, chunk in numbered.live.items() if number % 3 == 0)
