@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from zlib import crc32
 
-import numpy as np
-
 from backscroll.index.chunks import chunk_text, text_hash
 from backscroll.index.department import Index
 from backscroll.index.terms import analyse
@@ -66,6 +64,8 @@ def disagreements(index: Index) -> Iterator[tuple[str, int]]:
 
 def _check_terms(index: Index) -> Iterator[tuple[str, int]]:
     """Add up each chunk's terms from its text, and take away those that FTS5 holds for it."""
+    import numpy as np  # here, as a sync that embeds nothing does without its 12 MB
+
     database = index.database
     last = database.value("SELECT max(seq) FROM sqlite_sequence WHERE name = 'chunks'") or 0
     balance = np.zeros(last + 2, np.int64)
