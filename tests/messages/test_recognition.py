@@ -104,3 +104,11 @@ def test_the_language_follows_the_first_choice():
     assert locale_language({"LANG": "kok_IN"}) == locale_language({}) == "en"
     assert accepted_language("ko-KR,ko;q=0.9,en;q=0.8") == "ko"
     assert accepted_language("en-US,ko;q=0.5") == "en"
+
+
+def test_doctor_translates_the_failure_that_it_quotes():
+    text = (
+        "The last run failed: slack:dev the Slack app is not in this channel; /invite it there "
+        "Once mended, run `backscroll sync`; `backscroll status` lists every failure."
+    )
+    assert "slack:dev 소스가 실패했습니다: Slack 앱이 이 채널에 없습니다." in translate(text, "ko")
