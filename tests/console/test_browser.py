@@ -355,6 +355,24 @@ def test_korean_on_a_phone(page, url):
     assert not page.overflows
 
 
+def test_the_services_own_words_follow_the_language(page, url):
+    def in_korean(selector):
+        texts = page.texts(selector)
+        return texts and all(re.search("[가-힣]", text) for text in texts)
+
+    page.open(url + "#search?query=alpaca&source=dev", DEV)
+    page.showing("No embedding model is configured")
+    page.click("The conversation around it")
+    page.showing("Show earlier")
+    page.click("한국어")
+    wait_for(lambda: in_korean("#page .notice"), "Korean warnings", 30)
+    assert "No embedding" not in page.text and "이전 내용 보기" in page.text
+    page.search(author="x" * 201)
+    wait_for(lambda: in_korean(".failure [role=alert]"), "a Korean error", 30)
+    page.click("현황")
+    wait_for(lambda: in_korean("#files td:last-child"), "a Korean reason", 30)
+
+
 def test_a_vanished_folder_is_not_up_to_date(page, url, company):
     moved = company.handbook.rename(company.handbook.with_name("moved"))
     try:
