@@ -116,6 +116,7 @@ def test_only_what_the_caller_may_read(company):
     inside = site.search("누리유통 수수료율", "finance", channel=company.channels["board"])
     later = [one for hit in inside["hits"] if DECISION in hit["text"] for one in hit["later"]]
     assert [(one["text"], one["restricted"]) for one in later] == [(change, True)]
+    assert [hit.get("restricted") for hit in inside["hits"] if DECISION in hit["text"]] == [True]
 
 
 def test_a_running_searcher_follows_new_and_deleted_changes(company):

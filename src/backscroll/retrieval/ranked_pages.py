@@ -68,6 +68,9 @@ class RankedPages:
                 later = within(later, int(bound * LATER_SHARE))
             if later:
                 hit["later"] = later
+            # Callers written for 0.1.0, such as its Hermes plugin, look only at the hit's own mark.
+            if any(one.get("restricted") for one in later):
+                hit["restricted"] = True
         return hit
 
     def _from(self, passage: Passage, place: _Place) -> Passage:
