@@ -4,15 +4,19 @@ import json
 import threading
 from contextlib import closing
 
+import pytest
+
 from backscroll.index import live_status
 from backscroll.index.live_status import ConnectionStatus, LiveStatus, LiveStatusFile
 from backscroll.scope.access import Caller
 from backscroll.service.console.overview import overview
+from backscroll.service.registry import Registry
 from backscroll.sync import following
-from backscroll.sync.backlog import MOST_WAITING_ITEMS, SourceWork
+from backscroll.sync.backlog import MOST_WAITING_ITEMS, Backlog, SourceWork
+from backscroll.sync.report import Report
 from tests.support.drive_world import DriveWorld
 from tests.support.embeddings import EmbeddingServer
-from tests.support.listening import listening, soon, world_toml
+from tests.support.listening import ask, listening, soon, world_toml
 from tests.support.mattermost import MattermostWorld
 from tests.support.slack import SlackWorld
 
@@ -135,6 +139,32 @@ def test_a_flood_of_events_becomes_one_read_from_the_cursor():
     work = SourceWork(made_up=1)
     work.add(dict.fromkeys(map(str, range(MOST_WAITING_ITEMS + 1))), 5.0)
     assert len(work.items) == MOST_WAITING_ITEMS and work.cursor_at == 5.0
+
+
+@pytest.mark.parametrize(("item", "polled"), [("a.txt", True), ("", False)])
+def test_polls_go_on_while_an_item_fails_but_not_while_the_whole_source_does(item, polled):
+    backlog, report = Backlog(60, 0, has_patterns=False), Report()
+    report.fail("dev", "drive:x", "refused", item)
+    backlog.finish_resolve(["x"], (), 0, ok=True)
+    work = backlog.sources["x"]
+    for _ in range(12):
+        work.finish_cursor(work.take_cursor(), 0, report)
+    backlog.finish_resolve(["x"], (), 60, ok=True)
+    assert work.cursor_at == (60 if polled else 900)
+
+
+def test_an_upload_that_keeps_failing_leaves_its_channel_current(tmp_path, deploy):
+    with closing(MattermostWorld(tmp_path)) as world:
+        site, chat = deploy(world_toml(world), world.env), world.server
+        root, upload = world.add("the contract"), chat.upload("a.txt", "walrus")
+        chat.files[upload].status = 500
+        chat.post(world.channel, "attached", root=root, files=[upload])
+        assert [failure.item for failure in site.sync().failures] == ["a.txt"]
+        with closing(Registry(site.config)) as registry:
+            assert ask(registry, "rag_read", ref=root)["warnings"] == []
+        with listening(site):
+            chat.files[upload].status = 200
+            soon(lambda: site.found("walrus", "dev"))
 
 
 def test_status_shows_a_live_connection_until_serve_is_killed(company):

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from math import inf
 
 from backscroll.connectors.protocol import Event, Gap, ItemChanged, SourceChanged, UploadChanged
+from backscroll.sync.report import Report
 
 SWEEP_POLLS = 15  # sources that send events are read this many times less often than the others
 FIRST_RETRY_SECONDS = 1.0
@@ -37,6 +38,7 @@ class SourceWork:
     retry_at: float = inf
     cursor_at: float = inf  # when a read from its cursor is due
     cursor_failures: int = 0
+    stalled: bool = False  # its last read failed as a whole, so nothing but a retry prompts another
     # A read from the cursor makes up for the lapses that came before it began.
     lapses: int = 1
     made_up: int = 0
@@ -69,7 +71,7 @@ class SourceWork:
         self.reading_since = inf
         if not ok:
             self.lapses += 1
-            if not self.cursor_failures:
+            if not self.stalled:
                 self.cursor_at = min(self.cursor_at, now)
             self.failed_items |= items
             if self.retry_at == inf:
@@ -82,14 +84,16 @@ class SourceWork:
         self.cursor_at = inf
         return self.lapses
 
-    def finish_cursor(self, lapses: int, now: float, *, ok: bool) -> None:
-        if ok:
-            self.made_up, self.cursor_failures = lapses, 0
+    def finish_cursor(self, lapses: int, now: float, report: Report) -> None:
+        self.stalled = not report.ran_to_end
+        if report.is_current:
+            self.made_up = lapses
             if self.lapses != lapses:
                 self.cursor_at = min(self.cursor_at, now)
         else:
             self.lapses += 1
-            self.cursor_failures += 1
+        self.cursor_failures = 0 if report.ok else self.cursor_failures + 1
+        if self.cursor_failures:
             self.cursor_at = min(self.cursor_at, now + retry_seconds(self.cursor_failures))
 
 
@@ -152,7 +156,7 @@ class Backlog:
             is_covered = source_id in covered
             if self._resolving & {None, source_id} or is_covered != work.covered:
                 work.fall_behind(now)
-            elif not work.cursor_failures and (sweep or not (is_covered and self.connected)):
+            elif not work.stalled and (sweep or not (is_covered and self.connected)):
                 work.cursor_at = min(work.cursor_at, now)
             work.covered = is_covered
         self._resolving = set()

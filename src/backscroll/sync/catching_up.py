@@ -117,9 +117,9 @@ def _check_access(writer: LiveWriter, connector: Connector, target: Target) -> b
 
 
 def _succeeded(report: Report) -> bool:
-    for line in report.log_lines():
+    for line in () if report.is_current else report.log_lines():
         log.info("A thread was not caught up. %s", line)
-    return report.ok
+    return report.is_current
 
 
 def _without_retries(settings: Settings) -> Settings:

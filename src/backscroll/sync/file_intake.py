@@ -141,7 +141,7 @@ class FileIntake:
         outcome, sections = self.fetched.get((file.id, file.fingerprint), unfetched)
         if sections is not None:
             return _with_outcome(row, outcome), sections
-        self._writer.report.fail(
+        self._writer.report.fail_file(
             editor.index.department, editor.row.label, outcome.reason, row.path
         )
         kept = _with_outcome(row, old) if old and old.state != "forgotten" else row

@@ -312,9 +312,9 @@ class Follower:
         except BackscrollError as error:  # such as a token that is not set
             report = Report()
             report.fail(target.department, target.label, str(error))
-        ok = self._note(worker, target.label, report)
+        self._note(worker, target.label, report)
         with self._turn:
-            work.finish_cursor(lapses, time.monotonic(), ok=ok)
+            work.finish_cursor(lapses, time.monotonic(), report)
         self._on_change()
 
     def _others_wait(self, worker: _Worker) -> bool:

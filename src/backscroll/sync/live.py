@@ -107,7 +107,7 @@ class LiveWriter:
             except Busy as error:
                 refusal = error
             else:
-                if report.ok:
+                if report.is_current:
                     self._clear_failures(target)
         if refusal is not None:
             raise refusal

@@ -27,6 +27,7 @@ class Report:
     dry_run: bool = False
     sources: list[SourceReport] = field(default_factory=list)
     problems: list[tuple[str, StoredFailure]] = field(default_factory=list)  # with department
+    failed_files: set[StoredFailure] = field(default_factory=set)  # those stored as failed
     warnings: list[str] = field(default_factory=list)
     misconfigured: bool = False
     embedded: int = 0
@@ -44,6 +45,16 @@ class Report:
         return not self.problems
 
     @property
+    def is_current(self) -> bool:
+        """Whether all was stored but some files' text, which leaves their source up to date."""
+        return self.failed_files.issuperset(self.failures)
+
+    @property
+    def ran_to_end(self) -> bool:
+        """Whether only single items failed."""
+        return all(failure.item for failure in self.failures)
+
+    @property
     def exit_status(self) -> int:
         return 2 if self.misconfigured else int(not self.ok)
 
@@ -51,6 +62,10 @@ class Report:
         problem = (department, StoredFailure(source, item, reason))
         if problem not in self.problems[-100:]:
             self.problems.append(problem)
+
+    def fail_file(self, department: str, source: str, reason: str, path: str) -> None:
+        self.fail(department, source, reason, path)
+        self.failed_files.add(StoredFailure(source, path, reason))
 
     def warn(self, warning: str) -> None:
         if warning not in self.warnings:
