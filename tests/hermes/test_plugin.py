@@ -11,9 +11,13 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from backscroll.config.settings import Reranker
+from backscroll.directory import identifying
+from backscroll.embed.embedder import QUERY_DEADLINE_SECONDS
 from backscroll.hermes.plugin import askers, client, guards, recall, register, tools
 from backscroll.hermes.plugin.orientation import describe_dates
 from backscroll.hermes.plugin.small_talk import without_small_talk
+from backscroll.service import fresh_reading
 from tests.support.loopback import LoopbackServer, Response
 
 
@@ -118,6 +122,12 @@ def test_while_the_service_is_well_erp_may_take_longer_than_search(call, service
     assert "in time" in run()["error"]["message"]
     service.requests.clear()
     assert "error" not in run("erp_stock")
+
+
+def test_the_plugin_outwaits_the_deadlines_within_one_call():
+    searching = QUERY_DEADLINE_SECONDS + Reranker.model_fields["timeout_seconds"].default
+    longest = identifying.DEADLINE_SECONDS + max(searching, fresh_reading.DEADLINE_SECONDS)
+    assert longest < tools.SEARCH_TIMEOUT_SECONDS
 
 
 def test_past_conversations_close_once_one_holds_restricted_text(call, service):
