@@ -64,7 +64,7 @@ def print_hits(result: dict[str, Any], query: str | None = None) -> None:
         text = "".join(_styled(part, _MATCH) if matched else part for part, matched in parts)
         print("  " + text.replace("\n", "\n  "))
         why = "+".join(hit["matched"]) + (" (weak)" if hit.get("weak") else "")
-        notes = (localised(hit.get("note", "")), hit["url"], f"ref {hit['ref']}", why)
+        notes = (hit.get("note") and localised(hit["note"]), hit["url"], f"ref {hit['ref']}", why)
         print(_styled(clean("  " + " · ".join(filter(None, notes))), _DIM))
         for one in hit.get("later", ()):
             when, who = one["time"][:16].replace("T", " "), one.get("author") or one["title"]
