@@ -41,7 +41,7 @@ def test_what_holds_at_any_agreement(agreement):
     near = {"cosine": 0.9}
     assert order(agreement, near, {"keyword": 0.4, "coverage": 1, "cosine": 0})[0] == 1
     assert order(agreement, near, {"keyword": 0.01, "coverage": 0.1, "identifiers": 1})[0] == 1
-    assert order(agreement, near, {"keyword": 0.2, "respelled": True, "cosine": 0})[0] == 1
+    assert order(agreement, near, {"keyword": 0.2, "respelled": 0.1, "cosine": 0})[0] == 1
     strays = [{"keyword": 0.3, "coverage": 0.6, "cosine": 0}] * 20
     assert order(agreement, {"cosine": 0.3}, *strays).index(0) <= 2
     equals = [

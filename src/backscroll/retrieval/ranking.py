@@ -100,7 +100,7 @@ def fuse(candidates: Sequence[Candidate], agreement: float | None = None) -> lis
     leaders = sorted(candidates, key=attrgetter("keyword"), reverse=True)[:LEADERS]
     best, *others = [one.keyword for one in leaders] or [0]
     # A match by spelling alone has no coverage, but a mistyped query is no paraphrase.
-    held = (one.coverage or one.respelled * one.keyword / RESPELLED_SCORE for one in leaders)
+    held = (one.coverage or (one.respelled > 0) * one.keyword / RESPELLED_SCORE for one in leaders)
     coverage = min(1, max(held, default=0))
     runners_up = sum(others[:RUNNERS_UP]) / RUNNERS_UP / (best or 1)
     weight = vector_weight(agreement, coverage=coverage, runners_up=runners_up)
