@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -158,10 +158,7 @@ class People:
             elif named := list(self._readings(rest, titles_left - 1)):
                 yield _with_title(title, named)
         yield from self._where(
-            lambda one: any(
-                own in spellings or sound_the_same(squeezed, own) for own in one.names | one.parts
-            ),
-            inferred=True,
+            lambda one: _in_other_script(squeezed, spellings, one.names | one.parts), inferred=True
         )
 
     def _by_alias(self, name: str) -> Iterator[Match]:
@@ -174,6 +171,18 @@ class People:
     @cached_property
     def _titles(self) -> set[str]:
         return {title for one in self._all for title in one.titles}
+
+
+def _in_other_script(name: str, spellings: Sequence[str], forms: Set[str]) -> bool:
+    """Whether one of a person's names sounds like this one.
+
+    A name that they have in both scripts must be typed as written: `jiwan` is not 지원 (jiwon).
+    """
+    return any(
+        own in spellings
+        or (sound_the_same(name, own) and not any(sound_the_same(own, other) for other in forms))
+        for own in forms
+    )
 
 
 def group_by_person(authors: Iterable[Author]) -> list[Person]:
