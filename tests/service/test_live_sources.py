@@ -6,6 +6,7 @@ from contextlib import closing
 
 import pytest
 
+from backscroll.connectors.protocol import SourceChanged
 from backscroll.index import live_status
 from backscroll.index.live_status import ConnectionStatus, LiveStatus, LiveStatusFile
 from backscroll.scope.access import Caller
@@ -207,3 +208,18 @@ def test_a_serve_that_hangs_is_not_believed(tmp_path, monkeypatch):
         assert live_status.read_live_status(tmp_path) == status
         monkeypatch.setattr(live_status, "age_ms", lambda time_ms: live_status.BELIEVED_MS)
         assert live_status.read_live_status(tmp_path) == LiveStatus()
+
+
+def test_a_changed_source_is_not_read_until_it_has_been_resolved():
+    backlog = Backlog(60, 0, has_patterns=False)
+
+    def resolve(now, unresolved=()):
+        backlog.begin_resolve(now)
+        backlog.hold_back(unresolved)
+        backlog.finish_resolve(["x", "y"], (), now, ok=not unresolved)
+        return set(backlog.readable())
+
+    assert resolve(0) == {"x", "y"}
+    backlog.note(SourceChanged("x"), 1)
+    assert resolve(2, ["x", "y"]) == resolve(3, ["x", "y"]) == {"y"}
+    assert resolve(4) == {"x", "y"}

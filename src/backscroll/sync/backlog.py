@@ -145,6 +145,10 @@ class Backlog:
         self._allowance_full_at = min(spent_at, now + (RESOLVE_BURST + 1) * RESOLVE_SPACING_SECONDS)
         self._resolving, self._changed, self.resolve_at = self._changed, set(), inf
 
+    def hold_back(self, unresolved: Iterable[str]) -> None:
+        """Keep waiting with those that may have changed, and that this resolve failed to reach."""
+        self._changed.update(one for one in unresolved if self._resolving & {None, one})
+
     def finish_resolve(
         self, ids: Iterable[str], covered: Collection[str], now: float, *, ok: bool
     ) -> None:

@@ -248,7 +248,8 @@ class Follower:
     def _resolve(self, worker: _Worker) -> None:
         with self._turn:
             self._backlog.begin_resolve(time.monotonic())
-        ok = self._note(worker, _RESOLVING, worker.writer.resolve([self._name]))
+        report = worker.writer.resolve([self._name])
+        ok = self._note(worker, _RESOLVING, report)
         targets = {
             target.source.current_id: target
             for target in worker.writer.targets()
@@ -260,8 +261,11 @@ class Follower:
                 covered = {key for key, one in targets.items() if watcher.covers(one.source)}
             except BackscrollError:
                 ok = False
+        failed = {failure.source for failure in report.failures}
+        unresolved = [key for key, one in targets.items() if failed & {"", *one.entries}]
         with self._turn:
             self._targets = targets
+            self._backlog.hold_back(unresolved)
             self._backlog.finish_resolve(targets, covered, time.monotonic(), ok=ok)
             self._reader_is_stale |= not self._watches  # its listings never expire
             self._turn.notify_all()

@@ -32,6 +32,7 @@ class Target(NamedTuple):
     connection: str
     source: Source
     handle: str
+    entries: frozenset[str] = frozenset()  # of `sources`, that stand for it
 
     @property
     def label(self) -> str:
@@ -72,12 +73,16 @@ class LiveWriter:
                 return []  # and no ledger is made before the first sync
             routing = writer.routing([row for _, row in held])
             for index, row in held:
+                route = routing.route(row.connection, row.source)
                 if (
                     row.source.id
-                    and routing.route(row.connection, row.source).department == index.department
+                    and route.department == index.department
                     and not writer.rules(index.department).forgets(source_probes(row.source))
                 ):
-                    targets.append(Target(index.department, row.connection, row.source, row.handle))
+                    entries = frozenset(map(str, route.selectors))
+                    targets.append(
+                        Target(index.department, row.connection, row.source, row.handle, entries)
+                    )
         return targets
 
     def messages_with(self, target: Target, file_ids: Collection[str]) -> list[str]:
