@@ -221,10 +221,10 @@ def test_a_drive_sync(deploy, tmp_path, logged):
             for bad in rng.sample(BAD_VALUES, 4)
             if path
         }
-        drive._describe = lambda entry: (
-            spoilt(describe(entry), *spoiling[entry.id])
+        drive._describe = lambda entry, *options: (
+            spoilt(describe(entry, *options), *spoiling[entry.id])
             if entry.id in spoiling
-            else describe(entry)
+            else describe(entry, *options)
         )
         sound = drive.file("last.txt", team.root, "sound")
         assert_survived(team.site, team.run())

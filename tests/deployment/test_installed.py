@@ -66,7 +66,7 @@ def test_from_nothing_to_a_cited_answer_and_its_deletion(programs, tmp_path, mon
         return result.stdout
 
     with MattermostServer() as chat, ChatModel() as model:
-        chat.add_channel("acme/sales", "영업팀", private=True)
+        channel = chat.add_channel("acme/sales", "영업팀", private=True)
         quote = chat.post("acme/sales", "한빛상사에 견적을 1,250만원으로 보냈습니다", "joon")
         chat.advance(days=1)
         hermes, port = HermesHome(tmp_path / "hermes", chat, model), free_port()
@@ -86,11 +86,12 @@ def test_from_nothing_to_a_cited_answer_and_its_deletion(programs, tmp_path, mon
             answer = bot.ask("그 거래처에 얼마로 보냈죠?", search).text
             assert "1,250만원" in answer and f"{chat.url}/acme/pl/{quote}" in answer
 
-            def found():
+            def found(where=channel):
                 token = site.settings.secret("BACKSCROLL_SALES_TOKEN")
-                return request(url, "/console/search", search[0][1], token=token)[1]["hits"]
+                options = {"token": token, "headers": {"Backscroll-Channel": where}}
+                return request(url, "/v1/tools/rag_search", search[0][1], **options)[1]["hits"]
 
-            assert found()
+            assert found() and not found("elsewhere")  # `init` restricts a private channel
             chat.delete(quote)
             nightly = site.config.read_text("utf-8")
             site.configure(nightly.replace('schedule = "30 3', 'schedule = "* *'))

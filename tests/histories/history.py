@@ -21,6 +21,7 @@ START_MS = 1_750_000_000_000
 MINUTE_MS = 60_000
 WORD = re.compile(r"zq[a-z]{8}")
 GUARDED = 10  # the fewest items whose absence the mass-removal guard questions
+RENAMED = "x"  # what a rename adds to a name
 # About how many statements, file operations and requests each command makes.
 MOMENTS = {"sync": 650, "import": 400, "forget": 320, "recover": 140}
 
@@ -176,7 +177,7 @@ class History:
             return
         change = self.rng.choice(["archived", "private", "deleted", "member", "member", "name"])
         if change == "name":
-            channel.name += "x"
+            channel.name += RENAMED
         else:
             setattr(channel, change, not getattr(channel, change))
         if change == "private":
@@ -269,7 +270,9 @@ class History:
             report = self._run("import", lambda: importing.import_export(self.settings, path))
             if report and not report.ok:
                 raise Broken("failed", f"an import: {report.failures}")
-            self.oracle.imported(texts, sure=report is not None)
+            # A name that no sync has seen yet is in no `sources`, and the report says so.
+            renamed = report and any(name.endswith(RENAMED) for name in report.skipped_channels)
+            self.oracle.imported(texts, sure=report is not None and not renamed)
             self.check()
 
     def forget(self):

@@ -86,5 +86,6 @@ class MattermostEvents(Events):
                 wire.send(frame)
 
     def is_listening(self, user_id):
-        sessions = list(self.sessions.values())
-        return any(each.user_id == user_id and not each.wire.silent for each in sessions)
+        """Hermes signs in by challenge. Backscroll may hold the same token, and sends a header."""
+        wires = [each.wire for each in list(self.sessions.values()) if each.user_id == user_id]
+        return any(not (wire.silent or wire.request.headers.get("Authorization")) for wire in wires)
