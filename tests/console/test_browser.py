@@ -9,7 +9,7 @@ from selenium.webdriver import Keys
 from backscroll.clock import now_ms
 from backscroll.index.store import Store
 from tests.console.browser import Proxy, chromium
-from tests.support.company import TOKENS, Company, at, call
+from tests.support.company import TOKENS, Company, at, call, request
 from tests.support.deployment import Deployment, wait_for
 
 pytestmark = pytest.mark.xdist_group("console")
@@ -387,6 +387,8 @@ def test_a_vanished_folder_is_not_up_to_date(page, url, company):
 
 
 def test_gaps_and_feedback(page, url, company, downloads):
+    gaps = request(url.rstrip("/"), "/console/gaps", token=TOKENS["finance"])[1]["gaps"]
+    earlier = {gap["query"] for gap in gaps}  # the service is shared with other tests
     company.chat.add_user("helper", is_bot=True)
     company.site.configure(company.toml('bots = ["helper"]'))
     company.chat.now_ms = now_ms() - 5000
@@ -406,7 +408,8 @@ def test_gaps_and_feedback(page, url, company, downloads):
 
     page.open(url + "#gaps?days=7", TOKENS["finance"], width=360)
     page.showing("What staff could not find")
-    assert page.texts("#unanswered a") == ["주차권"] and "주차권" in page.texts("#unknownWords")[0]
+    assert [asked for asked in page.texts("#unanswered a") if asked not in earlier] == ["주차권"]
+    assert "주차권" in page.texts("#unknownWords")[0]
     assert page.texts(".periods [aria-current=true]") == ["Last 7 days"] and not page.overflows
     page.click("주차권")
     page.showing("Nothing was found")
