@@ -502,7 +502,19 @@ def test_a_listing_names_each_source_once(call, service):
     service.answer = Response({"hits": hits})
     assert run(after="2026-01-01")["hits"] == [
         {"source": "a", "text": "1", "url": "u"},
-        {"ref": "m-1", "text": "3", "url": None},
+        {"ref": "m-1", "text": "3"},
         {"source": "b", "text": "2", "url": "u"},
     ]
     assert service.requests[-1].json()["limit"] == tools.LISTED_HITS
+
+
+def test_a_listing_says_nothing_twice(call, service):
+    listed = {"kind": "conversation", "matched": ["filter"], "url": "u", "topic": "the plan"}
+    hits = [listed | {"text": "[10:00] mina: the\n  plan"}, listed | {"text": "[10:05] hana: yes"}]
+    notes = {"synced_at": "then", "now": "now", "warnings": []}
+    service.answer = Response({"hits": hits, "next_cursor": None} | notes)
+    first = run(after="2026-01-01")
+    assert [hit.get("topic") for hit in first["hits"]] == [None, "the plan"]
+    assert list(first) == ["notice", "hits", "next_cursor", "synced_at", "now"]
+    service.answer = Response({"hits": hits} | notes | {"warnings": ["stale"]})
+    assert list(run(after="2026-01-01", cursor="c")) == ["notice", "hits", "warnings"]

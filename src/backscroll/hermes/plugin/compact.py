@@ -9,11 +9,17 @@ _IN_THE_TEXT = ("title", "time", "authors")  # of a conversation, beside its sou
 _NOTABLE_MATCHES = ("spelling", "context")
 
 
-def compact_result(result: Json) -> Json:
+def compact_result(result: Json, *, first_page: bool) -> Json:
     if not isinstance(result.get("hits"), list):
         return result
     hits = list(map(_compact_hit, result["hits"]))
-    return result | {"hits": _by_source(hits) if all(map(_is_listed, result["hits"])) else hits}
+    if not (hits and all(map(_is_listed, result["hits"]))):
+        return result | {"hits": hits}
+    if not first_page:
+        result = _without(result, "now", "synced_at")
+    if not result.get("warnings"):
+        result = _without(result, "warnings")
+    return result | {"hits": _by_source(hits)}
 
 
 def without_codes(result: Json) -> Json:
@@ -40,7 +46,9 @@ def _compact_hit(hit: Json) -> Json:
         compact["matched"] = hit["matched"]
     if _is_listed(hit) and hit.get("kind") == "conversation":
         # A listing has many short hits, and `rag_read` takes a permalink as well as a ref.
-        compact = _without(compact, *_IN_THE_TEXT, *(["ref"] if hit.get("url") else []))
+        compact = _without(compact, *_IN_THE_TEXT, "ref" if hit.get("url") else "url")
+        if hit.get("topic", "") in " ".join(hit["text"].split()):
+            compact.pop("topic", None)
     return compact
 
 

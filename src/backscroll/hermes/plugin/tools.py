@@ -76,7 +76,17 @@ class Catalogue:
 
 
 def run_tool(name: str, arguments: dict[str, Any], **_: Any) -> str:
-    return json.dumps(_answer(name, arguments), ensure_ascii=False, separators=(",", ":"))
+    return as_json(_answer(name, arguments))
+
+
+def as_json(answer: dict[str, Any]) -> str:
+    return json.dumps(answer, ensure_ascii=False, separators=(",", ":"))
+
+
+def for_the_model(name: str, arguments: dict[str, Any], result: dict[str, Any]) -> dict[str, Any]:
+    if name in PAGED_TOOLS:
+        result = compact_result(result, first_page=not arguments.get("cursor"))
+    return {"notice": NOTICE} | result
 
 
 def _answer(name: str, arguments: dict[str, Any]) -> dict[str, Any]:
@@ -119,7 +129,7 @@ def _answer(name: str, arguments: dict[str, Any]) -> dict[str, Any]:
         return result
     if searching and _shows_restricted(result):
         note_restricted(home, channel)
-    return {"notice": NOTICE} | (compact_result(result) if name in PAGED_TOOLS else result)
+    return for_the_model(name, arguments, result)
 
 
 def _shows_restricted(result: dict[str, Any]) -> bool:
