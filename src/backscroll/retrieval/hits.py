@@ -53,19 +53,18 @@ def speaker_of(post: Post) -> str:
     return f"{post.speaker} ({'; '.join(notes)})"
 
 
-def _speech(line: Line) -> str:
-    post = line.post
-    # Indented, so that a message cannot pass for another person's line.
-    text = (line.text if post.text else "(file)").replace("\n", "\n  ")
-    return f"{speaker_of(post)}: {text}"
-
-
 def most_chars(lines: Sequence[Line], zone: tzinfo) -> int:
     """Return no less than a transcript of these lines takes, without writing it."""
     times = [line.post.time_ms // 60_000 for line in lines]
     one_day = _minute(min(times), zone)[:10] == _minute(max(times), zone)[:10]
     stamps = len("[10:02] \n") * len(lines) + len("2026-07-15 ") * (1 if one_day else len(lines))
-    return stamps + sum(map(len, map(_speech, lines))) - 1
+    return stamps + len("".join(map(_speech, lines))) - 1
+
+
+def _speech(line: Line) -> str:
+    post, text, _ = line
+    # Indented, so that a message cannot pass for another person's line.
+    return speaker_of(post) + ": " + (text.replace("\n", "\n  ") if post.text else "(file)")
 
 
 def link_to(source: OpenSource, item: Post | FileRow) -> str | None:
@@ -95,14 +94,12 @@ class Transcript:
     lines: list[Line] = field(default_factory=list)
     chars: int = 0
     _rendered: list[str] = field(default_factory=list)
-    _day: str = ""  # of the last line
+    _day: str = ""  # of the last line, and the space after it
 
     def render(self, line: Line) -> str:
-        """The line as it would be shown next. The date is given when it changes."""
+        """The line as it would stand next, not yet inert. The date is given when it changes."""
         moment = _minute(line.post.time_ms // 60_000, self.zone)
-        if self.lines and moment[:10] == self._day:
-            moment = moment[11:]
-        return make_inert(f"[{moment}] {_speech(line)}")
+        return f"[{moment.removeprefix(self._day)}] {_speech(line)}"
 
     def add(self, line: Line, room: int) -> bool:
         """Add the line if it fits in `room` more characters."""
@@ -128,7 +125,7 @@ class Transcript:
     def _append(self, line: Line, rendered: str, size: int) -> None:
         self.lines.append(line)
         self._rendered.append(rendered)
-        self._day = _minute(line.post.time_ms // 60_000, self.zone)[:10]
+        self._day = _minute(line.post.time_ms // 60_000, self.zone)[:11]
         self.chars += size
 
     def hit(self, cited: Post | None = None) -> Json:
@@ -143,10 +140,10 @@ class Transcript:
             "url": link_to(source, cited or first.post),
             "time": iso_time(min(times), self.zone),
             "end_time": iso_time(max(times), self.zone),
-            "authors": list(map(make_inert, dict.fromkeys(post.speaker for post in posts))),
+            "authors": list(map(make_inert, dict.fromkeys([post.speaker for post in posts]))),
             "locator": None,
-            "text": "\n".join(self._rendered),
-            "items": list(dict.fromkeys(post.id for post in posts)),
+            "text": make_inert("\n".join(self._rendered)),
+            "items": list(dict.fromkeys([post.id for post in posts])),
             "score": 0.0,
             "matched": [],
         }

@@ -145,10 +145,8 @@ def _by_relevance(
     """Return the whole ranking, made as it is read, and the neighbours of its leading chunks."""
     pool = _pool(best, nearest)
     neighbours = {
-        one.candidate.key: index.neighbours(
-            one.candidate.key, len(ranking.LIFTS), pause_ms=PAUSE_MS
-        )
-        for one in ranking.fuse(pool, agreement)[: ranking.LEADERS]
+        key: index.neighbours(key, len(ranking.LIFTS), pause_ms=PAUSE_MS)
+        for key in ranking.leading(pool, agreement)
     }
     beside = [key for sides in neighbours.values() for side in sides for key in side]
     pool = _pool(pool, matches.among(beside))
@@ -192,7 +190,7 @@ def _next_keys(neighbours: Mapping[ChunkKey, Neighbours]) -> dict[ChunkKey, Chun
 
 def _by_time(matches: Matches, pool: list[Candidate]) -> Iterator[Ranked]:
     """Yield the good matches of both legs, newest first, however many there are."""
-    ranked = ranking.normalise(ranking.reserve_ranks(ranking.fuse(pool)))
+    ranked = list(ranking.normalise(ranking.reserve_ranks(ranking.fuse(pool))))
     good = {one.candidate.key: one for one in ranking.good_enough(ranked)}
     scored = {one.candidate.key: one for one in ranked}
     others = (

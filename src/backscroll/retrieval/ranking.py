@@ -1,6 +1,6 @@
 """Ranking: pure functions from candidates to an order, and every constant that they use."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -65,15 +65,15 @@ def rank(
     pool: Sequence[Candidate],
     neighbours: Mapping[ChunkKey, Neighbours],
     agreement: float | None = None,
-) -> list[Ranked]:
+) -> Iterator[Ranked]:
     """Order a pool by relevance. `neighbours` are those of its leading chunks."""
     ranked = prefer_newer(lift_neighbours(fuse(pool, agreement), neighbours))
     return normalise(reserve_ranks(ranked))
 
 
-def best_first(ranked: Sequence[Ranked]) -> list[Ranked]:
-    """Sort by score, and equals newest first."""
-    return sorted(ranked, key=attrgetter("score", "candidate.time_ms"), reverse=True)
+def best_first(ranked: Iterable[Ranked]) -> list[Ranked]:
+    """Sort by score. Equals keep their order."""
+    return sorted(ranked, key=attrgetter("score"), reverse=True)
 
 
 def vector_weight(agreement: float | None, *, coverage: float, runners_up: float) -> float:
@@ -94,8 +94,22 @@ def vector_weight(agreement: float | None, *, coverage: float, runners_up: float
 
 
 def fuse(candidates: Sequence[Candidate], agreement: float | None = None) -> list[Ranked]:
-    """Add the legs' scores. A cosine counts by how far it is from the background towards 1."""
-    cosines = sorted((one.cosine for one in candidates if one.cosine is not None), reverse=True)
+    """Order candidates by the sum of the legs' scores, and equals newest first."""
+    return best_first(map(Ranked, *_fused(candidates, agreement)))
+
+
+def leading(pool: Sequence[Candidate], agreement: float | None = None) -> list[ChunkKey]:
+    """Return the first of `fuse`, which lift their neighbours."""
+    newest_first, scores, _ = _fused(pool, agreement)
+    places = sorted(range(len(scores)), key=scores.__getitem__, reverse=True)
+    return [newest_first[place].key for place in places[:LEADERS]]
+
+
+def _fused(
+    candidates: Sequence[Candidate], agreement: float | None
+) -> tuple[list[Candidate], list[float], list[float | None]]:
+    """Return the candidates newest first, their scores and their standouts."""
+    cosines = sorted([one.cosine for one in candidates if one.cosine is not None], reverse=True)
     background = cosines[min(BACKGROUND_RANK, len(cosines) // 2)] if len(cosines) > 1 else 0
     leaders = sorted(candidates, key=attrgetter("keyword"), reverse=True)[:LEADERS]
     best, *others = [one.keyword for one in leaders] or [0]
@@ -107,33 +121,34 @@ def fuse(candidates: Sequence[Candidate], agreement: float | None = None) -> lis
     # Only a trusted model may count against a keyword match.
     trusted_weight = weight - vector_weight(0, coverage=coverage, runners_up=runners_up)
     span = max(1 - background, 1e-3)
-    ranked = []
-    for one in candidates:
+    newest_first = sorted(candidates, key=attrgetter("time_ms"), reverse=True)
+    scores, standouts = [], []
+    for one in newest_first:
         score, cosine, standout = one.keyword, one.cosine, None
         if cosine is not None:
             standout = (cosine - background) / span
-            if standout > 0:
-                gain = weight * standout
-            else:
-                gain = max(trusted_weight * standout, -MOST_LOST * score)
+            gain = (weight if standout > 0 else trusted_weight) * standout
+            if gain < -MOST_LOST * score:
+                gain = -MOST_LOST * score
             # Those that end at 0 keep their order, for a caller who pages that far.
             score += gain + 1e-4 * (2 + cosine)
-        ranked.append(Ranked(one, score, standout))
-    return best_first(ranked)
+        scores.append(score)
+        standouts.append(standout)
+    return newest_first, scores, standouts
 
 
 def lift_neighbours(
     ranked: Sequence[Ranked], neighbours: Mapping[ChunkKey, Neighbours]
 ) -> list[Ranked]:
     """Raise matches beside a strong one, which are likelier to be on the subject."""
-    scores = {one.candidate.key: one.score for one in ranked}
-    lifted: dict[ChunkKey, float] = {}
+    places = {one.candidate.key: place for place, one in enumerate(ranked)}
+    lifted: dict[int, float] = {}
     for leader, sides in neighbours.items():
         for key, share in (pair for side in sides for pair in zip(side, LIFTS, strict=False)):
-            if scores.get(key, 0) > 0 and leader in scores:
-                own = lifted.get(key, scores[key])
+            if key in places and leader in places and ranked[place := places[key]].score > 0:
+                own, lift = lifted.get(place, ranked[place].score), ranked[places[leader]].score
                 # In proportion to what it lacks, so that it never overtakes the best.
-                lifted[key] = own + share * scores[leader] * (1 - own / ranked[0].score)
+                lifted[place] = own + share * lift * (1 - own / ranked[0].score)
     return _rescored(ranked, lifted)
 
 
@@ -143,22 +158,22 @@ def prefer_newer(ranked: Sequence[Ranked]) -> list[Ranked]:
         return []
     best = ranked[0].candidate
     share = CLOSE_SHARES[0] + (CLOSE_SHARES[1] - CLOSE_SHARES[0]) * min(1, best.coverage)
+    least_score, least_keyword = share * ranked[0].score, share * best.keyword
+    least_coverage, is_full = FULL_COVERAGE * best.coverage, best.coverage >= FULL_COVERAGE
     close = [
-        one
-        for place, one in enumerate(ranked)
-        if (place < CONTENDERS or 0 < best.keyword <= one.candidate.keyword)
-        and (
-            one.score >= share * ranked[0].score
-            # However much vectors weigh, they cannot tell which of two full matches still holds.
-            or (best.coverage >= FULL_COVERAGE and one.candidate.keyword >= share * best.keyword)
-        )
-        and one.candidate.coverage >= FULL_COVERAGE * best.coverage
+        place
+        for place, (one, score, _) in enumerate(ranked)
+        # However much vectors weigh, they cannot tell which of two full matches still holds.
+        if (score >= least_score or (is_full and one.keyword >= least_keyword))
+        and (place < CONTENDERS or 0 < best.keyword <= one.keyword)
+        and one.coverage >= least_coverage
     ]
-    latest_ms = max((one.candidate.time_ms for one in close), default=0)
-    by_time = sorted(close, key=lambda one: (latest_ms - one.candidate.time_ms) // SAME_TIME_MS)
+    times_ms = {place: ranked[place].candidate.time_ms for place in close}
+    latest_ms = max(times_ms.values(), default=0)
+    by_time = sorted(close, key=lambda place: (latest_ms - times_ms[place]) // SAME_TIME_MS)
     scores = {
-        one.candidate.key: close[place].score * (1 + NUDGE * (1 - place / len(close)))
-        for place, one in enumerate(by_time)
+        place: ranked[close[turn]].score * (1 + NUDGE * (1 - turn / len(close)))
+        for turn, place in enumerate(by_time)
     }
     return _rescored(ranked, scores)
 
@@ -172,20 +187,21 @@ def reserve_ranks(ranked: Sequence[Ranked]) -> list[Ranked]:
         needed = ranked[:place][-1].score * (1 + NUDGE / 1000)
         score = max(one.score, min(needed, ceiling))
         if score > one.score:
-            ranked = _rescored(ranked, {one.candidate.key: score})
+            ranked = _rescored(ranked, {ranked.index(one): score})
         ceiling = score * (1 - NUDGE / 10_000)
     return list(ranked)
 
 
-def normalise(ranked: Sequence[Ranked]) -> list[Ranked]:
-    """Scale scores to reach 1, and add 1 more for each identifier that a chunk holds."""
-    best = max((one.score for one in ranked), default=0) or 1
-    return best_first(
-        [
-            Ranked(candidate, score / best + candidate.identifiers, standout)
-            for candidate, score, standout in ranked
-        ]
+def normalise(ranked: Sequence[Ranked]) -> Iterator[Ranked]:
+    """Scale a ranking's scores to reach 1, and add 1 for each identifier that a chunk holds."""
+    best = (ranked[0].score if ranked else 0) or 1
+    scaled = (
+        Ranked(candidate, score / best + candidate.identifiers, standout)
+        for candidate, score, standout in ranked
     )
+    # Only identifiers change the order, and a page seldom reads far.
+    has_identifiers = any(map(attrgetter("candidate.identifiers"), ranked))
+    return iter(best_first(scaled)) if has_identifiers else scaled
 
 
 def reorder(ranked: Sequence[Ranked], places: Sequence[int]) -> list[Ranked]:
@@ -208,15 +224,9 @@ def outside_pool(candidate: Candidate, ranked: Sequence[Ranked]) -> Ranked:
     return Ranked(candidate, score + candidate.identifiers)
 
 
-def _rescored(ranked: Sequence[Ranked], scores: Mapping[ChunkKey, float]) -> list[Ranked]:
-    """Give some of an ordered ranking new scores, and order it again."""
-    if not scores:
-        return list(ranked)
-    return best_first(
-        [
-            Ranked(one.candidate, scores[key], one.standout)
-            if (key := one.candidate.key) in scores
-            else one
-            for one in ranked
-        ]
-    )
+def _rescored(ranked: Sequence[Ranked], scores: Mapping[int, float]) -> list[Ranked]:
+    """Give some places of a ranking new scores, and order it again."""
+    changed = list(ranked)
+    for place, score in scores.items():
+        changed[place] = Ranked(ranked[place].candidate, score, ranked[place].standout)
+    return best_first(changed) if scores else changed
