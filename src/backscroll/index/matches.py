@@ -20,7 +20,7 @@ from backscroll.index.candidates import (
 )
 from backscroll.index.catalog import Mask, Postings, Rows
 from backscroll.index.chunks import Kind
-from backscroll.index.signs import Floats
+from backscroll.index.signs import Distances, Floats
 from backscroll.index.terms import analyse
 
 if TYPE_CHECKING:
@@ -108,16 +108,16 @@ def bm25(
     return KeywordScores(scores, coverage, identifiers, respelled)
 
 
-def top(scores: Floats, count: int, times_ms: NDArray[np.int64]) -> Rows:
+def top(scores: Floats | Distances, count: int, times_ms: NDArray[np.int64]) -> Rows:
     """Return the positions of the highest positive scores, best first, and of equals the newest."""
-    floor = 0.0
+    floor = 0
     if len(scores) >= 16 * count > 0:
         # At least `count` reach the `count`th highest of some groups' highest, and few more do.
         groups = 4 * count
         highest = scores[: len(scores) // groups * groups].reshape(-1, groups).max(axis=0)
-        floor = float(np.partition(highest, -count)[-count])
-    rows = np.flatnonzero(scores >= floor if floor > 0 else scores > 0)
-    if len(rows) > count:
+        floor = np.partition(highest, -count)[-count]
+    rows = (scores >= floor if floor > 0 else scores > 0).nonzero()[0]
+    if len(rows) > 2 * count:
         rows = rows[scores[rows] >= np.partition(scores[rows], -count)[-count]]
     return rows[np.lexsort((-times_ms[rows], -scores[rows]))[:count]]
 

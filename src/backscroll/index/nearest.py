@@ -6,19 +6,21 @@ the cosines, down that order until the rest is unlikely to hold one of the neare
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+import simsimd
 from numpy.typing import NDArray
 
 from backscroll.errors import StorageError
 from backscroll.index.candidates import Filters, QueryVector
 from backscroll.index.catalog import Mask, Rows
 from backscroll.index.matches import top
-from backscroll.index.signs import Floats, QueryBits
+from backscroll.index.signs import MOST_BITS, Floats, QueryBits
 
 if TYPE_CHECKING:
     from backscroll.index.scoped import SqliteScope
@@ -34,12 +36,17 @@ AT_CHUNKS = 100_000  # more come near by chance among more chunks, which raises 
 # The share of the query's part along the scope's mean that the first passes ignore. That part is
 # mostly noise where a model's vectors all lean one way, and mostly signal elsewhere.
 CENTRING = 0.1
-ROWS_AS_FLOATS = 64  # at once, which stay in the processor's cache
 LEAST_SEARCHED_APART = 20_000  # rows; more are searched on another core, beside the keyword leg
 
+Cosines = NDArray[np.float64]
 ReadVectors = Callable[[Rows, int], NDArray[np.int8]]  # some rows' vectors, of so many dimensions
 
 _workers = ThreadPoolExecutor(thread_name_prefix="vectors")
+
+
+class _Shortlist(NamedTuple):
+    rows: Rows  # nearest first, by their sign bits
+    cosines: Cosines | None = None  # of as many of the first as were worth reading
 
 
 class VectorLeg:
@@ -50,6 +57,7 @@ class VectorLeg:
         self.allowed = scope.allowed(filters)
         self._scope = scope
         self._values: Floats = np.asarray(vector.values, np.float32)
+        self._bytes = _QueryBytes(self._values)
         self._embedded = scope.embedded(vector)
         self._cosines: dict[int, float] = {}
         scale = max(1, AT_DIMENSIONS / len(self._values)) ** 2
@@ -58,18 +66,26 @@ class VectorLeg:
 
     def nearest(self) -> Rows:
         """Return the rows whose cosines were worth finding, nearest first."""
-        rows, cosines = self._rescore(self._shortlist.result(), self._scope.stored_vectors)
+        rows, cosines = self._shortlist.result()
+        if cosines is None:
+            cosines = self._rescore(rows, self._scope.stored_vectors)
+        rows = rows[: len(cosines)]
+        self._cosines.update(zip(rows.tolist(), cosines.tolist(), strict=True))
         return rows[np.lexsort((-self._scope.arrays.ends_ms[rows], -cosines))]
 
     def cosines(self, rows: Rows) -> list[float | None]:
         """Return each row's cosine, or None if it has no vector."""
-        return self._cosines_of(rows, self._scope.stored_vectors)
+        listed = rows.tolist()
+        if new := [row for row in listed if row not in self._cosines and self._embedded[row]]:
+            cosines = self._read(np.array(new), self._scope.stored_vectors)
+            self._cosines.update(zip(new, cosines.tolist(), strict=True))
+        return list(map(self._cosines.get, listed))
 
-    def _start(self, eligible: Mask) -> Future[Rows]:
+    def _start(self, eligible: Mask) -> Future[_Shortlist]:
         chunks = int(np.count_nonzero(eligible))
-        done: Future[Rows] = Future()
+        done: Future[_Shortlist] = Future()
         if chunks <= self._first_read:
-            done.set_result(np.flatnonzero(eligible))
+            done.set_result(_Shortlist(np.flatnonzero(eligible)))
             return done
         for index, catalog, start, stop in self._scope.parts:
             catalog.load_signs(index, catalog.unloaded(eligible[start:stop]))
@@ -78,27 +94,27 @@ class VectorLeg:
         query = QueryBits(self._values - along * direction)
         count = int(self._first_read * max(1, chunks / AT_CHUNKS) ** 0.5)
         if chunks < LEAST_SEARCHED_APART:
-            done.set_result(self._scan(query, eligible, count))
+            done.set_result(_Shortlist(self._scan(query, eligible, count)))
             return done
         read_aside = self._scope.can_read_aside
 
-        def search() -> Rows:
-            shortlist = self._scan(query, eligible, count)
+        def search() -> _Shortlist:
+            rows = self._scan(query, eligible, count)
             if read_aside:
-                # After any trouble, `nearest` reads the rest in the call's own snapshot.
+                # After any trouble, `nearest` reads them in the call's own snapshot.
                 with suppress(StorageError), self._scope.vectors_aside() as read:
-                    self._rescore(shortlist, read)
-            return shortlist
+                    return _Shortlist(rows, self._rescore(rows, read))
+            return _Shortlist(rows)
 
         return _workers.submit(search)
 
     def _scan(self, query: QueryBits, eligible: Mask, count: int) -> Rows:
         """Return the nearest rows by their sign bits, nearest first. It uses no connection."""
         parts = [part for part in self._scope.parts if eligible[part.start : part.stop].any()]
-        closeness = np.zeros(len(eligible), np.float32)
+        closeness = np.zeros(len(eligible), np.uint16)
         for _, catalog, start, stop in parts:
             own, bits = eligible[start:stop], catalog.signs.bits[: stop - start]
-            most = np.float32(8 * bits.shape[1] + 1)
+            most = np.uint16(MOST_BITS + 1)
             if np.count_nonzero(own) * 4 < len(own):
                 rows = np.flatnonzero(own)
                 closeness[start + rows] = most - query.hamming(bits.take(rows, axis=0))
@@ -106,41 +122,50 @@ class VectorLeg:
                 np.subtract(most, query.hamming(bits), out=closeness[start:stop])
                 closeness[start:stop] *= own
         rows = top(closeness, count * SHORTLIST_FACTOR, self._scope.arrays.ends_ms)
-        distances = np.zeros(len(rows), np.float32)
+        distances = np.zeros(len(rows), np.uint16)
         for part in parts:
             own = part.own(rows)
             bits = part.catalog.signs.bits.take(rows[own] - part.start, axis=0)
             distances[own] = query.weighted_hamming(bits)
         return rows[np.argsort(distances, kind="stable")[: count * MOST_READ_FACTOR]]
 
-    def _rescore(self, shortlist: Rows, read: ReadVectors) -> tuple[Rows, NDArray[np.float64]]:
-        """Return as much of the shortlist's start as is worth reading, with its cosines."""
-        cosines = np.array(self._cosines_of(shortlist[: self._first_read], read), float)
+    def _rescore(self, shortlist: Rows, read: ReadVectors) -> Cosines:
+        """Return the cosines of as much of the shortlist's start as is worth reading."""
+        cosines = self._read(shortlist[: self._first_read], read)
         while len(cosines) < len(shortlist) and not _is_enough(cosines):
-            more = shortlist[len(cosines) :][:READ_AT_ONCE]
-            cosines = np.append(cosines, np.array(self._cosines_of(more, read), float))
-        return shortlist[: len(cosines)], cosines
+            more = self._read(shortlist[len(cosines) :][:READ_AT_ONCE], read)
+            cosines = np.concatenate([cosines, more])
+        return cosines
 
-    def _cosines_of(self, rows: Rows, read: ReadVectors) -> list[float | None]:
-        if missing := [row for row in rows.tolist() if row not in self._cosines]:
-            new = np.array(missing)
-            new = np.sort(new[self._embedded[new]])
-            cosines = _cosines(read(new, len(self._values)), self._values)
-            self._cosines.update(zip(new.tolist(), cosines.tolist(), strict=True))
-        return list(map(self._cosines.get, rows.tolist()))
+    def _read(self, rows: Rows, read: ReadVectors) -> Cosines:
+        order, cosines = rows.argsort(), np.empty(len(rows))  # in order, more pages are shared
+        if len(rows):
+            cosines[order] = self._bytes.cosines(read(rows[order], len(self._values)))
+        return cosines
 
 
-def _is_enough(cosines: NDArray[np.float64]) -> bool:
+class _QueryBytes:
+    """A query in two bytes a dimension, so that stored vectors need not be made floats."""
+
+    _FINE_STEPS = 254  # of the second byte, in one of the first
+
+    def __init__(self, query: Floats) -> None:
+        self._step = float(np.abs(query).max()) / 127 or 1
+        scaled = query / self._step
+        coarse = np.rint(scaled)
+        self._planes = np.array([coarse, np.rint((scaled - coarse) * self._FINE_STEPS)], np.int8)
+
+    def cosines(self, vectors: NDArray[np.int8]) -> Cosines:
+        # A stored vector goes first, as it then stays in the processor's cache for both planes.
+        coarse, fine = np.asarray(simsimd.cdist(vectors, self._planes, "dot")).T
+        lengths = np.sqrt(np.asarray(simsimd.dot(vectors, vectors)))
+        cosines: Cosines = (coarse + fine / self._FINE_STEPS) * self._step / np.maximum(lengths, 1)
+        return cosines
+
+
+def _is_enough(cosines: Cosines) -> bool:
     """Whether the best stand so far above the last that were read that the next will not pass."""
     last = cosines[-READ_AT_ONCE:]
-    lead = np.partition(cosines, -SURE_RANKS)[-SURE_RANKS] - last.mean()
-    return bool(lead >= SURE_DEVIATIONS * last.std())
-
-
-def _cosines(vectors: NDArray[np.int8], query: Floats) -> Floats:
-    cosines = np.empty(len(vectors), np.float32)
-    for start in range(0, len(vectors), ROWS_AS_FLOATS):
-        rows = vectors[start : start + ROWS_AS_FLOATS].astype(np.float32)
-        lengths = np.maximum(np.sqrt(np.vecdot(rows, rows)), 1)
-        cosines[start : start + len(rows)] = np.vecdot(rows, query) / lengths
-    return cosines
+    mean = last.sum() / len(last)
+    deviation = math.sqrt((last - mean) @ (last - mean) / len(last))
+    return bool(np.sort(cosines)[-SURE_RANKS] - mean >= SURE_DEVIATIONS * deviation)

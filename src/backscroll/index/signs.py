@@ -5,16 +5,21 @@ which candidates they get. The query is centred instead, on the mean of the scop
 stored, so it cannot outlive the vectors or disagree with them.
 """
 
+import math
+
 import numpy as np
 import simsimd
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
 Bits = NDArray[np.uint8]
+Distances = NDArray[np.uint16]
 
 MOST_BITS = 1024  # of a vector: further dimensions count only once the stored vector is read
 QUERY_BITS = 4
 SPARE_SHARE = 0.25  # room for new rows, which takes no memory until it is written
+
+_WORTH = 2 ** np.arange(QUERY_BITS, dtype=np.uint8)[::-1]  # of each bit plane
 
 
 class Signs:
@@ -51,29 +56,26 @@ class QueryBits:
     """A query as bit planes, each worth half of the one before. The first holds its signs."""
 
     def __init__(self, query: Floats) -> None:
-        rest = query[:MOST_BITS].copy()
-        step = 1.35 * float(np.sqrt(rest @ rest / len(rest)))  # about the best for a normal spread
-        planes = []
-        for _ in range(QUERY_BITS):
-            planes.append(rest > 0)
-            rest -= np.where(planes[-1], step, -step)
-            step /= 2
-        self._planes = np.packbits(planes, axis=1)
+        query = query[:MOST_BITS]
+        reach = 2.7 * math.sqrt(query @ query / len(query))  # about the best for a normal spread
+        half = 2 ** (QUERY_BITS - 1)
+        levels = np.ceil(query * (half / (reach or 1))).clip(1 - half, half) + (half - 1)
+        self._planes = np.packbits(levels.astype(np.uint8) & _WORTH[:, None], axis=1)
 
-    def hamming(self, bits: Bits) -> Floats:
+    def hamming(self, bits: Bits) -> Distances:
         """Return each row's Hamming distance from the query's signs."""
-        distances: Floats = _hamming(self._planes[:1], bits)[0]
+        distances: Distances = _hamming(self._planes[:1], bits)[0]
         return distances
 
-    def weighted_hamming(self, bits: Bits) -> Floats:
+    def weighted_hamming(self, bits: Bits) -> Distances:
         """Return a slower, finer distance, in which the query's larger dimensions count more."""
-        worth = np.float32(2) ** np.arange(QUERY_BITS, 0, -1, dtype=np.float32)
-        distances: Floats = worth @ _hamming(self._planes, bits)
+        weighted = _hamming(self._planes, bits) * _WORTH[:, None]
+        distances: Distances = weighted.sum(axis=0, dtype=np.uint16)
         return distances
 
 
-def _hamming(queries: Bits, bits: Bits) -> Floats:
-    distances = np.empty((len(queries), len(bits)), np.float32)
+def _hamming(queries: Bits, bits: Bits) -> Distances:
+    distances = np.empty((len(queries), len(bits)), np.uint16)
     if len(bits):
         simsimd.cdist(queries, bits, "hamming", dtype="bin8", out=distances)
     return distances

@@ -117,7 +117,7 @@ def guess_warning(words: Iterable[Word]) -> str | None:
 
 def _is_common(literal: Spelling, lexicon: Lexicon, *, is_short: bool) -> bool:
     most = COMMON_IN_SHORT_QUERY if is_short else COMMON_IN_LONG_QUERY
-    return lexicon.frequencies(literal.terms, at_most=most + 1)[0] > most
+    return lexicon.frequencies(literal.terms)[0] > most  # uncapped, as BM25 will read them all
 
 
 def _has_terms(spelling: Spelling, lexicon: Lexicon) -> bool:
