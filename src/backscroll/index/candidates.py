@@ -133,6 +133,10 @@ class Matches(Protocol):
     def best(self, count: int) -> list[Candidate]:
         """Return the best keyword matches, best first."""
 
+    @property
+    def has_nearest(self) -> bool:
+        """False while `nearest` would wait for another thread."""
+
     def nearest(self) -> list[Candidate]:
         """Return a hundred or more of the nearest vectors, nearest first."""
 

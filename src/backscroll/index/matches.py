@@ -234,6 +234,10 @@ class ArrayMatches:
                 self._check(batch := rows[start : start + BATCH])
                 yield from self._candidates(batch[self._order[batch] >= floor])
 
+    @property
+    def has_nearest(self) -> bool:
+        return self._vector_leg is None or self._vector_leg.is_done
+
     def nearest(self) -> list[Candidate]:
         if self._vector_leg is None:
             return []

@@ -64,6 +64,10 @@ class VectorLeg:
         self._first_read = min(int(FIRST_READ * scale), MOST_FIRST_READ)
         self._shortlist = self._start(self._embedded & self.allowed)
 
+    @property
+    def is_done(self) -> bool:
+        return self._shortlist.done()
+
     def nearest(self) -> Rows:
         """Return the rows whose cosines were worth finding, nearest first."""
         rows, cosines = self._shortlist.result()

@@ -1,7 +1,8 @@
 """Hits as callers receive them: who, when, where, and a link."""
 
+import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
 from functools import lru_cache
@@ -30,8 +31,8 @@ class Line(NamedTuple):
     offset: int = 0
 
     @classmethod
-    def of(cls, post: Post, offset: int = 0, size: int = 0) -> "Line":
-        return cls(post, post.text[offset : offset + size if size else None], offset)
+    def of(cls, post: Post, offset: int = 0) -> "Line":
+        return cls(post, post.text[offset:], offset)
 
 
 @lru_cache(maxsize=512)
@@ -53,20 +54,6 @@ def speaker_of(post: Post) -> str:
     return f"{post.speaker} ({'; '.join(notes)})"
 
 
-def most_chars(lines: Sequence[Line], zone: tzinfo) -> int:
-    """Return no less than a transcript of these lines takes, without writing it."""
-    times = [line.post.time_ms // 60_000 for line in lines]
-    one_day = _minute(min(times), zone)[:10] == _minute(max(times), zone)[:10]
-    stamps = len("[10:02] \n") * len(lines) + len("2026-07-15 ") * (1 if one_day else len(lines))
-    return stamps + len("".join(map(_speech, lines))) - 1
-
-
-def _speech(line: Line) -> str:
-    post, text, _ = line
-    # Indented, so that a message cannot pass for another person's line.
-    return speaker_of(post) + ": " + (text.replace("\n", "\n  ") if post.text else "(file)")
-
-
 def link_to(source: OpenSource, item: Post | FileRow) -> str | None:
     """Return a message's permalink, which is also its uploads', or a file's own link."""
     if isinstance(item, FileRow):
@@ -84,7 +71,7 @@ def _base(source: OpenSource, kind: str) -> Json:
     return base | {"restricted": True} if source.restricted else base
 
 
-@dataclass
+@dataclass(slots=True)
 class Transcript:
     """Messages on their way to becoming one hit, whose length is always known."""
 
@@ -98,10 +85,21 @@ class Transcript:
 
     def render(self, line: Line) -> str:
         """The line as it would stand next, not yet inert. The date is given when it changes."""
-        moment = _minute(line.post.time_ms // 60_000, self.zone)
-        return f"[{moment.removeprefix(self._day)}] {_speech(line)}"
+        post, text, _ = line
+        moment = _minute(post.time_ms // 60_000, self.zone).removeprefix(self._day)
+        # Indented, so that a message cannot pass for another person's line.
+        text = text.replace("\n", "\n  ") if post.text else "(file)"
+        return f"[{moment}] {speaker_of(post)}: {text}"
 
-    def add(self, line: Line, room: int) -> bool:
+    def with_lines(self, lines: Iterable[Line], room: float = math.inf) -> "Transcript":
+        """Return a transcript like this one, of as many of these lines as fit."""
+        other = Transcript(self.source, self.zone, self.topic)
+        for line in lines:
+            if not other.add(line, room - other.chars):
+                break
+        return other
+
+    def add(self, line: Line, room: float) -> bool:
         """Add the line if it fits in `room` more characters."""
         rendered = self.render(line)
         size = len(rendered) + bool(self.lines)

@@ -33,7 +33,7 @@ from backscroll.retrieval import changes
 from backscroll.retrieval.fitting import json_chars
 from backscroll.retrieval.hits import Json, Line, link_to
 from backscroll.retrieval.language import STOP_WORDS, stem_length
-from backscroll.retrieval.passages import Passage
+from backscroll.retrieval.passages import Passage, lines_of
 from backscroll.retrieval.ranking import Ranked
 from backscroll.retrieval.view import View
 from backscroll.scope.inert import make_inert
@@ -141,7 +141,7 @@ class LaterFinder:
         return self._found[keys]
 
     def _best_statement(self, passage: Passage) -> _Statement:
-        content = passage.content
+        content = passage.content if isinstance(passage.content, FileRow) else passage.content.lines
         statements = _statements(passage.source, passage.chunk, content)
         return max(statements, key=lambda one: self._weigh(one.text))
 
@@ -154,8 +154,7 @@ class LaterFinder:
         if place.kind == Kind.DOCUMENT:
             file = source.index.files.get(int(place.unit.removeprefix(FILE)))
             return _statements(source, chunk, file) if file else []
-        posts = source.index.messages.of_chunk(place)
-        return _statements(source, chunk, [Line.of(one, place.offset, place.size) for one in posts])
+        return _statements(source, chunk, lines_of(source.index.messages.of_chunk(place), place))
 
     def _words(self, text: str) -> dict[_Word, float]:
         """Return the words that tell a text's subject, each with the evidence that it gives."""

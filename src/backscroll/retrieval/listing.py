@@ -126,7 +126,7 @@ class _Grouping:
         hits = []
         for group in self._groups:
             if isinstance(group, Transcript) and back and len(group.lines) > 1:
-                group = _forwards(group)
+                group = group.with_lines(reversed(group.lines))
             hit = group.hit() if isinstance(group, Transcript) else group
             hits.append(hit | {"matched": ["filter"]})
         return hits
@@ -134,11 +134,3 @@ class _Grouping:
 
 def _paused(group: Transcript, post: Post) -> bool:
     return abs(post.time_ms - group.lines[-1].post.time_ms) > PAUSE_MS
-
-
-def _forwards(backwards: Transcript) -> Transcript:
-    """The same lines, and so the same length, in the order that they were written."""
-    transcript = Transcript(backwards.source, backwards.zone, backwards.topic)
-    for line in reversed(backwards.lines):
-        transcript.add(line, backwards.chars)
-    return transcript

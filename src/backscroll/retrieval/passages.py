@@ -8,11 +8,12 @@ from typing import NamedTuple
 from backscroll.chunking.conversation import is_question
 from backscroll.clock import DAY_MS
 from backscroll.index.candidates import ChunkKey, Filters, ScopedIndex
-from backscroll.index.chunks import Chunk, Kind
+from backscroll.index.chunks import Chunk, Kind, Place
 from backscroll.index.files import FileRow
+from backscroll.index.messages import Post
 from backscroll.index.units import FILE
 from backscroll.lookup.sources import OpenSource
-from backscroll.retrieval.hits import Json, Line, Transcript, document_hit, most_chars
+from backscroll.retrieval.hits import Json, Line, Transcript, document_hit
 from backscroll.retrieval.paging import PASSAGE_BREAK
 from backscroll.retrieval.ranking import Ranked
 from backscroll.retrieval.view import View
@@ -28,35 +29,48 @@ class Passage(NamedTuple):
     ranked: Ranked
     source: OpenSource
     chunk: Chunk
-    content: list[Line] | FileRow
-    chars: int  # no less than it will take
+    content: Transcript | FileRow
     time_ms: int  # of its file, or its last message that passes the filters
     next_key: ChunkKey | None = None  # of the chunk that follows it, where that was looked up
     is_answer: bool = False  # it is shown for following a question that matched
 
+    @property
+    def chars(self) -> int:
+        """No less than it will take."""
+        return len(self.chunk.body) if isinstance(self.content, FileRow) else self.content.chars
+
+
+_Stored = tuple[OpenSource, Chunk, Transcript | FileRow, int]  # those fields of a passage
+
 
 class Passages:
     def __init__(
-        self,
-        view: View,
-        index: ScopedIndex,
-        filters: Filters,
-        weigh: Callable[[str], float],
-        next_keys: Mapping[ChunkKey, ChunkKey],
+        self, view: View, index: ScopedIndex, filters: Filters, weigh: Callable[[str], float]
     ) -> None:
         self._zone = view.settings.zone
         self._sources = {(one.index.department, one.row.key): one for one in view.sources}
         self._index = index
         self._filters = filters
-        self._next_keys = next_keys
         self._weigh = weigh  # how much of the query a line holds
+        self._read_ahead: dict[ChunkKey, _Stored] = {}
 
-    def load(self, ranked: Iterable[Ranked]) -> Iterator[Passage]:
+    def read_ahead(self, key: ChunkKey) -> None:
+        """Read a chunk that is likely to be shown."""
+        if stored := self._read(key):
+            self._read_ahead[key] = stored
+            if isinstance(content := stored[2], Transcript):
+                self._best_line(key.department, content.lines)  # whose weights are remembered
+
+    def load(
+        self, ranked: Iterable[Ranked], next_keys: Mapping[ChunkKey, ChunkKey]
+    ) -> Iterator[Passage]:
         """Yield the passages in order. A file that is in several places takes one place."""
         seen: set[tuple[str, int]] = set()
         for one in ranked:
-            if (passage := self._passage(one.candidate.key, one)) is None:
+            key = one.candidate.key
+            if (stored := self._read(key)) is None:
                 continue
+            passage = Passage(key, one, *stored, next_keys.get(key))
             if isinstance(file := passage.content, FileRow):
                 copy = (
                     file.text_hash or file.bytes_hash or file.handle,
@@ -67,25 +81,27 @@ class Passages:
                 seen.add(copy)
             yield passage
 
-    def _passage(self, key: ChunkKey, ranked: Ranked) -> Passage | None:
+    def _read(self, key: ChunkKey) -> _Stored | None:
         """Return None if the chunk is gone, or none of its messages passes the filters."""
+        if stored := self._read_ahead.get(key):
+            return stored
         chunk = self._index.chunk(key)
         source = self._sources.get((key.department, chunk.place.source)) if chunk else None
         if chunk is None or source is None:
             return None
-        place, next_key = chunk.place, self._next_keys.get(key)
+        place, filters = chunk.place, self._filters
         if place.kind == Kind.DOCUMENT:
             file = source.index.files.get(int(place.unit.removeprefix(FILE)))
-            return file and Passage(
-                key, ranked, source, chunk, file, len(chunk.body), file.time_ms, next_key
-            )
-        posts = list(filter(self._filters.in_period, source.index.messages.of_chunk(place)))
-        times = [post.time_ms for post in posts if self._filters.passes(key.department, post)]
-        if not times:
+            return file and (source, chunk, file, file.time_ms)
+        passing = posts = source.index.messages.of_chunk(place)
+        if filters.dated or filters.picks_messages:
+            posts = list(filter(filters.in_period, posts))
+            passing = [post for post in posts if filters.passes(key.department, post)]
+        if not passing:
             return None
-        lines = [Line.of(post, place.offset, place.size) for post in posts]
-        chars = most_chars(lines, self._zone)
-        return Passage(key, ranked, source, chunk, lines, chars, max(times), next_key)
+        empty = Transcript(source, self._zone, chunk.context.partition("\n")[2] or None)
+        transcript = empty.with_lines(lines_of(posts, place))
+        return source, chunk, transcript, max([post.time_ms for post in passing])
 
     def with_answers(self, passages: Iterable[Passage]) -> Iterator[Passage]:
         """Follow each passage that matched by its closing question with the next one."""
@@ -99,21 +115,24 @@ class Passages:
                 yield passage
 
     def _answer(self, question: Passage) -> Passage | None:
-        lines = question.content
-        if isinstance(lines, FileRow) or not is_question(lines[-1].text):
+        content = question.content
+        if isinstance(content, FileRow) or not is_question(content.lines[-1].text):
             return None
-        if self._best_line(question.key.department, lines) is not lines[-1]:
+        if self._best_line(question.key.department, content.lines) is not content.lines[-1]:
             return None
         for key in self._index.neighbours(question.key, 1, pause_ms=ANSWER_WITHIN_MS).after:
-            if answer := self._passage(key, question.ranked):
-                return answer._replace(next_key=None, is_answer=True)
+            if stored := self._read(key):
+                return Passage(key, question.ranked, *stored, is_answer=True)
         return None
 
     def _best_line(self, department: str, lines: list[Line]) -> Line:
         """Return the line to cite: of those that pass the filters, that with most of the query."""
         if self._filters.picks_messages:
             lines = [line for line in lines if self._filters.passes(department, line.post)]
-        return max(lines, key=lambda line: self._weigh(line.text)) if lines[1:] else lines[0]
+        if len(lines) == 1:
+            return lines[0]
+        weights = list(map(self._weigh, [line.text for line in lines]))
+        return lines[weights.index(max(weights))]
 
     def hit(self, members: list[Passage], room: int) -> Json:
         """Write neighbouring passages as one hit of at most `room` characters."""
@@ -135,30 +154,30 @@ class Passages:
                 offset=first.chunk.place.offset,
                 locators=[first.chunk.place.locator],
             )
-        lines = _lines_of(members)
+        transcript = first.content
+        lines = _joined_lines(members) if members[1:] else transcript.lines
         best = self._best_line(first.key.department, lines)
-        transcript = self._transcript(first, lines, room)
-        if best not in transcript.lines:
-            transcript = self._transcript(first, lines[lines.index(best) :], room)
-        if not transcript.lines:
-            transcript.add_start_of(best, room)
+        if members[1:] or transcript.chars > room:
+            transcript = transcript.with_lines(lines, room)
+            if best not in transcript.lines:
+                transcript = transcript.with_lines(lines[lines.index(best) :], room)
+            if not transcript.lines:
+                transcript.add_start_of(best, room)
         return transcript.hit(best.post)
 
-    def _transcript(self, first: Passage, lines: list[Line], room: int) -> Transcript:
-        topic = first.chunk.context.partition("\n")[2] or None
-        transcript = Transcript(first.source, self._zone, topic)
-        for line in lines:
-            if not transcript.add(line, room - transcript.chars):
-                break
-        return transcript
+
+def lines_of(posts: Iterable[Post], place: Place) -> list[Line]:
+    """Return what a chunk holds of its messages."""
+    piece = slice(place.offset, place.offset + place.size if place.size else None)
+    return [Line(post, post.text[piece], place.offset) for post in posts]
 
 
-def _lines_of(members: list[Passage]) -> list[Line]:
+def _joined_lines(members: list[Passage]) -> list[Line]:
     """Return the passages' lines, with the pieces of a long message joined again."""
     lines: list[Line] = []
     for member in members:
-        assert isinstance(member.content, list)
-        for line in member.content:
+        assert isinstance(member.content, Transcript)
+        for line in member.content.lines:
             if lines and lines[-1].post.id == line.post.id:
                 line = lines[-1]._replace(text=lines.pop().text + line.text)
             lines.append(line)

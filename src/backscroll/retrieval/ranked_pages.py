@@ -6,11 +6,10 @@ from itertools import chain, islice, tee
 
 from backscroll.errors import UsageError
 from backscroll.retrieval.arguments import SearchArguments
-from backscroll.retrieval.hits import Json, Line, Page, most_chars
+from backscroll.retrieval.hits import Json, Line, Page, Transcript
 from backscroll.retrieval.later import LaterFinder, within
 from backscroll.retrieval.paging import make_cursor, paginate, parse_cursor
 from backscroll.retrieval.passages import Passage, Passages
-from backscroll.retrieval.view import View
 
 LATER_SHARE = 1 / 3  # of `max_result_chars`, the most that one hit's `later` takes
 
@@ -22,14 +21,12 @@ class RankedPages:
 
     def __init__(
         self,
-        view: View,
         passages: Passages,
         ordered: Iterable[Passage],
         later: LaterFinder,
         arguments: SearchArguments,
         cursor: str,
     ) -> None:
-        self._zone = view.settings.zone
         self._passages, self._later, self._arguments = passages, later, arguments
         self._ordered = tee(ordered, 1)[0]  # each copy starts afresh, and reads nothing twice
         self._rank, self._place = _parse(cursor)
@@ -78,35 +75,30 @@ class RankedPages:
         number, offset = place
         if place == (0, 0):
             return passage
-        if not isinstance(passage.content, list):
+        if not isinstance(whole := passage.content, Transcript):
             return _with_body(passage, passage.chunk.body[offset:])
         # An edit may have shortened it since the last page.
-        first, *rest = passage.content[number:] or passage.content[-1:]
-        return self._with_lines(
-            passage, [Line(first.post, first.text[offset:], first.offset + offset), *rest]
-        )
+        first, *rest = whole.lines[number:] or whole.lines[-1:]
+        first = Line(first.post, first.text[offset:], first.offset + offset)
+        return passage._replace(content=whole.with_lines([first, *rest]))
 
     def _start_of(self, passage: Passage, room: int) -> tuple[Passage, _Place]:
         """Return what fits of a passage, and where the rest begins: (0, 0) if nothing is left."""
-        if not isinstance(lines := passage.content, list):
+        if not isinstance(whole := passage.content, Transcript):
             return _with_body(passage, passage.chunk.body[:room]), (0, room)
-        count = 0
-        while count < len(lines) and most_chars(lines[: count + 1], self._zone) <= room:
-            count += 1
-        if count:
-            return self._with_lines(passage, lines[:count]), (count % len(lines), 0)
+        lines = whole.lines
+        if (part := whole.with_lines(lines, room)).lines:
+            return passage._replace(content=part), (len(part.lines) % len(lines), 0)
         first, size = lines[0], min(room, len(lines[0].text))
-        while size > 1 and most_chars([first._replace(text=first.text[:size])], self._zone) > room:
+        while size > 1 and len(part.render(first._replace(text=first.text[:size]))) > room:
             size = size * 9 // 10
-        part = self._with_lines(passage, [first._replace(text=first.text[:size])])
-        return part, (0, size) if size < len(first.text) else (1 % len(lines), 0)
-
-    def _with_lines(self, passage: Passage, lines: list[Line]) -> Passage:
-        return passage._replace(content=lines, chars=most_chars(lines, self._zone))
+        part = whole.with_lines([first._replace(text=first.text[:size])])
+        place = (0, size) if size < len(first.text) else (1 % len(lines), 0)
+        return passage._replace(content=part), place
 
 
 def _with_body(passage: Passage, body: str) -> Passage:
-    return passage._replace(chunk=passage.chunk._replace(body=body), chars=len(body))
+    return passage._replace(chunk=passage.chunk._replace(body=body))
 
 
 def _parse(cursor: str) -> tuple[int, _Place]:

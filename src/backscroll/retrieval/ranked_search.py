@@ -1,7 +1,8 @@
 """A search with a query: analyse it, gather candidates, rank them, and page the passages."""
 
 import heapq
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache, partial
 from itertools import islice, pairwise
 
 from backscroll.chunking.conversation import PAUSE_MS
@@ -53,23 +54,33 @@ def search_ranked(
         words = in_scope(words, index, skip_common=True)
     terms, matches = _match(view, index, filters, query, words, vector, by_meaning=by_meaning)
     cursor, _, order = (arguments.cursor or "").partition(ORDER_MARK)
-    best, nearest = matches.best(ranking.KEYWORD_CANDIDATES), matches.nearest()
-    weigh = LineWeigher(terms, words)
+    weigh = cache(LineWeigher(terms, words))
+    passages = Passages(view, index, filters, weigh)
+    neighbours_of = cache(partial(index.neighbours, count=len(ranking.LIFTS), pause_ms=PAUSE_MS))
+    best = matches.best(ranking.KEYWORD_CANDIDATES)
+    # The best keyword matches are likely to be shown, so time spent waiting goes to reading them.
+    # Not under a reranker, as they could be deleted while it is asked.
+    for place, one in enumerate(best[: arguments.limit] if reranker is None else ()):
+        if matches.has_nearest:
+            break
+        passages.read_ahead(one.key)
+        if place < ranking.LEADERS:
+            neighbours_of(one.key)
+    nearest = matches.nearest()
     if arguments.sort == "newest":
-        passages = Passages(view, index, filters, weigh, {})
         by_time = _by_time(matches, _pool(best, nearest))
-        ordered = passages.with_answers(newest_first(passages.load(by_time)))
+        ordered = passages.with_answers(newest_first(passages.load(by_time, {})))
     else:
         agreement = None if vector is None or by_meaning else index.agreement(vector)
-        ranked, neighbours = _by_relevance(index, matches, best, nearest, agreement)
+        ranked, neighbours = _by_relevance(neighbours_of, matches, best, nearest, agreement)
         if order:
             ranked = follow_order(index, ranked, order)
         elif reranker is not None and not cursor:
             ranked, order = rerank(view, index, ranked, query, reranker)
-        passages = Passages(view, index, filters, weigh, _next_keys(neighbours))
-        ordered = islice(passages.with_answers(passages.load(ranked)), DEEPEST_HIT)
+        loaded = passages.load(ranked, _next_keys(neighbours))
+        ordered = islice(passages.with_answers(loaded), DEEPEST_HIT)
     later = LaterFinder(view, index, query, weigh, vector, nearest)
-    pages = RankedPages(view, passages, ordered, later, arguments, cursor)
+    pages = RankedPages(passages, ordered, later, arguments, cursor)
 
     def page(budget_chars: int) -> Page:
         hits, following = pages.page(budget_chars)
@@ -136,7 +147,7 @@ def _pool(*legs: Iterable[Candidate]) -> list[Candidate]:
 
 
 def _by_relevance(
-    index: ScopedIndex,
+    neighbours_of: Callable[[ChunkKey], Neighbours],
     matches: Matches,
     best: list[Candidate],
     nearest: list[Candidate],
@@ -144,10 +155,7 @@ def _by_relevance(
 ) -> tuple[Iterator[Ranked], dict[ChunkKey, Neighbours]]:
     """Return the whole ranking, made as it is read, and the neighbours of its leading chunks."""
     pool = _pool(best, nearest)
-    neighbours = {
-        key: index.neighbours(key, len(ranking.LIFTS), pause_ms=PAUSE_MS)
-        for key in ranking.leading(pool, agreement)
-    }
+    neighbours = {key: neighbours_of(key) for key in ranking.leading(pool, agreement)}
     beside = [key for sides in neighbours.values() for side in sides for key in side]
     pool = _pool(pool, matches.among(beside))
     return _in_rounds(matches, pool, best, neighbours, agreement), neighbours

@@ -142,7 +142,7 @@ def _lines_before(
     """Run backwards from `offset` in the message at `end`, which may have been deleted since."""
     following = next(iter(_onwards(source, thread, end)), None)
     if offset and following and following.position == end:
-        yield Line.of(following, 0, offset)
+        yield Line(following, following.text[:offset])
     if not thread:
         yield from map(Line.of, _flow(source, end, back=True))
     else:

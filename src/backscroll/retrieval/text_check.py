@@ -50,6 +50,10 @@ class _CheckedMatches:
         checked = self._check_all(self._matches.best(count))
         return sorted(checked, key=lambda one: (-one.identifiers, -one.keyword))
 
+    @property
+    def has_nearest(self) -> bool:
+        return self._matches.has_nearest
+
     def nearest(self) -> list[Candidate]:
         return self._check_all(self._matches.nearest())
 
