@@ -10,6 +10,7 @@ from backscroll.index.readers import Readers
 from backscroll.retrieval import ranking
 from backscroll.retrieval.view import open_view
 from backscroll.scope.access import Caller
+from backscroll.scope.routing import Routes
 
 # Well below where trust starts: at 0.31, a model still improved search in meeting transcripts.
 LEAST_USEFUL_AGREEMENT = 0.27
@@ -37,11 +38,11 @@ def measure_balance(settings: Settings, department: str) -> Balance | None:
     """
     if settings.embedding is None or department not in settings.departments:
         return None
-    space = settings.embedding.space
+    space, caller = settings.embedding.space, Caller(department, operator=True)
     with (
         suppress(StorageError),  # `status` and `doctor` report an unreadable file already
         closing(Readers(settings.data_path)) as readers,
-        open_view(settings, readers, Caller(department, operator=True), nullcontext()) as view,
+        open_view(settings, readers, caller, nullcontext(), Routes(settings)) as view,
     ):
         stores = (source.index.vectors for source in view.sources)
         if dimensions := next((one.dimensions for one in stores if one.space == space), 0):

@@ -23,6 +23,7 @@ from backscroll.retrieval.reranking import Reranker
 from backscroll.retrieval.view import View, open_view
 from backscroll.scope.access import Caller
 from backscroll.scope.inert import make_inert
+from backscroll.scope.routing import Routes
 from backscroll.text import clean
 
 # More calls of one department wait their turn, which bounds memory. No other department waits.
@@ -51,11 +52,13 @@ class Searcher:
 
             reranker = RerankClient(settings)
         self._reranker = reranker
+        self._routes = Routes(settings)
         self._turns = {name: threading.Semaphore(CALLS_AT_ONCE) for name in settings.departments}
 
     def view(self, caller: Caller) -> AbstractContextManager[View]:
         self.settings.department(caller.department)
-        return open_view(self.settings, self._readers, caller, self._turns[caller.department])
+        turn = self._turns[caller.department]
+        return open_view(self.settings, self._readers, caller, turn, self._routes)
 
     def search(self, caller: Caller, arguments: SearchArguments, *, rerank: bool = True) -> Json:
         self.settings.department(caller.department)

@@ -29,7 +29,7 @@ from backscroll.scope.access import Caller
 from backscroll.scope.decision import Rule, by_person, decide
 from backscroll.scope.forgotten import hidden_items, is_forgotten
 from backscroll.scope.grants import GRANTS_IN_DOUBT, file_access
-from backscroll.scope.routing import Routing
+from backscroll.scope.routing import Routes
 from backscroll.scope.viewer import Standing
 from backscroll.text import some_of
 
@@ -159,6 +159,7 @@ def open_view(
     readers: Readers,
     caller: Caller,
     turn: AbstractContextManager[object],
+    routes: Routes,
 ) -> Iterator[View]:
     """Each file stays as of one moment until the view closes or is released."""
     with ExitStack() as stack:
@@ -170,11 +171,13 @@ def open_view(
         view = View(settings, caller, readers, snapshots)
         live = read_live_status(settings.data_path)
         view.live = live.sources
-        _add_sources(view, store, snapshots, live)
+        _add_sources(view, store, snapshots, live, routes)
         yield view
 
 
-def _add_sources(view: View, store: Store, snapshots: _Snapshots, live: LiveStatus) -> None:
+def _add_sources(
+    view: View, store: Store, snapshots: _Snapshots, live: LiveStatus, routes: Routes
+) -> None:
     settings, caller = view.settings, view.caller
     bindings, rules = store.ledger.bindings(), store.ledger.rules()
     unfilled: list[Selector] = []
@@ -191,14 +194,13 @@ def _add_sources(view: View, store: Store, snapshots: _Snapshots, live: LiveStat
                 raise
             view.warnings.append(f"The index of {department} cannot be read, and was left out.")
             continue
-        routing = Routing(settings, bindings, [(row.connection, row.source) for row in rows])
+        routed = routes.of(department, bindings, [(row.connection, row.source) for row in rows])
         filled: set[Selector] = set()
         shown: list[tuple[SourceRow, Rule]] = []
         personal = by_person(settings, caller, department)
         if personal and caller.viewer.standing not in (Standing.NOBODY, Standing.CONFIRMED):
             doubts.add(NOT_CONFIRMED)
-        for row in rows:
-            route = routing.route(row.connection, row.source)
+        for row, route in zip(rows, routed, strict=True):
             filled.update(route.selectors)
             if route.department != department:
                 continue

@@ -98,8 +98,28 @@ class _Shortlist:
         return [entry for _, entry in sorted({x for key in keys for x in self._filed.get(key, ())})]
 
 
+class Routes:
+    """One configuration's latest routes, kept with all else that decided them. Safe to share."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._latest: dict[str, tuple[object, list[Route]]] = {}
+
+    def of(
+        self, department: str, bindings: Mapping[str, Sequence[str]], known: list[Known]
+    ) -> list[Route]:
+        """Return the route of each source that a department's index holds."""
+        inputs, routes = self._latest.get(department, (None, []))
+        # A folder's also depends on where the links in its path lead now.
+        if inputs != (bindings, known) or any(source.platform == "folder" for _, source in known):
+            routing = Routing(self._settings, bindings, known)
+            routes = [routing.route(*one) for one in known]
+            self._latest[department] = (bindings, known), routes
+        return routes
+
+
 class Routing:
-    """Every search routes every source, so routing one must not try every entry."""
+    """Every source is routed at once, so routing one must not try every entry."""
 
     def __init__(
         self, settings: Settings, bindings: Mapping[str, Sequence[str]], known: Iterable[Known]
