@@ -41,7 +41,7 @@ class KeywordScores(NamedTuple):
 
     def order(self) -> Floats:
         """Return one number for each chunk, by which matches sort."""
-        if not self.identifiers.any():
+        if not self.identifiers.max(initial=0):
             return self.scores
         return self.scores + self.identifiers * np.float32(IDENTIFIER_BONUS)
 
@@ -58,7 +58,9 @@ def bm25(
     postings: Callable[[str], Postings],
     lengths: NDArray[np.uint16],
     mean_length: float,
+    allowed: Mask | bool = True,
 ) -> KeywordScores:
+    """Rows that are not `allowed` get no score and no identifiers."""
     size = len(lengths)
     scores, coverage, respelled = np.zeros((3, size), np.float32)
     identifiers = np.zeros(size, np.uint8)
@@ -104,7 +106,12 @@ def bm25(
         respelled += highest
     for term in query.identifiers:
         identifiers[postings(term).rows] += 1
-    scores *= (coverage > 0) | (respelled > 0)
+        identifiers *= allowed
+    matched = coverage > 0
+    if query.spellings or query.alternatives:
+        matched |= respelled > 0
+    matched &= allowed
+    scores *= matched
     return KeywordScores(scores, coverage, identifiers, respelled)
 
 
@@ -149,8 +156,10 @@ class ArrayMatches:
         arrays = scope.arrays
         self._times_ms = arrays.ends_ms
         self._allowed = vector_leg.allowed if vector_leg else scope.allowed(filters)
-        self._keyword = bm25(keywords, scope.postings, arrays.lengths, arrays.mean_length)
-        self._order = self._keyword.order() * self._allowed
+        self._keyword = bm25(
+            keywords, scope.postings, arrays.lengths, arrays.mean_length, self._allowed
+        )
+        self._order = self._keyword.order()
         self._unchecked = self._passing_in_part()
         self._not_by_meaning: set[int] = set()
 

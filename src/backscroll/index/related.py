@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from backscroll.index.candidates import QueryVector, Related, Subject
-from backscroll.index.catalog import Mask, Rows
+from backscroll.index.catalog import Rows
 from backscroll.index.chunks import Kind
 from backscroll.index.matches import top, unit_rows
 
@@ -19,37 +19,27 @@ LEAST_CENTRED = 30  # vectors; the mean of fewer is mostly the subject itself
 
 
 def find_related(scope: SqliteScope, subject: Subject, vector: QueryVector | None) -> list[Related]:
-    """The cost follows the postings of the subject's terms, not the size of the scope."""
-    arrays = scope.arrays
-    named = scope.rows(subject.named)
-    each = [named, *(scope.postings(term).rows for term in subject.weights)]
-    weights = np.repeat([0, *subject.weights.values()], list(map(len, each)))
-    rows = np.concatenate(each)
-    own = scope.rows([subject.key])
-    kinds = arrays.kinds.take(rows)
-    wanted = kinds == Kind.DOCUMENT if subject.documents_only else kinds != Kind.BOT_ANSWER
-    wanted &= arrays.ends_ms.take(rows) > subject.after_ms
-    rows, places = np.unique(rows[wanted], return_inverse=True)
+    arrays, own = scope.arrays, scope.rows([subject.key])
+    weights = np.zeros(len(arrays.ids), np.float32)
+    for term, weight in subject.weights.items():
+        np.add.at(weights, scope.postings(term).rows, np.float32(weight))
+    named, wanted = scope.rows(subject.named), weights > 0
+    wanted[named] = True
+    wanted &= arrays.ends_ms > subject.after_ms
+    wanted &= arrays.kinds == int(Kind.DOCUMENT) if subject.documents_only else arrays.unfiltered
+    rows = wanted.nonzero()[0]
     if not len(rows) or not len(own):
         return []
-    scores = np.bincount(places, weights[wanted]).astype(np.float32)
-    scores[_among(rows, np.sort(scope.rows(subject.skipped)))] = 0
-    times_ms = arrays.ends_ms.take(rows)
-    marked = _among(rows, scope.holding_any(subject.marks)) if subject.marks else rows < 0
-    chosen = _among(rows, np.sort(named))
+    weights[scope.rows(subject.skipped)] = 0
+    scores, times_ms = weights.take(rows), arrays.ends_ms.take(rows)
+    marked = scope.holding_any(subject.marks).take(rows) if subject.marks else rows < 0
     focus = (1 / (1 + arrays.lengths.take(rows) / arrays.mean_length)).astype(np.float32)
-    chosen[top(scores * focus * marked, subject.most, times_ms)] = True
-    chosen[top(scores * focus * ~marked, subject.most, times_ms)] = True
+    focused = scores * focus
+    best = (top(focused * among, subject.most, times_ms) for among in (marked, ~marked))
+    chosen = np.unique(np.concatenate([rows.searchsorted(named[wanted[named]]), *best]))
     rows = rows[chosen]
     columns = [column[chosen].tolist() for column in (times_ms, scores, marked, focus)]
     return list(map(Related, scope.keys(rows), *columns, _similarities(scope, own, rows, vector)))
-
-
-def _among(rows: Rows, ascending: Rows) -> Mask:
-    if not len(ascending):
-        return np.zeros(len(rows), bool)
-    found: Mask = ascending.take(ascending.searchsorted(rows), mode="clip") == rows
-    return found
 
 
 def _similarities(

@@ -123,7 +123,7 @@ class SqliteScope:
         self._postings: dict[str, Postings] = {}
         self._aside = aside
         self._vector_leg: VectorLeg | None = None
-        self._holding: dict[frozenset[str], Rows] = {}
+        self._holding: dict[frozenset[str], Mask] = {}
 
     @cached_property
     def _by_department(self) -> Mapping[str, Part]:
@@ -337,11 +337,12 @@ class SqliteScope:
     def related(self, subject: Subject, vector: QueryVector | None) -> list[Related]:
         return find_related(self, subject, vector)
 
-    def holding_any(self, terms: frozenset[str]) -> Rows:
+    def holding_any(self, terms: frozenset[str]) -> Mask:
         """Return the rows that hold any of the terms, in the scope or not."""
         if terms not in self._holding:
-            each = [one.start + one.catalog.holding_any(one.reader, terms) for one in self.parts]
-            self._holding[terms] = join(each, np.intp)
+            self._holding[terms] = holding = np.zeros_like(self.arrays.visible)
+            for index, catalog, start, stop in self.parts:
+                holding[start:stop][catalog.holding_any(index, terms)] = True
         return self._holding[terms]
 
     def keys(self, rows: Rows) -> list[ChunkKey]:
