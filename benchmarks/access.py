@@ -22,6 +22,7 @@ from unittest.mock import patch
 
 from backscroll.connectors.mattermost import members
 from backscroll.directory import Directory
+from backscroll.index.opening import storage_of
 from backscroll.index.readers import Readers
 from backscroll.retrieval.arguments import SearchArguments
 from backscroll.retrieval.searcher import Searcher
@@ -154,7 +155,7 @@ class LocalEmbedder:
 
 class Timed:
     def __init__(self, settings) -> None:
-        readers = Readers(settings.data_path)
+        readers = Readers(storage_of(settings))
         self.directory = Directory(settings, readers, clock=Clock())
         self.searcher = Searcher(settings, readers=readers, embedder=LocalEmbedder())
 

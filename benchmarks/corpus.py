@@ -6,9 +6,9 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from backscroll.index.chunks import chunk_text
-from backscroll.index.database import Database
-from backscroll.index.schema import MIGRATIONS
-from backscroll.index.store import Store
+from backscroll.index.sqlite.database import SqliteDatabase
+from backscroll.index.sqlite.schema import MIGRATIONS
+from backscroll.index.sqlite.storage import SqliteStorage
 from backscroll.index.terms import ANALYSER_VERSION, analyse, length_of
 from benchmarks.chat import endless_channels
 from benchmarks.measuring import CACHE, note, run_backscroll
@@ -53,14 +53,16 @@ def corpus(chunks: int, embedder: EmbeddingServer) -> Path:
                 _multiply(scratch, times)
     if times > 1:
         _renew_copied_terms(folder, times)
-    with Store(folder / "data", "write") as store:  # which upgrades its format and its terms
+    with SqliteStorage(folder / "data").open(
+        "write"
+    ) as store:  # which upgrades its format and its terms
         store.index(DEPARTMENT)
     return folder
 
 
 def _multiply(folder: Path, times: int) -> None:
     """Copy every channel under new names, with messages, chunks, terms and vectors of its own."""
-    with Store(folder / "data", "write") as store:
+    with SqliteStorage(folder / "data").open("write") as store:
         index = store.index(DEPARTMENT)
         db = index.database
         index.vectors.load_extension()
@@ -101,7 +103,7 @@ def _multiply(folder: Path, times: int) -> None:
 
 def _renew_copied_terms(folder: Path, times: int) -> None:
     """Make outdated terms again, as a writer would, but analyse each text once for all copies."""
-    with closing(Database(folder / "data" / f"{DEPARTMENT}.db", MIGRATIONS, "write")) as db:
+    with closing(SqliteDatabase(folder / "data" / f"{DEPARTMENT}.db", MIGRATIONS, "write")) as db:
         if db.setting("analyser") == ANALYSER_VERSION:
             return
         note(f"Making the terms of {folder.name}")
@@ -119,7 +121,7 @@ def _renew_copied_terms(folder: Path, times: int) -> None:
             db.set_setting("analyser", ANALYSER_VERSION)
 
 
-def _copy_rows(db: Database, table: str, last_row: int, changed: dict[str, str]) -> None:
+def _copy_rows(db: SqliteDatabase, table: str, last_row: int, changed: dict[str, str]) -> None:
     names = db.column("SELECT name FROM pragma_table_info(?)", (table,))
     columns = ", ".join(changed.get(name, name) for name in names)
     db.run(f"INSERT INTO {table} SELECT {columns} FROM {table} WHERE rowid <= {last_row}")
@@ -142,7 +144,7 @@ def _backfill(folder: Path, wanted: int, embedder: EmbeddingServer) -> None:
                 held.clear()
             embedder.requests.clear()
             embedder.texts.clear()
-            with Store(folder / "data", "read") as store:
+            with SqliteStorage(folder / "data").open("read") as store:
                 index = store.index(DEPARTMENT)
                 chunks = sum(index.chunks.count(row.key)[0] for row in index.sources.all())
             note(f"Backfilled {messages:,} messages as {chunks:,} chunks")

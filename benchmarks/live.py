@@ -20,8 +20,7 @@ from statistics import median, quantiles
 
 from backscroll.clock import DAY_MS, now_ms
 from backscroll.connectors import connect
-from backscroll.index.live_status import read_live_status
-from backscroll.index.store import Store
+from backscroll.index.opening import open_store, storage_of
 from backscroll.service.listener import EMBED_EVERY_SECONDS
 from backscroll.sync.live import LiveWriter
 from benchmarks.chat import LOGS, Said, chat_log, questions
@@ -121,12 +120,12 @@ def _renamed(table: str, name: str) -> str:
 
 
 def _note_synced(site: Deployment) -> None:
-    with Store(site.data, "write") as store:
+    with open_store(site.settings, "write") as store:
         store.ledger.note_clean_sync(now_ms())
 
 
 def _live_sources(site: Deployment) -> int:
-    return len(read_live_status(site.data).sources)
+    return len(storage_of(site.settings).live_status().sources)
 
 
 def _print_delays(rounds: list[tuple[float, float, float]]) -> None:
@@ -154,7 +153,7 @@ def backfill(options: argparse.Namespace) -> None:
     """Another process backfills into the same department for as long as changes are timed."""
     with large_service() as service:
         service.chat.load("acme/history", chat_log("ubuntu"))
-        with Store(service.site.data, "write") as store, store.lock:
+        with open_store(service.site.settings, "write") as store, store.lock:
             # Or a corpus cached under older rules would be redacted again before anything began.
             store.index(DEPARTMENT).database.run(
                 "UPDATE sources SET rules = (SELECT rules FROM sources WHERE connection = 'live')"

@@ -24,9 +24,9 @@ from statistics import median
 import numpy as np
 import requests
 
-from backscroll.index.database import Database
-from backscroll.index.schema import MIGRATIONS
-from backscroll.index.store import Store
+from backscroll.index.opening import open_store
+from backscroll.index.sqlite.database import SqliteDatabase
+from backscroll.index.sqlite.schema import MIGRATIONS
 from backscroll.retrieval.arguments import SearchArguments
 from backscroll.retrieval.paging import make_cursor
 from backscroll.retrieval.searcher import Searcher
@@ -87,11 +87,11 @@ def copies(embedder: EmbeddingServer, **chunks: int) -> Iterator[Deployment]:
     with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
         toml = embedder.toml + UNLIMITED + "".join(map(department_table, chunks))
         site = Deployment(Path(scratch), toml, tokens(*chunks))
-        Store(site.data, "write").close()  # an index is not searched without a ledger
+        open_store(site.settings, "write").close()  # an index is not searched without a ledger
         for name, size in chunks.items():
             original = corpus(size, embedder) / "data" / f"{DEPARTMENT}.db"
             shutil.copyfile(original, site.data / f"{name}.db")
-            with closing(Database(site.data / f"{name}.db", MIGRATIONS, "write")) as copy:
+            with closing(SqliteDatabase(site.data / f"{name}.db", MIGRATIONS, "write")) as copy:
                 copy.run("DELETE FROM meta WHERE key = 'ledger'")
                 if name != DEPARTMENT:
                     copy.run("UPDATE sources SET connection = ?", (name,))

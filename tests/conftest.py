@@ -1,10 +1,11 @@
-import itertools
 import os
 
 import pytest
 
 from tests.support.company import Company
 from tests.support.deployment import Deployment
+
+pytest_plugins = ["tests.support.stores"]
 
 os.environ["LANGUAGE"] = "en"  # whatever the machine's locale
 
@@ -24,8 +25,15 @@ QUICK = (
 @pytest.fixture
 def deploy(tmp_path):
     """Make a deployment from TOML text. Each call has a folder of its own."""
-    numbers = itertools.count(1)
-    return lambda toml, env=None: Deployment(tmp_path / f"site{next(numbers)}", toml, env)
+    sites = []
+
+    def make(toml, env=None, **options):
+        sites.append(Deployment(tmp_path / f"site{len(sites) + 1}", toml, env, **options))
+        return sites[-1]
+
+    yield make
+    for site in sites:
+        site.close()
 
 
 @pytest.fixture

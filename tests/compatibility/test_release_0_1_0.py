@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 from backscroll.cli.app import app
 from backscroll.config import load_settings
 from backscroll.errors import StorageError
-from backscroll.index import lock
+from backscroll.index.sqlite import lock
 from backscroll.sync.upkeep import backup, recover
 from tests.compatibility import release_site
 from tests.support.contents import problems

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from backscroll.index.store import Store
+from backscroll.index.opening import open_store
 from backscroll.setup.source_checks import check_sources
 from backscroll.sync.forgetting import forget
 from tests.support.slack import DAY_US, TOKEN, SlackServer
@@ -39,7 +39,7 @@ def synced(site, **options):
 
 
 def as_release_010_left_it(site):
-    with Store(site.data, "write") as store:
+    with open_store(site.settings, "write") as store:
         database = store.index("dev").database
         database.run("UPDATE messages SET missing = 0")
         database.run("DELETE FROM checkpoints WHERE key IN ('sync:reader-version', 'removed')")

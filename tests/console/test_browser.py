@@ -7,7 +7,7 @@ import pytest
 from selenium.webdriver import Keys
 
 from backscroll.clock import now_ms
-from backscroll.index.store import Store
+from backscroll.index.opening import open_store
 from tests.console.browser import Proxy, chromium
 from tests.support.company import TOKENS, Company, at, call, request
 from tests.support.deployment import Deployment, wait_for
@@ -427,7 +427,7 @@ def test_gaps_and_feedback(page, url, company, downloads):
 
 
 def test_indexed_text_stays_text(page, url, company):
-    with Store(company.site.data, "write") as store:
+    with open_store(company.site.settings, "write") as store:
         sources = store.index("sales").sources
         sources.update(sources.all()[0].key, link_base="javascript:alert(1)//")
     page.open(url, TOKENS["sales"], width=360)

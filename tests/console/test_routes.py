@@ -3,8 +3,7 @@ from contextlib import closing
 from datetime import datetime
 
 from backscroll.clock import DAY_MS, now_ms
-from backscroll.index.audit import AuditLog
-from backscroll.index.store import Store
+from backscroll.index.opening import open_store
 from backscroll.retrieval.searcher import Searcher
 from backscroll.scope.access import Caller
 from backscroll.service.console.empty_result import explain_empty
@@ -61,7 +60,7 @@ def test_a_day_is_counted_under_the_offset_of_its_time(company):
         company.chat.post(
             "acme/dev", "hi", at=int(datetime.fromisoformat(moment).timestamp()) * 1000
         )
-    with Store(company.sync().data, "read") as store:
+    with open_store(company.sync().settings, "read") as store:
         index = store.index("dev")
         days = index.messages.count_by_day(index.sources.all()[0].key, company.site.settings.zone)
     assert {str(day): count for day, count in days.items()} == {"2025-01-05": 1, "2025-07-07": 1}
@@ -156,7 +155,7 @@ def test_the_routes_need_a_token_and_are_the_bots_own(company):
     assert hit.pop("refs") == [hit["ref"]]
     assert [hit] == bots["hits"]
     assert token not in site.log.read_text()
-    with closing(AuditLog(site.data, "read")) as audit:
+    with closing(open_store(site.settings, "read").audit()) as audit:
         assert {(call.asker, call.channel) for call in audit.recent("finance", 5)} == {
             ("console", None)
         }

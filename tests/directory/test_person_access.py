@@ -11,6 +11,7 @@ from backscroll.cli.access import caller_for
 from backscroll.connectors.protocol import Gap, MembersChanged
 from backscroll.directory import Directory, cache
 from backscroll.errors import NotFound, UsageError
+from backscroll.index.opening import storage_of
 from backscroll.index.readers import Readers
 from backscroll.retrieval.explaining import explain
 from backscroll.retrieval.view import IN_DOUBT, NOT_CONFIRMED
@@ -231,7 +232,7 @@ def asking(site):
     """Return a directory with a clock of its own, and that clock."""
     clock = Clock()
     with (
-        closing(Readers(site.data)) as readers,
+        closing(Readers(storage_of(site.settings))) as readers,
         closing(Directory(site.settings, readers, clock=clock, deadline_seconds=60)) as directory,
     ):
         yield directory, clock
@@ -281,7 +282,7 @@ def test_old_memberships_stand_in_only_where_that_is_safe(deploy, chat):
     site.sync()
     clock, mina = Clock(), chat.user_id("mina")
     with (
-        closing(Readers(site.data)) as readers,
+        closing(Readers(storage_of(site.settings))) as readers,
         closing(Directory(site.settings, readers, clock=clock, deadline_seconds=60)) as directory,
     ):
         assert joined(directory, mina) == set(rooms[:3])
@@ -296,7 +297,7 @@ def test_old_memberships_stand_in_only_where_that_is_safe(deploy, chat):
 
 
 def test_a_silent_platform_costs_one_deadline(site, chat):
-    with closing(Readers(site.data)) as readers:
+    with closing(Readers(storage_of(site.settings))) as readers:
         directory = Directory(
             site.settings, readers, deadline_seconds=cache.SLOW_FAILURE_SECONDS + 0.2
         )

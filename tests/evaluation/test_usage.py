@@ -8,7 +8,8 @@ from starlette.testclient import TestClient
 
 from backscroll.clock import DAY_MS, now_ms
 from backscroll.evaluation.asked import MOST_CALLS
-from backscroll.index.audit import AuditLog, Call
+from backscroll.index.audit import Call
+from backscroll.index.opening import storage_of
 from backscroll.service.http import make_app
 from backscroll.service.registry import Registry
 from backscroll.sync.forgetting import forget
@@ -145,7 +146,7 @@ def test_forgetting_deleting_redacting_and_expiry_reach_the_questions(desk):
     forgotten, deleted = desk.ask("two", "gamma"), desk.ask("three", "delta")
     desk.ask("four", "epsilon", channel="town-square")
     desk.search("order ZX-77")
-    with closing(AuditLog(settings.data_path, "write")) as log:
+    with closing(storage_of(settings).audit_for_logging(None)) as log:
         old = now_ms() - 9 * DAY_MS
         log.add(Call(old, "dev", None, None, "rag_search", "no_hits", {"query": "zeta"}, []))
     assert len(desk.gaps()) == 7
@@ -204,7 +205,10 @@ def test_without_a_message_id_the_askers_last_post_is_the_question(desk):
 
 
 def test_a_long_log_is_read_in_part_and_bad_periods_are_refused(desk):
-    with closing(AuditLog(desk.company.site.data, "write")) as log, log.database.transaction():
+    with (
+        closing(storage_of(desk.company.site.settings).audit_for_logging(None)) as log,
+        log.database.transaction(),
+    ):
         for number in range(MOST_CALLS + 1):
             arguments = {"query": f"code{number % 300}"}
             log.add(Call(now_ms(), "dev", None, None, "rag_search", "no_hits", arguments, []))

@@ -16,7 +16,7 @@ from backscroll.clock import HOUR_MS
 from backscroll.hermes.checks import check_plugin
 from backscroll.hermes.plugin.tools import MAX_RESULT_CHARS
 from backscroll.hermes.profiles import read_profiles
-from backscroll.index.audit import AuditLog
+from backscroll.index.opening import open_store
 from tests.support.chat_model import ChatModel, repeat
 from tests.support.company import at
 from tests.support.deployment import Deployment
@@ -101,7 +101,7 @@ def diagnosis(company, bot):
 
 def audited_asker(company, **arguments):
     """Whom the plugin named in sales' one call with these arguments."""
-    with closing(AuditLog(company.site.data, "read")) as audit:
+    with closing(open_store(company.site.settings, "read").audit()) as audit:
         calls = audit.recent("sales", 100)
     (asker,) = [call.asker for call in calls if arguments.items() <= call.arguments.items()]
     return asker

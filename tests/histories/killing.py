@@ -9,6 +9,8 @@ import warnings
 
 import apsw
 
+from backscroll.index.postgres.server import Connection
+
 OS_CALLS = ("open", "os.rename", "os.remove", "os.mkdir", "http.client.send", "subprocess.Popen")
 
 
@@ -47,4 +49,6 @@ def _count_down(moment):
             tick()
 
     apsw.connection_hooks.append(lambda connection: connection.set_exec_trace(tick))
+    execute = Connection.execute
+    Connection.execute = lambda *given, **options: tick() and execute(*given, **options)
     sys.addaudithook(on_os_call)

@@ -3,7 +3,7 @@
 import pytest
 
 from backscroll.connectors.mattermost.api import Api
-from backscroll.index.department import Index
+from backscroll.index.sqlite.department import SqliteIndex
 from backscroll.sync.discovery import Discovery
 from tests.histories.stage import Stage, generate
 
@@ -27,7 +27,7 @@ def test_nothing_is_lost_kept_or_leaked(stage, seed):
     ("promise", "seed", "owner", "safeguard", "result"),
     [
         ("lost", 374, Api, "has_none_of", True),
-        ("kept", 24, Index, "scrub", None),
+        ("kept", 24, SqliteIndex, "scrub", None),
         ("leaked", 204, Discovery, "_still_shown", []),
     ],
 )

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from backscroll.errors import StorageError
-from backscroll.index.store import Store
+from backscroll.index.sqlite.store import SqliteStore
 from tests.histories.killing import run_until
 from tests.support.contents import problems
 
@@ -35,7 +35,7 @@ def test_a_copy_from_before_a_killed_runs_removal_is_refused(deploy, monkeypatch
     shutil.copy(site.data / "dev.db", site.root)
     (site.root / "notes" / "alpaca.txt").unlink()
     with monkeypatch.context() as patch:
-        patch.setattr(Store, "seal", lambda *_: None)  # as if killed just before it
+        patch.setattr(SqliteStore, "seal", lambda *_: None)  # as if killed just before it
         site.sync()
     assert site.sync().ok
     shutil.copy(site.root / "dev.db", site.data)

@@ -8,6 +8,7 @@ from backscroll.index.candidates import Filters, KeywordQuery, QueryVector
 from backscroll.index.chunks import LOGGED_CHANGES
 from backscroll.index.readers import Readers
 from backscroll.index.scope import DepartmentScope
+from backscroll.index.sqlite.storage import SqliteStorage
 from tests.support.vector_index import leaning_vectors
 
 
@@ -15,7 +16,7 @@ from tests.support.vector_index import leaning_vectors
 def scoped(numbered):
     """Call a function with the reader's chunks, in a snapshot, through one long-lived catalog."""
     index = numbered.reader
-    readers = Readers(index.database.path.parent)
+    readers = Readers(SqliteStorage(index.database.path.parent))
 
     def call(function):
         with index.snapshot():

@@ -10,8 +10,9 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from backscroll.index import chunks, database, department, filesystem
-from backscroll.index.database import Database
+from backscroll.index import chunks, filesystem
+from backscroll.index.sqlite import database, department, term_index
+from backscroll.index.sqlite.database import SqliteDatabase
 from backscroll.index.terms import analyse
 from tests.support.company import request
 from tests.support.contents import data_bytes, problems
@@ -21,8 +22,8 @@ FILLER = ("배포", "회의는", "내일입니다", "release", "build", "failed"
 KILLED_BEFORE_SCRUB = """
 import os, signal
 from backscroll.cli import main
-from backscroll.index.department import Index
-Index.scrub = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+from backscroll.index.sqlite.department import SqliteIndex
+SqliteIndex.scrub = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
 main()
 """
 
@@ -82,9 +83,9 @@ def left(site, traces):
 @pytest.mark.parametrize("terms", ["erased in place", "rewritten"])
 def test_a_thousand_markers_leave_the_disk_while_the_service_runs(office, monkeypatch, terms):
     # Compacting rewrites the file, and would hide whatever erasing had left.
-    monkeypatch.setattr(department.Index, "_churned", lambda _: False)
+    monkeypatch.setattr(department.SqliteIndex, "_churned", lambda _: False)
     if terms == "erased in place":
-        monkeypatch.setattr(chunks, "CHUNKS_PER_ERASURE", 0.01)
+        monkeypatch.setattr(term_index, "CHUNKS_PER_ERASURE", 0.01)
     office.configure(dev={"sources": [DEV], "token_env": "MATTERMOST_TOKEN"})
     marked = Marked(office, 1300)
     office.sync()
@@ -149,7 +150,7 @@ def test_no_copy_stays_in_a_page_that_was_rebalanced(tmp_path):
     """Older SQLite, 3.40 for one, leaves dozens of these despite `secure_delete`."""
     schema = "CREATE TABLE t (id INTEGER PRIMARY KEY, x); CREATE INDEX i ON t (substr(x, 1, 40))"
     rng, live = random.Random(2), {}
-    with closing(Database(tmp_path / "t.db", [schema], "write")) as file, file.transaction():
+    with closing(SqliteDatabase(tmp_path / "t.db", [schema], "write")) as file, file.transaction():
         for number in range(40_000):
             key = rng.randrange(10_000)
             if rng.random() < 0.4:
@@ -186,9 +187,9 @@ def test_a_year_of_edits_does_not_swell_the_file(office):
 def test_terms_go_whatever_shape_the_full_text_index_is_in(tmp_path, monkeypatch, history_seed):
     """FTS5's `optimize` alone keeps deleted terms when all its segments lie on one lower level."""
     if history_seed % 2:  # so that both ways of erasing take turns
-        monkeypatch.setattr(chunks, "CHUNKS_PER_ERASURE", 40)
+        monkeypatch.setattr(term_index, "CHUNKS_PER_ERASURE", 40)
     rng, live, gone = random.Random(history_seed), {}, set()
-    with closing(department.Index(tmp_path / "dev.db", "write")) as index:
+    with closing(department.SqliteIndex(tmp_path / "dev.db", "write")) as index:
         for _ in range(60):
             for _ in range(rng.randint(1, 3)):
                 with index.transaction():

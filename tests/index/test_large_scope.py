@@ -12,8 +12,8 @@ from backscroll.index.candidates import Filters, KeywordQuery, QueryVector
 from backscroll.index.nearest import LEAST_SEARCHED_APART
 from backscroll.index.readers import Readers
 from backscroll.index.scope import DepartmentScope, Hidden
-from backscroll.index.store import Store
-from backscroll.index.vectors import Vectors
+from backscroll.index.sqlite.storage import SqliteStorage
+from backscroll.index.sqlite.vectors import SqliteVectors
 from tests.support.deployment import wait_for
 from tests.support.vector_index import Numbered, leaning_vectors
 
@@ -27,7 +27,10 @@ QUERIES = leaning_vectors(20, DIMENSIONS, seed=1)
 @pytest.fixture(scope="module")
 def world(tmp_path_factory):
     folder = tmp_path_factory.mktemp("large_scope")
-    with Store(folder, "write") as store, closing(Readers(folder)) as readers:
+    with (
+        SqliteStorage(folder).open("write") as store,
+        closing(Readers(SqliteStorage(folder))) as readers,
+    ):
         numbered = Numbered(store.index("dev"), None)
         numbered.embed(numbered.add(range(CHUNKS), lambda n: f"n{n} m{n % 3}"), VECTORS)
         yield numbered, readers
@@ -44,10 +47,10 @@ def nearest(scope, query):
 
 
 def test_the_true_ten_are_found_and_read_through_another_connection(world, monkeypatch):
-    kept, used, get = 0, set(), Vectors.get
+    kept, used, get = 0, set(), SqliteVectors.get
     with opened(world[1]) as scope:
         nearest(scope, VECTORS[0])  # which draws the scope's sample
-        monkeypatch.setattr(Vectors, "get", lambda *given: used.add(given[0]) or get(*given))
+        monkeypatch.setattr(SqliteVectors, "get", lambda *given: used.add(given[0]) or get(*given))
         for query in QUERIES:
             found = {one.time_ms for one in nearest(scope, query)[:10]}
             kept += len(found & set(np.argsort(-VECTORS @ query)[:10]))
@@ -83,6 +86,6 @@ def test_long_postings_name_the_right_chunks_where_ids_have_gaps(world):
     numbered, _ = world
     numbered.remove([n for n in (0, 3, 4, 5, 9000, CHUNKS - 1) if n in numbered.live])
     folder = numbered.writer.database.path.parent
-    with closing(Readers(folder)) as readers, opened(readers) as scope:
+    with closing(Readers(SqliteStorage(folder))) as readers, opened(readers) as scope:
         found = [key.id for key in scope.keys(scope.postings("m0").rows)]
     assert found == sorted(chunk for number, chunk in numbered.live.items() if number % 3 == 0)

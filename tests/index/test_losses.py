@@ -8,8 +8,9 @@ from contextlib import closing
 import pytest
 
 from backscroll.errors import StorageError
-from backscroll.index.audit import AuditLog, Call
-from backscroll.index.department import Index
+from backscroll.index.audit import Call
+from backscroll.index.sqlite.department import SqliteIndex
+from backscroll.index.sqlite.site_files import AuditFile
 from backscroll.retrieval.arguments import SearchArguments
 from backscroll.retrieval.searcher import Searcher
 from backscroll.scope.access import Caller
@@ -136,7 +137,7 @@ def test_search_and_backup_go_on_when_no_file_can_grow(site, log):
             index.sources.all()
             (site.root / "notes" / "coyote.txt").write_text("dingo text")
             site.sync()
-            with closing(Index(site.data / "dev.db", "write")) as writer:
+            with closing(SqliteIndex(site.data / "dev.db", "write")) as writer:
                 writer.sources.update(1, name="renamed")
                 left = {
                     name: data for name, data in copies(site.data).items() if "-shm" not in name
@@ -147,11 +148,11 @@ def test_search_and_backup_go_on_when_no_file_can_grow(site, log):
     program = """if True:
         from resource import *
         from backscroll.cli import main
-        from backscroll.index.database import Database
-        def copy_to(self, target, real=Database.copy_to):
+        from backscroll.index.sqlite.database import SqliteDatabase
+        def copy_to(self, target, real=SqliteDatabase.copy_to):
             setrlimit(RLIMIT_FSIZE, (-1, -1))
             real(self, target)
-        Database.copy_to = copy_to
+        SqliteDatabase.copy_to = copy_to
         setrlimit(RLIMIT_FSIZE, (0, -1))
         main()
     """
@@ -171,7 +172,7 @@ def test_what_a_killed_run_left_in_scratch_goes_before_the_next_one_reads(site):
 
 
 def test_a_call_dated_in_the_future_expires_with_those_logged_after_it(tmp_path):
-    with closing(AuditLog(tmp_path, "write")) as audit:
+    with closing(AuditFile(tmp_path, "write")) as audit:
         for time_ms in (10**14, 1000, 3000, 10**14 + 1):
             audit.add(Call(time_ms, "dev", None, None, "rag_search", "ok", {}, []))
         audit.expire(2000)

@@ -11,8 +11,8 @@ import pytest
 
 from backscroll.errors import StorageError
 from backscroll.index import chunks, department, filesystem
-from backscroll.index.database import Database
-from backscroll.index.schema import MIGRATIONS
+from backscroll.index.sqlite.database import SqliteDatabase
+from backscroll.index.sqlite.schema import MIGRATIONS
 from backscroll.index.terms import literal_terms
 from backscroll.sync import derive
 from backscroll.sync.upkeep import backup
@@ -162,18 +162,20 @@ def test_a_full_disk_destroys_nothing(office):
 
 def test_a_migration_that_fails_stays_pending(tmp_path):
     path, first = tmp_path / "x.db", "CREATE TABLE a (x); INSERT INTO a VALUES (1)"
-    Database(path, [first], "write").close()
+    SqliteDatabase(path, [first], "write").close()
     with pytest.raises(StorageError, match="no such table"):
-        Database(path, [first, "DELETE FROM a; CREATE TABLE b (x); DROP TABLE absent"], "write")
-    with closing(Database(path, [first, "CREATE TABLE b (x)"], "write")) as file:
+        SqliteDatabase(
+            path, [first, "DELETE FROM a; CREATE TABLE b (x); DROP TABLE absent"], "write"
+        )
+    with closing(SqliteDatabase(path, [first, "CREATE TABLE b (x)"], "write")) as file:
         assert file.value("PRAGMA user_version") == 2 and file.column("SELECT * FROM a") == [1]
 
 
 def test_a_dry_run_does_not_upgrade_the_format(tmp_path):
     path, steps = tmp_path / "x.db", ["CREATE TABLE a (x)", "CREATE TABLE b (x)"]
-    Database(path, steps[:1], "write").close()
+    SqliteDatabase(path, steps[:1], "write").close()
     before = path.read_bytes()
-    with closing(Database(path, steps, "rehearse")) as file:
+    with closing(SqliteDatabase(path, steps, "rehearse")) as file:
         file.run("INSERT INTO b VALUES (1)")
     assert path.read_bytes() == before
 

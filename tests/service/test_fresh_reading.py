@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from backscroll.index.store import Store
+from backscroll.index.opening import open_store
 from backscroll.service import fresh_reading
 from backscroll.service.registry import Refusal, Registry
 from tests.support.listening import ask, listening, soon, world_toml
@@ -141,7 +141,7 @@ def test_a_live_source_needs_no_request_and_no_warning(company):
     company.sync()
     site.configure(company.toml("stale_after_hours = 1"))
     with listening(site, live=5) as registry:
-        with Store(site.data, "write") as store, store.lock:
+        with open_store(site.settings, "write") as store, store.lock:
             store.index("finance").database.run("UPDATE sources SET synced_ms = 1000")
         soon(lambda: not ask(registry, "rag_search", "finance", after="2020-01-01")["warnings"])
         company.chat.requests.clear()

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 from backscroll.cli.app import app
 from backscroll.errors import describe_error
-from backscroll.index.store import Store
+from backscroll.index.opening import open_store
 from backscroll.service.http import make_app
 from backscroll.service.registry import Registry
 from backscroll.setup import doctor
@@ -87,7 +87,7 @@ def test_a_failure_that_only_serve_has_met(company, client):
 
 def test_a_vanished_folder_a_stale_source_and_a_deleted_channel(company, client):
     site = company.site
-    with Store(site.data, "write") as store:
+    with open_store(site.settings, "write") as store:
         sources = store.index("dev").sources
         sources.update(sources.all()[0].key, synced_ms=1_600_000_000_000)
     assert health(site, client, DEV)[0] == "stale"

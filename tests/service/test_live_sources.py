@@ -8,7 +8,8 @@ import pytest
 
 from backscroll.connectors.protocol import SourceChanged
 from backscroll.index import live_status
-from backscroll.index.live_status import ConnectionStatus, LiveStatus, LiveStatusFile
+from backscroll.index.live_status import ConnectionStatus, LiveStatus
+from backscroll.index.sqlite.live_status import LiveStatusFile, read_live_status
 from backscroll.scope.access import Caller
 from backscroll.service.console.overview import overview
 from backscroll.service.registry import Registry
@@ -205,9 +206,9 @@ def test_a_serve_that_hangs_is_not_believed(tmp_path, monkeypatch):
     status = LiveStatus({"chat": ConnectionStatus("live", 1)}, frozenset({"abc"}))
     with closing(LiveStatusFile(tmp_path)) as file:
         file.publish(status)
-        assert live_status.read_live_status(tmp_path) == status
+        assert read_live_status(tmp_path) == status
         monkeypatch.setattr(live_status, "age_ms", lambda time_ms: live_status.BELIEVED_MS)
-        assert live_status.read_live_status(tmp_path) == LiveStatus()
+        assert read_live_status(tmp_path) == LiveStatus()
 
 
 def test_a_changed_source_is_not_read_until_it_has_been_resolved():

@@ -1,7 +1,7 @@
 import json
 import time
 
-from backscroll.index.store import Store
+from backscroll.index.opening import open_store
 from backscroll.sync.upkeep import verify
 from tests.support.company import call
 from tests.support.deployment import wait_for
@@ -21,7 +21,7 @@ def test_one_run_catches_up_after_downtime_and_none_when_nothing_was_missed(comp
     with site.serve(schedule=True) as url:
         time.sleep(1.5)
         assert call(url, "dev", query="walrus")[1]["hits"] == []
-    with Store(site.data, "write") as store:
+    with open_store(site.settings, "write") as store:
         store.ledger.note_clean_sync(store.ledger.last_sync_ms - 3 * 366 * 86_400_000)
     with site.serve(schedule=True) as url:
         wait_for(logged(site, ENDED), "the catch-up run")

@@ -7,7 +7,7 @@ import pytest
 
 from backscroll.hermes import installer
 from backscroll.hermes.plugin.files import read_env
-from backscroll.index.store import Store
+from backscroll.index.opening import open_store
 from backscroll.setup import doctor
 from tests.support.embeddings import EmbeddingServer
 from tests.support.hermes import snapshot
@@ -155,7 +155,7 @@ def test_the_data_folder(make, monkeypatch):
 def test_a_stale_failed_or_damaged_index(make, chat):
     site = make()
     site.sync()
-    with Store(site.data, "write") as store:
+    with open_store(site.settings, "write") as store:
         sources = store.index("dev").sources
         sources.update(sources.all()[0].key, synced_ms=1_600_000_000_000)
     assert "2020-09-13" in found(site, "failed")["sync dev"]

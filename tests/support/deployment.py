@@ -10,7 +10,7 @@ import time
 from contextlib import closing, contextmanager
 
 from backscroll.config import load_settings
-from backscroll.index.store import Store
+from backscroll.index.opening import open_store
 from backscroll.retrieval.arguments import ReadArguments, SearchArguments
 from backscroll.retrieval.searcher import Searcher
 from backscroll.scope.access import Caller
@@ -19,10 +19,21 @@ from backscroll.sync.status import status
 from backscroll.sync.syncing import backfill, sync
 
 COMMAND = (sys.executable, "-m", "backscroll")
+DATABASE_VARIABLE = "BACKSCROLL_DATABASE_URL"
+POSTGRES_LINE = f'postgres.url_env = "{DATABASE_VARIABLE}"\n'
 
 
 class Deployment:
-    def __init__(self, root, toml, env=None):
+    on_postgres = False  # see `stores.py`
+
+    def __init__(self, root, toml, env=None, *, cluster=None, database=None):
+        """With a `cluster` it is in PostgreSQL: in a new database, or as a replica in that one."""
+        if cluster is None and self.on_postgres:
+            from tests.support.postgres import shared_cluster
+
+            cluster = shared_cluster()
+        self.cluster, self._owns_database = cluster, cluster is not None and database is None
+        self.database = cluster.new_database() if self._owns_database else database
         self.root = root
         self.config = root / "backscroll.toml"
         self.data = root / "data"
@@ -30,12 +41,23 @@ class Deployment:
         self.configure(toml, env or {})
 
     def configure(self, toml, env=None):
+        if self.cluster:
+            toml = POSTGRES_LINE + toml.replace(POSTGRES_LINE, "")
+            if env is not None:
+                env = env | {DATABASE_VARIABLE: self.cluster.url(self.database)}
         self.config.write_text(toml, encoding="utf-8")
         if env is not None:
             lines = [
                 f"{name}={json.dumps(value, ensure_ascii=False)}\n" for name, value in env.items()
             ]
             (self.root / ".env").write_text("".join(lines), encoding="utf-8")
+
+    def close(self):
+        if self._owns_database:
+            from backscroll.index.postgres.server import close_servers
+
+            close_servers(self.cluster.url(self.database))
+            self.cluster.drop_database(self.database)
 
     @property
     def settings(self):
@@ -70,7 +92,7 @@ class Deployment:
 
     @contextmanager
     def index(self, department):
-        with Store(self.settings.data_path, "read") as store:
+        with open_store(self.settings, "read") as store:
             yield store.index(department)
 
     def messages(self, department):
@@ -88,10 +110,11 @@ class Deployment:
             }
 
     def holding(self, needle):
-        """The names of the files in the data folder whose bytes hold this text or these bytes."""
+        """The data folder's files, and PostgreSQL's tables, that hold this text or these bytes."""
         needle = needle.encode() if isinstance(needle, str) else needle
         files = [path for path in self.data.rglob("*") if path.is_file()]
-        return [path.name for path in files if needle in _bytes_of(path)]
+        tables = self.cluster.tables_holding(needle, self.database) if self.cluster else []
+        return [path.name for path in files if needle in _bytes_of(path)] + tables
 
     def start(self, *arguments, **options):
         command = [*COMMAND, *map(str, arguments)]

@@ -13,6 +13,7 @@ from itertools import count
 
 from backscroll.directory import Directory
 from backscroll.errors import NotFound
+from backscroll.index.opening import storage_of
 from backscroll.index.readers import Readers
 from backscroll.retrieval.arguments import CountArguments, ReadArguments, SearchArguments
 from backscroll.retrieval.searcher import Searcher
@@ -267,7 +268,7 @@ def check_organisation(root, seed, rounds, questions):
     tally, wrong, clock, turns = Counter(), [], Clock(), count()
     with closing(Organisation(root, seed)) as world:
         settings = world.site.settings
-        readers = Readers(settings.data_path)
+        readers = Readers(storage_of(settings))
         directory = Directory(settings, readers, clock=clock, deadline_seconds=120)
         with closing(Searcher(settings, readers=readers)) as searcher, closing(directory):
             for _ in range(rounds):

@@ -10,8 +10,8 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from backscroll.chunking.conversation import MAX_CHARS, PAUSE_MS, chunk_lines, stable_cuts
-from backscroll.index.department import Index
 from backscroll.index.messages import MessageRow, Origin, Post
+from backscroll.index.sqlite.department import SqliteIndex
 from backscroll.records import Author, Source
 from backscroll.sync import derive, editor
 from backscroll.sync.report import SourceReport
@@ -112,7 +112,7 @@ def test_incremental_chunking_equals_fresh(tmp_path, monkeypatch, pace, history_
         monkeypatch.setattr(derive, "MARGIN_MESSAGES", 2)
         monkeypatch.setattr(derive, "WINDOW_CHANGES", 5)
         monkeypatch.setattr(editor, "CHUNKS_PER_WRITE", 3)
-    with closing(Index(tmp_path / "dev.db", "write")) as index:
+    with closing(SqliteIndex(tmp_path / "dev.db", "write")) as index:
         channel = Channel(index, rng, GAPS_MS[pace])
         with channel.editor.batch():
             for _ in range(400):

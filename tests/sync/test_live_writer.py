@@ -9,8 +9,9 @@ import pytest
 
 from backscroll.connectors import connect
 from backscroll.errors import Busy
-from backscroll.index.lock import WriterLock, try_lock
-from backscroll.index.store import Store
+from backscroll.index.opening import open_store
+from backscroll.index.scratch import try_lock
+from backscroll.index.sqlite.lock import WriterLock
 from backscroll.records import END_OF_TIME, Message
 from backscroll.sync.batch import IndexInventory
 from backscroll.sync.live import LiveWriter
@@ -331,7 +332,7 @@ def test_what_a_listener_stored_under_looser_rules_is_redacted_by_the_next_sync(
 @pytest.mark.parametrize("job", ["new rules", "new chunks", "a move"])
 def test_a_long_local_job_lets_a_waiting_writer_in(office, job):
     def progress():
-        with Store(office.site.data, "read") as store:
+        with open_store(office.site.settings, "read") as store:
             index = store.index("sales" if job == "a move" else "dev")
             sql = {
                 "new rules": "SELECT count(*) FROM messages WHERE text NOT LIKE 'note%'",

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from backscroll.errors import StorageError
-from backscroll.index.department import Index
+from backscroll.index.sqlite.department import SqliteIndex
 from backscroll.sync import placing
 from backscroll.sync.importing import import_export
 from tests.support.contents import contents, differences
@@ -196,7 +196,7 @@ def test_a_moved_source_takes_everything_along_and_leaves_no_copy(office):
     assert {upload.downloads for upload in office.chat.files.values()} == {1}
 
 
-@pytest.mark.parametrize("step", [(placing, "_copy_vectors"), (Index, "remove_source")])
+@pytest.mark.parametrize("step", [(placing, "_copy_vectors"), (SqliteIndex, "remove_source")])
 def test_a_move_that_fails_loses_no_imported_history(office, monkeypatch, step):
     office.say("alpaca")
     deleted = office.say("badger")

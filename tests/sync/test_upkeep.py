@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from backscroll.errors import StorageError, UsageError
-from backscroll.index.department import Index
+from backscroll.index.sqlite.department import SqliteIndex
 from backscroll.sync.report import ProgressReporter
 from backscroll.sync.upkeep import backup, reindex
 from tests.support.contents import contents, differences, problems
@@ -48,7 +48,7 @@ def filled(office):
 
 
 def plant(office, sql):
-    with closing(Index(office.site.data / "dev.db", "write")) as index:
+    with closing(SqliteIndex(office.site.data / "dev.db", "write")) as index:
         index.vectors.load_extension()
         index.database.run(sql)
 

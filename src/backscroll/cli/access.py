@@ -48,10 +48,11 @@ def caller_for(
 
 def _identified(loaded: "Settings", caller: "Caller") -> "Caller":
     from backscroll.directory import Directory
+    from backscroll.index.opening import storage_of
     from backscroll.index.readers import Readers
 
     with (
-        closing(Readers(loaded.data_path)) as readers,
+        closing(Readers(storage_of(loaded))) as readers,
         closing(Directory(loaded, readers, deadline_seconds=PREVIEW_SECONDS)) as directory,
     ):
         return directory.identify(caller)

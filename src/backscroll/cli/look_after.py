@@ -200,10 +200,10 @@ def audit(
     from backscroll.cli.printing import print_table
     from backscroll.clock import iso_time
     from backscroll.errors import StorageError
-    from backscroll.index.store import Store
+    from backscroll.index.opening import open_store
 
     loaded = settings()
-    with Store(loaded.data_path, "read") as store, closing(store.audit()) as log:
+    with open_store(loaded, "read") as store, closing(store.audit()) as log:
         calls = [call._asdict() for call in log.recent(department, limit)]
         try:
             store.check_audit()

@@ -69,6 +69,10 @@ class Reranker(Table):
     timeout_seconds: float = Field(default=5, gt=0, le=600)
 
 
+class Postgres(Table):
+    url_env: VariableName
+
+
 class Files(Table):
     ocr: bool = False
     ocr_languages: str = Field(default="kor+eng", pattern=r"^\w+(\+\w+)*$")
@@ -134,6 +138,7 @@ class Settings(Table):
     people: dict[str, Person] = {}  # by user name
     embedding: Embedding | None = None
     reranker: Reranker | None = None
+    postgres: Postgres | None = None
     files: Files = Field(default_factory=Files)
     service: Service = Field(default_factory=Service)
     connections: dict[str, Connection] = {}

@@ -9,7 +9,7 @@ from backscroll.config.platforms import is_chat
 from backscroll.index.audit import Call
 from backscroll.index.ledger import ForgetRule, Ledger, key_hash
 from backscroll.index.messages import Post
-from backscroll.index.store import Store
+from backscroll.index.opening import open_store
 from backscroll.lookup.sources import OpenSource
 from backscroll.records import Author, Source
 from backscroll.retrieval.view import View
@@ -48,7 +48,7 @@ def read_asked(view: View, days: int) -> Asked:
     days = min(days, settings.service.audit_days)
     channels, redactor = _open_channels(view), Redactor(settings.redact)
     turns: dict[object, Turn] = {}
-    with Store(settings.data_path, "read") as store, closing(store.audit()) as log:
+    with open_store(settings, "read") as store, closing(store.audit()) as log:
         since_ms = now_ms() - days * DAY_MS
         calls = log.listed(department, channels, since_ms, MOST_CALLS) if days else []
         rules = store.ledger.rules()

@@ -3,40 +3,12 @@
 import json
 import threading
 from collections.abc import Iterable
-from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from backscroll.clock import DAY_MS, now_ms
-from backscroll.index.database import Database, Mode, Row
-from backscroll.index.lock import open_upgraded
+from backscroll.index.database import Database, Row
 
-AUDIT_FILE = "audit.sqlite"
-BUSY_TIMEOUT_MS = 1000  # every call waits behind it
 NO_HITS, WEAK = "no_hits", "weak"  # outcomes of a query, besides `ok` and an error's code
-
-MIGRATIONS = (
-    """
-    CREATE TABLE calls (
-        time_ms INTEGER NOT NULL,
-        department TEXT NOT NULL,
-        asker TEXT,
-        channel TEXT,
-        tool TEXT NOT NULL,
-        outcome TEXT NOT NULL,
-        arguments TEXT NOT NULL,
-        refs TEXT NOT NULL      -- of every message and file shown, not only each hit's first
-    ) STRICT;
-    CREATE INDEX calls_by_time ON calls (time_ms);
-    """,
-    "CREATE TABLE meta (key TEXT PRIMARY KEY, value ANY) STRICT, WITHOUT ROWID;",
-    "ALTER TABLE calls ADD COLUMN rule TEXT NOT NULL DEFAULT 'department';",
-    """
-    ALTER TABLE calls ADD COLUMN message TEXT;
-    ALTER TABLE calls ADD COLUMN unlisted INTEGER NOT NULL DEFAULT 0;
-    CREATE INDEX calls_by_message ON calls (message) WHERE message IS NOT NULL;
-    """,
-)
 
 
 class Call(NamedTuple):
@@ -61,6 +33,10 @@ class Call(NamedTuple):
         return " ".join(str(query or "").split())
 
 
+_COLUMNS = ", ".join(Call._fields)
+_CALLS = f"SELECT {_COLUMNS} FROM calls"
+
+
 def _call(row: Row) -> Call:
     return Call._make((*row[:6], json.loads(row[6]), json.loads(row[7]), *row[8:]))
 
@@ -68,25 +44,15 @@ def _call(row: Row) -> Call:
 class AuditLog:
     """Safe to share between threads."""
 
-    def __init__(self, folder: Path, mode: Mode, *, locked: bool = False) -> None:
-        """Calls are logged without the writers' lock. `locked` says that the caller holds it."""
-        path = folder / AUDIT_FILE
-        opener = partial(Database, path, MIGRATIONS)
-        self._db = open_upgraded(
-            path, lambda: opener(mode, locked=locked), lambda: opener("write").close()
-        )
-        self.database = self._db
-        if mode == "write":
-            # It only appends, so a writer's usual page cache would fill for nothing.
-            self._db.run(f"PRAGMA busy_timeout = {BUSY_TIMEOUT_MS}; PRAGMA cache_size = 50")
+    def __init__(self, database: Database) -> None:
+        self._db = self.database = database
         self._lock = threading.Lock()
 
     def add(self, call: Call) -> None:
         values = (*call[:6], json.dumps(call.arguments, ensure_ascii=False), json.dumps(call.refs))
+        sql = f"INSERT INTO calls ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
         with self._lock:
-            self._db.run(
-                "INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", (*values, *call[8:])
-            )
+            self._db.run(sql, (*values, *call[8:]))
 
     def expire(self, before_ms: int) -> None:
         """A call dated in the future goes once a call that was logged after it has."""
@@ -96,10 +62,10 @@ class AuditLog:
         )
         with self._lock:
             self._db.run(sql, (before_ms, now_ms() + DAY_MS))
-            self._db.truncate_log()  # even if none went, as an earlier try may have failed here
+            self._db.release_removed()  # even if none went, as an earlier try may have failed
 
     def recent(self, department: str | None, limit: int) -> list[Call]:
-        sql = "SELECT * FROM calls WHERE department = coalesce(?, department) ORDER BY rowid DESC"
+        sql = f"{_CALLS} WHERE department = coalesce(?, department) ORDER BY rowid DESC"
         with self._lock:
             return list(map(_call, self._db.rows(f"{sql} LIMIT ?", (department, limit))))
 
@@ -109,10 +75,10 @@ class AuditLog:
         """Return the latest calls from these channels or from none, oldest first."""
         with self._lock:
             rows = self._db.rows(
-                "SELECT * FROM calls WHERE department = ? AND time_ms >= ? AND NOT unlisted"
+                f"{_CALLS} WHERE department = ? AND time_ms >= ? AND NOT unlisted"
                 " AND (channel IS NULL OR channel IN (SELECT value FROM json_each(?)))"
                 " ORDER BY time_ms DESC, rowid DESC LIMIT ?",
-                (department, since_ms, json.dumps(list(channels)), limit),
+                (department, since_ms, list(channels), limit),
             )
         return list(map(_call, reversed(rows)))
 
@@ -120,15 +86,15 @@ class AuditLog:
         """Return those of the messages that a call was made to answer."""
         sql = "SELECT message FROM calls WHERE message IN (SELECT value FROM json_each(?))"
         with self._lock:
-            return set(self._db.column(sql, (json.dumps(list(message_ids)),)))
+            return set(self._db.column(sql, (list(message_ids),)))
 
     def showing(self, refs: Iterable[str]) -> list[Call]:
         """The calls that returned any of these, oldest first."""
         with self._lock:
             rows = self._db.rows(
-                "SELECT * FROM calls WHERE EXISTS (SELECT 1 FROM json_each(refs)"
+                f"{_CALLS} WHERE EXISTS (SELECT 1 FROM json_each(refs)"
                 " WHERE value IN (SELECT value FROM json_each(?))) ORDER BY rowid",
-                (json.dumps(list(refs)),),
+                (list(refs),),
             )
         return list(map(_call, rows))
 

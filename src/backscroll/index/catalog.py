@@ -1,11 +1,10 @@
 """What searching keeps of one department in memory: columns, postings and sign bits, but no text.
 
-A `Catalog` describes the file as of one commit, and its columns never change, so searches share it
+A `Catalog` describes it as of one commit, and its columns never change, so searches share it
 without a lock. The next one is made from it and the change log. Rows are only appended or marked
 as removed, which keeps cached postings and sign bits valid from one commit to the next.
 """
 
-import json
 import threading
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Hashable, Sequence
@@ -19,6 +18,7 @@ from backscroll.index.chunks import Kind, chunk_text
 from backscroll.index.database import Database
 from backscroll.index.department import Index
 from backscroll.index.signs import Signs
+from backscroll.index.term_index import numbers
 from backscroll.index.terms import analyse
 from backscroll.index.units import FILE
 
@@ -90,27 +90,30 @@ class _PackedPostings(NamedTuple):
         return 400 + self.codes.nbytes + self.high_counts.nbytes
 
 
-def _numbers(joined: str | None) -> NDArray[np.int64]:
-    # One string for a column costs far less than one Python object for each row.
-    return np.fromstring(joined, np.int64, sep=",") if joined else np.empty(0, np.int64)
+def _aggregated(*columns: str) -> str:
+    return "SELECT " + ", ".join(f"string_agg(CAST({one} AS TEXT), ',')" for one in columns)
 
 
-def _phrase(term: str) -> str:
-    return '"' + term.replace('"', '""') + '"'
+_COLUMNS = _aggregated(
+    "id",
+    "(source << 20) | (kind << 16) | CASE WHEN length < 65535 THEN length ELSE 65535 END",
+    "start_ms",
+    "end_ms - start_ms",
+    f"(coalesce(vector, 0) << {_LOT_BITS}) | (hash & {2**_LOT_BITS - 1})",
+)
 
 
 def _load_columns(database: Database, after_id: int) -> list[Columns]:
     """Load the chunks past an id, in pages. The last page is empty."""
-    sql = f"""
-        SELECT group_concat(id), group_concat((source << 20) | (kind << 16) | min(length, 65535)),
-               group_concat(start_ms), group_concat(end_ms - start_ms),
-               group_concat((coalesce(vector, 0) << {_LOT_BITS}) | (hash & {2**_LOT_BITS - 1}))
-        FROM chunks NOT INDEXED WHERE id > ?1 AND id <= ?1 + {LOADED_AT_ONCE}"""
+    sql = f"{_COLUMNS} FROM chunks NOT INDEXED WHERE id > ? AND id <= ?"
     pages = []
     while True:
         first = database.value("SELECT min(id) FROM chunks WHERE id > ?", (after_id,))
         after_id = after_id if first is None else first - 1
-        ids, packed, starts, spans, vectors = map(_numbers, database.rows(sql, (after_id,))[0])
+        row = database.rows(sql, (after_id, after_id + LOADED_AT_ONCE))[0]
+        columns = list(map(numbers, row))
+        order = columns[0].argsort(kind="stable")  # PostgreSQL need not read them by id
+        ids, packed, starts, spans, vectors = (column[order] for column in columns)
         pages.append(
             Columns(
                 ids.astype(np.uint32),
@@ -180,9 +183,9 @@ class Catalog:
         new.present[self.rows_of(removed)] = False
         if self.version[1] != previous.version[1]:
             # Vector keys only rise, so whatever was embedded since has a higher one.
-            sql = "SELECT group_concat(id), group_concat(vector) FROM chunks WHERE vector > ?"
+            sql = _aggregated("id", "vector") + " FROM chunks WHERE vector > ?"
             highest = int(old.vector_keys.max(initial=0))
-            ids, keys = map(_numbers, index.database.rows(sql, (highest,))[0])
+            ids, keys = map(numbers, index.database.rows(sql, (highest,))[0])
             new.vector_keys[np.searchsorted(new.ids, ids.astype(np.uint32))] = keys
         self._files = previous._files
         self.signs = previous.signs.with_room_for(len(self))
@@ -246,12 +249,11 @@ class Catalog:
         """Return the key of each row's file, or 0. Only person access needs them loaded."""
         known, ids = self._files, self.columns.ids
         if len(known) < len(ids):
-            sql = (
-                f"SELECT group_concat(id), group_concat(substr(unit, {len(FILE) + 1})) FROM chunks"
-                f" NOT INDEXED WHERE id BETWEEN ? AND ? AND kind = {int(Kind.DOCUMENT)}"
+            sql = _aggregated("id", f"substr(unit, {len(FILE) + 1})") + (
+                f" FROM chunks NOT INDEXED WHERE id BETWEEN ? AND ? AND kind = {int(Kind.DOCUMENT)}"
             )
             row = index.database.rows(sql, (ids.item(len(known)), ids.item(-1)))[0]
-            chunk_ids, keys = map(_numbers, row)
+            chunk_ids, keys = map(numbers, row)
             known = np.concatenate([known, np.zeros(len(ids) - len(known), np.int32)])
             known[ids.searchsorted(chunk_ids.astype(np.uint32))] = keys
             self._files = known
@@ -259,30 +261,22 @@ class Catalog:
 
     def postings(self, index: Index, term: str) -> Postings:
         """Return the rows that hold a term, which may include removed ones."""
-        # The term is a value here, never FTS5 syntax.
-        sql = "SELECT group_concat(doc) FROM term_instances WHERE term = ?"
-        return self._cached(term, lambda: index.database.value(sql, (term,)))
+        return self._cached(term, lambda: index.terms.instances(term))
 
     def holding_any(self, index: Index, terms: frozenset[str]) -> Rows:
         """Return the rows that hold any of the terms. They are cached as one list."""
-        sql = (
-            "SELECT group_concat(id) FROM"
-            " (SELECT rowid AS id FROM terms WHERE terms MATCH ? ORDER BY rowid)"
-        )
-
-        def read_ids() -> str | None:
-            ids: str | None = index.database.value(sql, (" OR ".join(map(_phrase, terms)),))
-            return ids
-
-        return self._cached(terms, read_ids).rows
+        return self._cached(terms, lambda: index.terms.holding_any(terms)).rows
 
     def written_by(self, index: Index, author: int) -> Rows:
         """Return the rows that hold something by this author."""
-        sql = (
-            "SELECT group_concat(id) FROM (SELECT id FROM chunks WHERE source ="
-            " (SELECT source FROM authors WHERE key = ?) AND instr(authors, ?) ORDER BY +id)"
+        sql = _aggregated("id") + (
+            " FROM chunks WHERE source = (SELECT source FROM authors WHERE key = ?)"
+            " AND instr(authors, ?) > 0"
         )
-        return self._cached(author, lambda: index.database.value(sql, (author, f",{author},"))).rows
+        values = (author, f",{author},")
+        return self._cached(
+            author, lambda: np.sort(numbers(index.database.value(sql, values)))
+        ).rows
 
     def least_frequency(self, index: Index, term: str, enough: int) -> int:
         """Return no more than the number of chunks that hold a term. Past `enough` will do."""
@@ -291,21 +285,20 @@ class Catalog:
         with self._lock:
             if (packed := self._postings.get(term)) is not None:
                 return max(0, packed.frequency - self._removed)
-        sql = "SELECT count(*) FROM (SELECT 1 FROM terms WHERE terms MATCH ? LIMIT ?)"
         # A little further, so that the answer still serves after some removals.
-        found: int = index.database.value(sql, (_phrase(term), enough + enough // 8))
+        found = index.terms.count(term, enough + enough // 8)
         if found > FREQUENT_CHUNKS:
             with self._lock:
                 self._frequent[term] = found
         return found
 
-    def _cached(self, key: Hashable, read_ids: Callable[[], str | None]) -> Postings:
+    def _cached(self, key: Hashable, read_ids: Callable[[], NDArray[np.int64]]) -> Postings:
         with self._lock:
             if (packed := self._postings.get(key)) is not None:
                 self._postings.move_to_end(key)
         if packed is not None:
             return packed.unpack()
-        instances = _numbers(read_ids())
+        instances = read_ids()
         changes = np.ones(len(instances) + 1, bool)
         np.not_equal(instances[1:], instances[:-1], out=changes[1:-1])
         borders = np.flatnonzero(changes)
@@ -332,22 +325,6 @@ class Catalog:
             self.signs.put(batch, index.vectors.get_run(self.columns.vector_keys[batch]))
 
 
-def occurring(index: Index, terms: Sequence[str]) -> set[str]:
-    """Return the terms that occur anywhere in the file, without reading where."""
-    sql = (
-        "SELECT value FROM json_each(?)"
-        " WHERE EXISTS (SELECT 1 FROM term_instances WHERE term = value)"
-    )
-    return set(index.database.column(sql, (json.dumps(terms),)))
-
-
-def first_term_from(index: Index, start: str) -> str | None:
-    """Return the file's first term that is not before `start`."""
-    sql = "SELECT term FROM term_instances WHERE term >= ? LIMIT 1"
-    term: str | None = index.database.value(sql, (start,))
-    return term
-
-
 class LiveCatalog:
     """The latest catalog of one department, shared by all its readers."""
 
@@ -358,11 +335,12 @@ class LiveCatalog:
 
     def of(self, index: Index) -> Catalog:
         """Return the catalog that agrees with the index's snapshot, which may move forward."""
+        identity = index.identity
         with self._lock:
-            latest = self.latest if self._identity == index.identity else None
+            latest = self.latest if self._identity == identity else None
             if latest is not None and latest.version != index.version:
                 index.renew_snapshot()  # in case another reader has seen a later commit
             if latest is None or latest.version != index.version:
                 latest = self.latest = Catalog(index, latest)
-                self._identity = index.identity
+                self._identity = identity
             return latest

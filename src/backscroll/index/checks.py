@@ -1,4 +1,4 @@
-"""Whether a file's tables agree with each other."""
+"""Whether a department's tables agree with each other."""
 
 from collections.abc import Iterator
 from zlib import crc32
@@ -15,20 +15,20 @@ _ORPHANS = {
     },
     "uploads of no message": "files WHERE message_id != '' AND NOT EXISTS"
     " (SELECT 1 FROM messages WHERE source = files.source AND id = files.message_id)",
-    "sections of no file": "sections WHERE file NOT IN (SELECT key FROM files)",
+    "sections of no file": "sections WHERE NOT EXISTS (SELECT 1 FROM files WHERE key = file)",
 }
 _AUTHORLESS = (
     "(SELECT author, source FROM messages UNION ALL SELECT author, source FROM files)"
-    " WHERE author IS NOT NULL AND author NOT IN (SELECT key FROM authors)"
+    " item WHERE author IS NOT NULL AND author NOT IN (SELECT key FROM authors)"
 )
 _STRAYS = {
     **_ORPHANS,
     "items without their author": _AUTHORLESS,
     "chunks of no source": "chunks WHERE source NOT IN (SELECT key FROM sources)",
-    "chunks without text": "chunks WHERE id NOT IN (SELECT chunk FROM chunk_texts)",
-    "texts of no chunk": "chunk_texts WHERE chunk NOT IN (SELECT id FROM chunks)",
+    "chunks without text": "chunks WHERE NOT EXISTS (SELECT 1 FROM chunk_texts WHERE chunk = id)",
+    "texts of no chunk": "chunk_texts WHERE NOT EXISTS (SELECT 1 FROM chunks WHERE id = chunk)",
     "chunks with the wrong vector": "chunks c"
-    " WHERE vector IS NOT (SELECT id FROM embeddings WHERE hash = c.hash)",
+    " WHERE vector IS DISTINCT FROM (SELECT id FROM embeddings WHERE hash = c.hash)",
     "vectors of no chunk": "embeddings e"
     " WHERE NOT EXISTS (SELECT 1 FROM chunks WHERE vector = e.id)",
 }
@@ -40,20 +40,17 @@ def mend_records(index: Index) -> None:
     for rows in _ORPHANS.values():
         database.run(f"DELETE FROM {rows}")
     database.run(
-        f"UPDATE sources SET reconciled_ms = NULL WHERE key IN (SELECT source FROM {_AUTHORLESS});"
-        " INSERT OR IGNORE INTO authors (key, source, id, username, full_name, nickname, own_bot)"
-        f" SELECT author, source, 'lost ' || author, '', '', '', 0 FROM {_AUTHORLESS}"
+        f"UPDATE sources SET reconciled_ms = NULL WHERE key IN (SELECT source FROM {_AUTHORLESS})"
+    )
+    database.run(
+        "INSERT INTO authors (key, source, id, username, full_name, nickname, own_bot)"
+        f" SELECT author, source, 'lost ' || author, '', '', '', FALSE FROM {_AUTHORLESS}"
+        " ON CONFLICT DO NOTHING"
     )
 
 
-def same_file(one: Index, other: Index) -> bool:
-    """As when two departments' names differ only in case, on a disk that ignores it."""
-    return other.database.on_disk and one.database.path.samefile(other.database.path)
-
-
 def disagreements(index: Index) -> Iterator[tuple[str, int]]:
-    """Each kind of fault, with how often it occurs. Raises if the file itself is damaged."""
-    index.vectors.load_extension()
+    """Each kind of fault, with how often it occurs. Raises if the store itself is damaged."""
     index.database.check()
     for fault, rows in _STRAYS.items():
         yield fault, index.database.value(f"SELECT count(*) FROM {rows}")
@@ -63,11 +60,10 @@ def disagreements(index: Index) -> Iterator[tuple[str, int]]:
 
 
 def _check_terms(index: Index) -> Iterator[tuple[str, int]]:
-    """Add up each chunk's terms from its text, and take away those that FTS5 holds for it."""
+    """Add up each chunk's terms from its text, and take away those that the index holds for it."""
     import numpy as np  # here, as a sync that embeds nothing does without its 12 MB
 
-    database = index.database
-    last = database.value("SELECT max(seq) FROM sqlite_sequence WHERE name = 'chunks'") or 0
+    last = index.chunks.last_id()
     balance = np.zeros(last + 2, np.int64)
     altered = 0
     for chunk_id, (place, context, body) in index.chunks.scan():
@@ -76,17 +72,11 @@ def _check_terms(index: Index) -> Iterator[tuple[str, int]]:
     yield "chunks whose text does not match their hash", altered
     if not index.chunks.terms_are_current:
         return
-    for term, chunk_ids in database.stream(
-        "SELECT CAST(term AS BLOB), group_concat(doc) FROM term_instances GROUP BY term"
-    ):
-        rows = np.fromstring(chunk_ids, np.int64, sep=",").clip(0, last + 1)
-        np.subtract.at(balance, rows, crc32(term))
+    for term, chunk_ids in index.terms.scan():
+        np.subtract.at(balance, chunk_ids.clip(0, last + 1), crc32(term))
     yield "chunks with missing or left-over terms", int(np.count_nonzero(balance))
 
 
 def _check_vectors(index: Index) -> Iterator[tuple[str, int]]:
-    database = index.database
-    stored = set(database.column("SELECT rowid FROM vectors"))
-    listed = set(database.column("SELECT id FROM embeddings"))
-    yield "vectors that are missing or left over", len(stored ^ listed)
+    yield "vectors that are missing or left over", index.vectors.count_unpaired()
     yield "vectors that do not match their checksums", len(index.vectors.altered())

@@ -2,22 +2,21 @@
 
 import hashlib
 import json
-import re
 from collections.abc import Collection, Iterator, Sequence
 from enum import IntEnum
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from backscroll.chunking.document import without_row_note
-from backscroll.index.database import Database
+from backscroll.index.database import NO_LIMIT, Database
 from backscroll.index.filters import Conditions
 from backscroll.index.messages import END, PAGE_ROWS, START, Position
 from backscroll.index.scope import Hidden
+from backscroll.index.term_index import TermIndex
 from backscroll.index.terms import ANALYSER_VERSION, analyse, length_of
 from backscroll.index.units import BOT_ANSWER, FILE, STREAM, THREAD
 
-# Erasing one chunk's terms in place costs about as much as rewriting this many chunks' terms.
-CHUNKS_PER_ERASURE = 500
-LIVE_ERASURES = 64
 # The change log, a ring in `meta`, tells readers which chunks each recent change removed.
 LOGGED_CHANGES = 256
 MOST_LOGGED_IDS = 200
@@ -62,16 +61,6 @@ def text_hash(context: str, body: str) -> int:
     return int.from_bytes(digest[:8], signed=True)
 
 
-def _merged_to_last_level(structure: bytes) -> bool:
-    """FTS5 drops its notes of deletions, which spell out the terms, only in such a merge.
-
-    `optimize` may stop short of it, mostly in a small index. FTS5's structure record is a cookie,
-    varints for the levels, segments and writes, then each level, an empty one as two zeros.
-    """
-    header = re.match(rb"(?s).{4}([\x02-\x7f])\x01[\x80-\xff]*[\x00-\x7f]", structure)
-    return header is not None and structure.startswith(bytes(2 * (header[1][0] - 1)), header.end())
-
-
 def _log_key(generation: int) -> str:
     return f"change:{generation % LOGGED_CHANGES}"
 
@@ -103,13 +92,12 @@ _IN_CONVERSATION = (
 )
 _AFTER, _BEFORE = _IN_CONVERSATION.format(">", "ASC"), _IN_CONVERSATION.format("<", "DESC")
 # In turn: the chunks that span a message's time in its conversation; its own thread, or its answer
-# if it is a bot's; the thread that it opens in place of a root that is not chunked; files.
+# if it is a bot's; the thread that it opens in place of a root that is not chunked.
 _SHOWING = f"""
     WITH hidden AS MATERIALIZED (
         SELECT m.source, m.id, m.time_ms, m.root_id,
                coalesce('{THREAD}' || m.root_id, '{STREAM}') AS unit
-        FROM json_each(?1) j CROSS JOIN messages m
-        ON m.source = j.value ->> 0 AND m.id = j.value ->> 1)
+        FROM messages m WHERE m.source = ?1 AND m.id IN (SELECT value FROM json_each(?2)))
     SELECT c.id FROM hidden h CROSS JOIN chunks c
     ON c.source = h.source AND c.unit = h.unit AND c.end_ms >= h.time_ms
     AND c.start_ms <= h.time_ms AND c.start_ms >= coalesce((
@@ -121,16 +109,14 @@ _SHOWING = f"""
     WHERE h.root_id IS NOT NULL AND h.id = (
         SELECT first_id FROM chunks WHERE source = h.source AND unit = h.unit
         ORDER BY start_ms, first_id LIMIT 1)
-    UNION SELECT c.id FROM json_each(?2) j CROSS JOIN files f ON f.key = j.value
-    CROSS JOIN chunks c ON c.source = f.source AND c.unit = '{FILE}' || f.key
 """
 # The chunks that span the time of some messages: in their conversations, then as a thread's root
 # or a bot's answer.
 _HOLDING = f"""
     WITH passing AS MATERIALIZED (
         SELECT m.source, m.id, m.time_ms, coalesce('{THREAD}' || m.root_id, '{STREAM}') AS unit
-        FROM json_each(?1) j CROSS JOIN messages m INDEXED BY {{index}}
-        ON m.source = j.value AND m.time_ms >= ?2 AND m.time_ms < ?3 WHERE {{where}})
+        FROM messages m INDEXED BY {{index}} WHERE m.source IN (SELECT value FROM json_each(?1))
+        AND m.time_ms >= ?2 AND m.time_ms < ?3 AND {{where}})
     SELECT c.id FROM passing p CROSS JOIN chunks c
     ON c.source = p.source AND c.unit = p.unit AND c.end_ms >= p.time_ms
     AND c.start_ms <= p.time_ms AND c.start_ms >= coalesce((
@@ -142,17 +128,21 @@ _HOLDING = f"""
 """
 _OF_FILES = f"""
     SELECT c.id FROM (
-        SELECT key, source FROM files WHERE source IN (SELECT value FROM json_each(?)) AND {{where}}
+        SELECT key, source FROM files WHERE {{by}} IN (SELECT value FROM json_each(?)) AND {{where}}
     ) f CROSS JOIN chunks c ON c.source = f.source AND c.unit = '{FILE}' || f.key
 """
+_REMOVE = "DELETE FROM chunks WHERE id IN (SELECT value FROM json_each(?)) RETURNING vector"
+_REMOVE_TEXTS = (
+    "DELETE FROM chunk_texts WHERE chunk IN (SELECT value FROM json_each(?)) RETURNING *"
+)
 _PLACE = ", ".join(Place._fields)
 _CHUNKS = f"SELECT id, context, body, {_PLACE} FROM chunks CROSS JOIN chunk_texts ON chunk = id"
 
 
 class Chunks:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, terms: TermIndex) -> None:
         self._db = database
-        self._erasures_left: int | None = None
+        self._terms = terms
 
     def get(self, chunk_id: int) -> Chunk | None:
         found = self._chunks("id = ?", chunk_id)
@@ -184,18 +174,20 @@ class Chunks:
 
     def showing(self, hidden: Hidden) -> list[int]:
         """Return the chunks that hold a hidden item, or quote one as their thread's topic."""
-        values = (json.dumps(list(hidden.messages)), json.dumps(list(hidden.files)))
-        return self._db.column(_SHOWING, values)
+        ids = self._db.column(_OF_FILES.format(by="key", where="TRUE"), (list(hidden.files),))
+        for source, own in groupby(sorted(hidden.messages), itemgetter(0)):
+            ids += self._db.column(_SHOWING, (source, [message_id for _, message_id in own]))
+        return ids
 
     def of_messages(
         self, sources: Collection[int], only: Conditions, start_ms: int, end_ms: int
     ) -> list[int]:
         """Return the chunks that hold a message that meets the conditions, and a few beside."""
         sql = _HOLDING.format(index=only.via, where=only.messages)
-        return self._db.column(sql, (json.dumps(list(sources)), start_ms, end_ms))
+        return self._db.column(sql, (list(sources), start_ms, end_ms))
 
     def of_files(self, sources: Collection[int], only: Conditions) -> list[int]:
-        return self._db.column(_OF_FILES.format(where=only.files), (json.dumps(list(sources)),))
+        return self._db.column(_OF_FILES.format(by="source", where=only.files), (list(sources),))
 
     def removed_since(self, generation: int) -> list[int] | None:
         """Return the ids removed after a generation, or None if the change log cannot say."""
@@ -218,9 +210,12 @@ class Chunks:
             self._db.set_setting(_log_key(generation), json.dumps([generation, *removed]))
 
     def scan(self) -> Iterator[tuple[int, Chunk]]:
+        return (row for page in self._pages() for row in page)
+
+    def _pages(self) -> Iterator[list[tuple[int, Chunk]]]:
         last = 0
         while page := self._chunks("id > ? ORDER BY id LIMIT ?", last, PAGE_ROWS):
-            yield from page
+            yield page
             last = page[-1][0]
 
     def of_file(self, source: int, file: int, offset: int, limit: int) -> list[Chunk]:
@@ -249,7 +244,7 @@ class Chunks:
         sql = "SELECT DISTINCT unit, start_ms FROM chunks WHERE source = ?"
         return [(unit, start_ms) for unit, start_ms in self._db.rows(sql, (source,))]
 
-    def ids(self, source: int, limit: int = -1) -> list[int]:
+    def ids(self, source: int, limit: int = NO_LIMIT) -> list[int]:
         return self._db.column("SELECT id FROM chunks WHERE source = ? LIMIT ?", (source, limit))
 
     def last_id(self) -> int:
@@ -264,7 +259,7 @@ class Chunks:
     def add(self, chunks: Sequence[Chunk]) -> None:
         if not chunks:
             return
-        first = 1 + (self._db.value("SELECT seq FROM sqlite_sequence WHERE name = 'chunks'") or 0)
+        first = self._db.take_keys("chunks", len(chunks))
         terms = [analyse(chunk_text(chunk.context, chunk.body)) for chunk in chunks]
         self._db.run_many(
             f"INSERT INTO chunks VALUES (?1, {'?, ' * len(Place._fields)}?,"
@@ -275,49 +270,26 @@ class Chunks:
             "INSERT INTO chunk_texts VALUES (?, ?, ?)",
             [(first + i, chunk.context, chunk.body) for i, chunk in enumerate(chunks)],
         )
-        self._db.run_many("INSERT INTO terms (rowid, list) VALUES (?, ?)", enumerate(terms, first))
+        self._terms.add(enumerate(terms, first))
         self._log_change([])
 
     def remove(self, chunk_ids: Sequence[int]) -> set[int]:
         """Remove chunks and their terms. Returns their vectors, which others may still use."""
         if not chunk_ids:
             return set()
-        self._choose_erasure(len(chunk_ids))
-        vectors = set()
-        for chunk_id in sorted(chunk_ids):
-            sql = "DELETE FROM chunk_texts WHERE chunk = ? RETURNING context, body"
-            terms = analyse(chunk_text(*self._db.rows(sql, (chunk_id,))[0]))
-            sql = "INSERT INTO terms (terms, rowid, list) VALUES ('delete', ?, ?)"
-            self._db.run(sql, (chunk_id, terms))
-            sql = "DELETE FROM chunks WHERE id = ? RETURNING vector"
-            vectors.add(self._db.value(sql, (chunk_id,)))
+        ascending, vectors = sorted(chunk_ids), set[Any]()
+
+        def removed() -> Iterator[tuple[int, str]]:
+            for start in range(0, len(ascending), PAGE_ROWS):
+                page = (ascending[start : start + PAGE_ROWS],)
+                vectors.update(self._db.column(_REMOVE, page))
+                for chunk_id, context, body in sorted(self._db.rows(_REMOVE_TEXTS, page)):
+                    yield chunk_id, analyse(chunk_text(context, body))
+
+        self._terms.remove(removed(), len(ascending))
         self._log_change(chunk_ids)
         self._db.add_to_setting("churn", len(chunk_ids))
         return vectors - {None}
-
-    def allow_erasures(self) -> None:
-        """Erase the next few chunks' terms in place, so that `scrub` has nothing to rewrite."""
-        self._erasures_left = max(self.last_id() // CHUNKS_PER_ERASURE, LIVE_ERASURES)
-
-    def _choose_erasure(self, count: int) -> None:
-        """Erase terms in place while that is cheaper than one rewrite of them all in `scrub`."""
-        if self._db.setting("terms_unscrubbed"):
-            return
-        if self._erasures_left is None:
-            self._erasures_left = self.last_id() // CHUNKS_PER_ERASURE
-        self._erasures_left -= count
-        in_place = self._erasures_left >= 0
-        self._command("secure-delete", int(in_place))
-        self._db.set_setting("terms_unscrubbed", not in_place)
-
-    def scrub(self) -> None:
-        if self._db.setting("terms_unscrubbed"):
-            self._db.run("INSERT INTO terms (terms) VALUES ('optimize')")
-            structure = self._db.value("SELECT block FROM terms_data WHERE id = 10")
-            if not _merged_to_last_level(structure):
-                self.analyse_again()
-            self._db.set_setting("terms_unscrubbed", False)
-        self._erasures_left = None
 
     @property
     def terms_are_current(self) -> bool:
@@ -326,21 +298,21 @@ class Chunks:
     def clear(self) -> None:
         """Drop every chunk and term without trusting either. Vectors stay, for their hashes."""
         self._db.add_to_setting("churn", self._db.value("SELECT count(*) FROM chunks"))
-        self._db.run("DELETE FROM chunks; DELETE FROM chunk_texts")
+        self._db.run("DELETE FROM chunks")
+        self._db.run("DELETE FROM chunk_texts")
         self.analyse_again()
 
     def analyse_again(self) -> None:
-        self._db.run("INSERT INTO terms (terms) VALUES ('delete-all')")
-        for chunk_id, chunk in self.scan():
-            terms = analyse(chunk_text(chunk.context, chunk.body))
-            self._db.run("INSERT INTO terms (rowid, list) VALUES (?, ?)", (chunk_id, terms))
-            sql = "UPDATE chunks SET length = ? WHERE id = ?"
-            self._db.run(sql, (length_of(terms), chunk_id))
+        self._terms.clear()
+        for page in self._pages():
+            terms = [(key, analyse(chunk_text(one.context, one.body))) for key, one in page]
+            self._terms.add(terms)
+            self._db.run_many(
+                "UPDATE chunks SET length = ?2 WHERE id = ?1 AND length != ?2",
+                [(key, length_of(own)) for key, own in terms],
+            )
         self._db.set_setting("analyser", ANALYSER_VERSION)
         self._db.add_to_setting("generation", 1)
-
-    def _command(self, name: str, value: int) -> None:
-        self._db.run("INSERT INTO terms (terms, rank) VALUES (?, ?)", (name, value))
 
     def _chunks(self, where: str, *values: Any) -> list[tuple[int, Chunk]]:
         rows = self._db.rows(f"{_CHUNKS} WHERE {where}", values)

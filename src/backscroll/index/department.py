@@ -1,60 +1,66 @@
-"""One department's file."""
+"""One department's records, chunks, terms and vectors."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from pathlib import Path
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 
 from backscroll.index.authors import Authors
 from backscroll.index.chunks import Chunks
-from backscroll.index.database import Database, Mode
+from backscroll.index.database import Database
 from backscroll.index.files import FileRow, Files
 from backscroll.index.filters import Conditions, Filters
 from backscroll.index.grants import Grants
 from backscroll.index.messages import Messages, Position, Post
-from backscroll.index.schema import MIGRATIONS
-from backscroll.index.scope import Hidden
+from backscroll.index.scope import Hidden, HiddenSql
 from backscroll.index.sources import SourceRow, Sources
+from backscroll.index.term_index import TermIndex
 from backscroll.index.terms import ANALYSER_VERSION
 from backscroll.index.vectors import Vectors
 
-# The file is rewritten once this share of its chunks has been replaced or removed.
-COMPACT_AT_CHURN = 0.25
-READER_CACHE_KB = 1000  # a search seldom reads a page twice, and the system caches them anyway
 
-
-class Index:
-    def __init__(self, path: Path, mode: Mode) -> None:
-        self.department = path.stem
-        # Tells this file from one that takes its place, as when a backup is restored.
-        inode = None
-        with suppress(OSError):
-            inode = path.stat().st_ino
-        self.database = Database(path, MIGRATIONS, mode)
-        self.identity = inode if self.database.on_disk else None
-        if mode == "read":
-            self.database.run(f"PRAGMA cache_size = -{READER_CACHE_KB}")
-        self.transaction = self.database.transaction
-        self.sources = Sources(self.database)
-        self.authors = Authors(self.database)
-        self.messages = Messages(self.database)
-        self.files = Files(self.database)
-        self.grants = Grants(self.database)
-        self.chunks = Chunks(self.database)
-        self.vectors = Vectors(self.database)
-        self._hidden: list[Hidden] = []  # what SQL asks, once anything has been hidden
+class Index(ABC):
+    def __init__(
+        self,
+        department: str,
+        database: Database,
+        terms: TermIndex,
+        vectors: Vectors,
+        messages: Messages,
+    ) -> None:
+        self.department = department
+        self.database = database
+        self.transaction = database.transaction
+        self.sources = Sources(database)
+        self.authors = Authors(database)
+        self.messages = messages
+        self.files = Files(database)
+        self.grants = Grants(database)
+        self.chunks = Chunks(database, terms)
+        self.terms = terms
+        self.vectors = vectors
         self._version: tuple[int, int] | None = None
-        # Before any write, since erasing with another analyser would leave terms behind.
-        if mode != "read" and self.database.setting("analyser") != ANALYSER_VERSION:
-            try:
+        try:
+            # Before any write, since erasing with another analyser would leave terms behind.
+            if database.mode != "read" and database.setting("analyser") != ANALYSER_VERSION:
                 with self.transaction():
                     self.chunks.analyse_again()
-            except BaseException:
-                self.close()
-                raise
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    @abstractmethod
+    def identity(self) -> Hashable:
+        """What tells these tables from any that take their place, as when a backup is restored."""
+
+    @property
+    @abstractmethod
+    def can_read_aside(self) -> bool:
+        """Whether a second connection should read vectors while this one is in a snapshot."""
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
-        """Read the file as of one moment, whatever a writer commits."""
+        """Read the department as of one moment, whatever a writer commits."""
         self._version = None
         with self.transaction():
             yield
@@ -62,7 +68,7 @@ class Index:
     def renew_snapshot(self) -> None:
         """Move the open snapshot on to the latest commit."""
         self._version = None
-        self.database.run("COMMIT; BEGIN")
+        self.database.renew_snapshot()
 
     @property
     def version(self) -> tuple[int, int]:
@@ -74,15 +80,11 @@ class Index:
 
     def hide(self, hidden: Hidden) -> None:
         """Leave these items out of the posts, files and authors read, until the next call."""
-        latest = self._hidden
-        if hidden and not latest:  # only once, as defining a function discards prepared statements
-            define = self.database.connection.create_scalar_function
-            define("hidden_message", lambda *message: message in latest[0].messages, 2)
-            define("hidden_file", lambda *file: latest[0].has_file(*file), 2)
-        if hidden:
-            latest[:] = [hidden]
-        self.messages.hiding = bool(hidden.messages)
-        self.files.hiding = self.authors.hiding = bool(hidden)
+        sql = self._hiding(hidden) if hidden else HiddenSql()
+        self.messages.hidden = self.files.hidden = self.authors.hidden = sql
+
+    @abstractmethod
+    def _hiding(self, hidden: Hidden) -> HiddenSql: ...
 
     def period(
         self,
@@ -107,37 +109,18 @@ class Index:
             self.vectors.drop_unused(self.chunks.remove(self.chunks.ids(row.key)))
             self.sources.remove(row)
 
+    @abstractmethod
     def scrub(
         self, lock: AbstractContextManager[None] | None = None, *, quick: bool = False
     ) -> None:
-        """Leave nothing removed in the bytes on disk. Every writer ends with this.
+        """Clear away what the store keeps of removed text. Every writer ends with this.
 
         `lock` is held for each step that writes. `quick` neither compacts nor waits for readers.
         """
-        database, lock = self.database, lock or nullcontext()
-        if database.mode != "write":
-            return
-        with lock, self.transaction():
-            self.chunks.scrub()
-        database.truncate_log(patient=not quick)  # first, since compacting needs room and may fail
-        if not quick and self._churned():
-            try:
-                with lock, self.transaction():
-                    self.vectors.compact()
-                with lock:
-                    database.run("VACUUM")
-                    database.set_setting("churn", 0)
-            finally:
-                database.truncate_log()
 
-    def _churned(self) -> bool:
-        churn = self.database.setting("churn") or 0
-        if not churn:
-            return False
-        # Counts no further than it must, so that a small change costs the same in any file.
-        enough = int(churn / COMPACT_AT_CHURN)
-        sql = "SELECT 1 FROM chunks LIMIT 1 OFFSET ?"
-        return self.database.value(sql, (enough,)) is None
+    def shares_tables_with(self, other: "Index") -> bool:
+        """As when two departments' names differ only in case, on a disk that ignores it."""
+        return False
 
     def close(self) -> None:
         self.database.close()

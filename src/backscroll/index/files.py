@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from backscroll.index.database import Database
 from backscroll.index.filters import Conditions
+from backscroll.index.scope import HiddenSql
 from backscroll.records import Section
 
 # A skipped file is findable by name. A failed one keeps its earlier text. A forgotten one is a
@@ -41,33 +42,40 @@ class FileRow(NamedTuple):
         return self.path.rpartition("/")[2]
 
 
+_COLUMNS = ", ".join(FileRow._fields[1:])
+_VALUES = ", ".join("?" * len(FileRow._fields[1:]))
+_UPDATE = "DO UPDATE SET " + ", ".join(f"{one} = excluded.{one}" for one in FileRow._fields[1:])
+_ADD = f"INSERT INTO files ({_COLUMNS}) VALUES ({_VALUES}) RETURNING key"
+_REPLACE = f"INSERT INTO files VALUES (?, {_VALUES}) ON CONFLICT (key) {_UPDATE}"
+
+
 class Files:
     def __init__(self, database: Database) -> None:
         self._db = database
-        self.hiding = False  # see `Index.hide`
+        self.hidden = HiddenSql()  # see `Index.hide`
 
     def get(self, key: int) -> FileRow | None:
         return next(iter(self._where("key = ?", key)), None)
 
     def of(self, source: int) -> list[FileRow]:
-        return self._where("source = ?", source)
+        return self._where("source = ? ORDER BY time_ms, key", source)
 
     def copies(self, source: int, file_id: str) -> list[FileRow]:
         """One row, or for an upload one for each message that shares it."""
-        return self._where("source = ? AND id = ?", source, file_id)
+        return self._where("source = ? AND id = ? ORDER BY message_id", source, file_id)
 
     def uploads(self, source: int, *message_ids: str) -> list[FileRow]:
         among = "message_id IN (SELECT value FROM json_each(?))"
-        return self._where(f"source = ? AND {among}", source, json.dumps(message_ids))
+        return self._where(f"source = ? AND {among} ORDER BY message_id, key", source, message_ids)
 
     def by_handle(self, source: int, handle: str) -> list[FileRow]:
-        return self._where("handle = ? AND +source = ?", handle, source)
+        return self._where("handle = ? AND +source = ? ORDER BY key", handle, source)
 
     def missing(self, source: int) -> list[FileRow]:
-        return self._where("source = ? AND missing", source)
+        return self._where("source = ? AND missing ORDER BY key", source)
 
     def failed(self, source: int) -> list[FileRow]:
-        return self._where("source = ? AND state = 'failed'", source)
+        return self._where("source = ? AND state = 'failed' ORDER BY key", source)
 
     def skipped(self, source: int) -> list[FileRow]:
         """Wholly or in part."""
@@ -98,8 +106,10 @@ class Files:
         return int(self._db.value(sql, (source,)))
 
     def put(self, row: FileRow) -> int:
-        marks = ", ".join("?" * len(row))
-        return self._db.insert(f"INSERT OR REPLACE INTO files VALUES ({marks})", row)
+        if row.key is None:
+            return int(self._db.value(_ADD, row[1:]))
+        self._db.run(_REPLACE, row)
+        return row.key
 
     def delete(self, key: int) -> None:
         self.set_sections(key, [])
@@ -109,7 +119,7 @@ class Files:
         self._db.run(
             "UPDATE files SET missing = NOT missing WHERE source = ? AND message_id = ''"
             " AND missing = (id IN (SELECT value FROM json_each(?)))",
-            (source, json.dumps(list(listed))),
+            (source, list(listed)),
         )
 
     def sections(self, key: int) -> list[Section]:
@@ -134,6 +144,5 @@ class Files:
         )
 
     def _where(self, where: str, *values: Any) -> list[FileRow]:
-        shown = "NOT hidden_file(source, key) AND " if self.hiding else ""
-        rows = self._db.rows(f"SELECT * FROM files WHERE {shown}{where}", values)
+        rows = self._db.rows(f"SELECT * FROM files WHERE {self.hidden.files}{where}", values)
         return list(map(FileRow._make, rows))

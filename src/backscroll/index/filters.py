@@ -1,6 +1,5 @@
 """Filters, as a test of one message and as conditions in SQL. The two must agree."""
 
-import json
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -69,9 +68,9 @@ class Filters(NamedTuple):
 class Conditions(NamedTuple):
     """What filters ask of one department's rows, apart from their time and kind."""
 
-    messages: str = "1"  # of `messages m`
+    messages: str = "TRUE"  # of `messages m`
     via: str = "messages_by_time"  # the smallest index by source and time that has them all
-    files: str = "1"  # of `files`
+    files: str = "TRUE"  # of `files`
 
     @classmethod
     def of(cls, filters: Filters, department: str) -> "Conditions":
@@ -99,12 +98,12 @@ class Conditions(NamedTuple):
             suffixes, link = filters.file_type
             tests = [f"path LIKE {_literal(f'%.{suffix}')}" for suffix in suffixes]
             files.append(f"({' OR '.join(tests)} OR {_any_in('url', [link] if link else [])})")
-        return cls(" AND ".join(messages) or "1", index, " AND ".join(files))
+        return cls(" AND ".join(messages) or "TRUE", index, " AND ".join(files))
 
 
 def _any_in(text: str, needles: Sequence[str]) -> str:
-    listed = _literal(json.dumps(sorted(needles)))
-    return f"EXISTS (SELECT 1 FROM json_each({listed}) WHERE instr({text}, value))"
+    tests = (f"instr({text}, {_literal(needle)}) > 0" for needle in sorted(needles))
+    return f"({' OR '.join(tests) or 'NULL'})"
 
 
 def _literal(text: str) -> str:

@@ -11,7 +11,7 @@ from backscroll.records import Grant
 # Triggers in the schema draw it anew with each change. A count could repeat in a restored file.
 _VERSION = "grants_version"
 _SETS_IN_USE = """
-    SELECT source, key, grants FROM (SELECT DISTINCT source, grant_set FROM file_grants {})
+    SELECT source, key, grants FROM (SELECT DISTINCT source, grant_set FROM file_grants {}) used
     CROSS JOIN grant_sets ON key = grant_set"""
 
 
@@ -46,7 +46,10 @@ class Grants:
         return GrantRead(rows[0][0], json.loads(rows[0][1])) if rows else None
 
     def save_read(self, source: int, read: GrantRead) -> None:
-        sql = "INSERT OR REPLACE INTO grant_reads VALUES (?, ?, ?)"
+        sql = (
+            "INSERT INTO grant_reads VALUES (?1, ?2, ?3)"
+            " ON CONFLICT (source) DO UPDATE SET checked_ms = ?2, cursor = ?3"
+        )
         self._db.run(sql, (source, read.checked_ms, json.dumps(read.cursor)))
 
     def of_file(self, file: int) -> list[Grant] | None:
@@ -67,7 +70,7 @@ class Grants:
         if self._db.rows(sql, (file,)) == [(stored, digest)]:
             return
         self.drop(file)
-        self._db.run("INSERT OR IGNORE INTO grant_sets (grants) VALUES (?)", (stored,))
+        self._db.run("INSERT INTO grant_sets (grants) VALUES (?) ON CONFLICT DO NOTHING", (stored,))
         self._db.run(
             "INSERT INTO file_grants SELECT ?, ?, key, ? FROM grant_sets WHERE grants = ?",
             (file, source, digest, stored),
@@ -103,7 +106,7 @@ class Grants:
     def put_group(self, source: int, principal: str, group: Group) -> None:
         members = json.dumps(None if group.members is None else sorted(set(group.members)))
         self._db.run(
-            "INSERT INTO grant_groups VALUES (?, ?, ?, ?) ON CONFLICT"
+            "INSERT INTO grant_groups VALUES (?, ?, ?, ?) ON CONFLICT (source, principal)"
             " DO UPDATE SET read_ms = excluded.read_ms, members = excluded.members",
             (source, principal, group.read_ms, members),
         )
@@ -143,15 +146,15 @@ class GrantTable:
         # By principal, then by the time of expiry. A group's members are read for each source.
         self._slots: dict[tuple[int | None, str], dict[int, int]] = {}
         self._groups_of: defaultdict[str, list[tuple[int, str]]] = defaultdict(list)
-        slot_of_set = {}
+        self.slot_of_set: dict[tuple[int, int], int] = {}  # by source and key
         for slot, (source, key, stored) in enumerate(sets, 1):
-            slot_of_set[source, key] = slot
+            self.slot_of_set[source, key] = slot
             self.source_slots[source] |= 1 << slot
             for grant in _parse(stored) or ():
                 holder = (source if grant.to_group else None, grant.principal)
                 by_expiry = self._slots.setdefault(holder, {})
                 by_expiry[grant.expires_ms] = by_expiry.get(grant.expires_ms, 0) | 1 << slot
-        self.slot_of_file = {file: slot_of_set[source, key] for file, source, key in files}
+        self.slot_of_file = {file: self.slot_of_set[source, key] for file, source, key in files}
         for source, principal, members in groups:
             group = (source, principal)
             for member in json.loads(members) or ():

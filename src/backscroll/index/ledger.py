@@ -1,4 +1,4 @@
-"""What outlives any department's file: bindings, forget rules, tombstones and past runs.
+"""What outlives any department's index: bindings, forget rules, tombstones and past runs.
 
 It holds identities, hashes and counts, and never indexed text.
 """
@@ -6,38 +6,12 @@ It holds identities, hashes and counts, and never indexed text.
 import hashlib
 import json
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from backscroll.index.database import Database, Mode
+from backscroll.index.database import Database
 from backscroll.index.marks import advance_mark
 
-LEDGER_FILE = "ledger.sqlite"
 RUNS_KEPT = 2000
-RECOVER = "run `backscroll recover`, and repeat every `forget` that it cannot find"
-
-MIGRATIONS = (
-    """
-    CREATE TABLE meta (key TEXT PRIMARY KEY, value ANY) STRICT, WITHOUT ROWID;
-    -- The ids that an entry of `sources` last stood for, as a JSON list.
-    CREATE TABLE bindings (selector TEXT PRIMARY KEY, ids TEXT NOT NULL) STRICT, WITHOUT ROWID;
-    CREATE TABLE rules (
-        id INTEGER PRIMARY KEY AUTOINCREMENT,
-        kind TEXT NOT NULL,
-        label TEXT NOT NULL,
-        created_ms INTEGER NOT NULL,
-        hashes TEXT NOT NULL
-    ) STRICT;
-    CREATE TABLE tombstones (hash INTEGER PRIMARY KEY) STRICT;
-    CREATE TABLE runs (
-        id INTEGER PRIMARY KEY, department TEXT NOT NULL, summary TEXT NOT NULL
-    ) STRICT;
-    """,
-    """
-    ALTER TABLE rules ADD COLUMN department TEXT;
-    ALTER TABLE rules ADD COLUMN sources TEXT NOT NULL DEFAULT '[]';
-    """,
-)
 
 
 class ForgetRule(NamedTuple):
@@ -71,12 +45,8 @@ def key_hash(key: str) -> int:
 class Ledger:
     """Each change that must not be lost advances its mark."""
 
-    def __init__(self, path: Path, mode: Mode, *, locked: bool = True) -> None:
-        self._db = Database(path, MIGRATIONS, mode, without_backup=RECOVER, locked=locked)
-        self.database = self._db
-        if mode == "write":
-            # Or a power cut could take back a forget rule, or leave it behind the other files.
-            self._db.run("PRAGMA synchronous = FULL")
+    def __init__(self, database: Database) -> None:
+        self._db = self.database = database
 
     def bindings(self) -> dict[str, list[str]]:
         return {name: json.loads(ids) for name, ids in self._db.rows("SELECT * FROM bindings")}
@@ -107,10 +77,13 @@ class Ledger:
 
     def add_rule(self, rule: ForgetRule) -> int:
         hashes, sources = json.dumps(sorted(rule.hashes)), json.dumps(sorted(rule.sources))
-        sql = "INSERT INTO rules VALUES (NULL, ?, ?, ?, ?, ?, ?)"
+        sql = (
+            "INSERT INTO rules (kind, label, created_ms, hashes, department, sources)"
+            " VALUES (?, ?, ?, ?, ?, ?) RETURNING id"
+        )
         with self._db.transaction():
             advance_mark(self._db)
-            return self._db.insert(sql, (*rule[1:4], hashes, rule.department, sources))
+            return int(self._db.value(sql, (*rule[1:4], hashes, rule.department, sources)))
 
     def remove_rule(self, rule_id: int) -> None:
         with self._db.transaction():
@@ -120,7 +93,7 @@ class Ledger:
     def bury(self, keys: list[str]) -> None:
         if keys:
             with self._db.transaction():
-                sql = "INSERT OR IGNORE INTO tombstones VALUES (?)"
+                sql = "INSERT INTO tombstones VALUES (?) ON CONFLICT DO NOTHING"
                 self._db.run_many(sql, [(key_hash(key),) for key in keys])
                 advance_mark(self._db)
 
@@ -133,8 +106,8 @@ class Ledger:
 
     def add_run(self, department: str, summary: dict[str, Any]) -> None:
         with self._db.transaction():
-            sql = "INSERT INTO runs VALUES (NULL, ?, ?)"
-            newest = self._db.insert(sql, (department, json.dumps(summary)))
+            sql = "INSERT INTO runs (department, summary) VALUES (?, ?) RETURNING id"
+            newest = self._db.value(sql, (department, json.dumps(summary)))
             self._db.run("DELETE FROM runs WHERE id <= ?", (newest - RUNS_KEPT,))
 
     def runs(self, department: str, limit: int) -> list[dict[str, Any]]:

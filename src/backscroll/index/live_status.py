@@ -1,20 +1,16 @@
-"""What a running `serve` knows to be current, in a file that other processes can read.
+"""What a running `serve` knows to be current, published for other processes to read.
 
-`serve` keeps the file locked and rewrites it regularly. One that is unlocked or old was left by a
+`serve` holds a lock on it and renews it regularly. One that is unlocked or old was left by a
 process that died or hangs, and is ignored.
 """
 
-import fcntl
 import json
-import os
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from contextlib import suppress
-from pathlib import Path
-from typing import IO, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from backscroll.clock import age_ms, now_ms
 
-STATUS_FILE = "live.json"
 HEARTBEAT_MS = 10_000
 BELIEVED_MS = 3 * HEARTBEAT_MS
 
@@ -31,34 +27,18 @@ class LiveStatus(NamedTuple):
     failures: Mapping[str, str] = {}  # why a read fails, by source or entry of `sources`
 
 
-def read_live_status(folder: Path) -> LiveStatus:
-    path = folder / STATUS_FILE
-    with suppress(OSError, ValueError, LookupError, TypeError):
-        for _ in range(2):  # it is also unlocked just after being replaced
-            with path.open("rb") as file:
-                if _is_locked(file) and age_ms((stored := json.load(file))["time"]) < BELIEVED_MS:
-                    connections = {
-                        name: ConnectionStatus(*rest) for name, *rest in stored["states"]
-                    }
-                    return LiveStatus(connections, frozenset(stored["sources"]), stored["failures"])
-    return LiveStatus()
+def parse_live_status(published: str | bytes) -> LiveStatus:
+    stored = json.loads(published)
+    if age_ms(stored["time"]) >= BELIEVED_MS:
+        return LiveStatus()
+    connections = {name: ConnectionStatus(*rest) for name, *rest in stored["states"]}
+    return LiveStatus(connections, frozenset(stored["sources"]), stored["failures"])
 
 
-def _is_locked(file: IO[bytes]) -> bool:
-    try:
-        fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
-    return False
+class LiveStatusPublisher(ABC):
+    """For one thread."""
 
-
-class LiveStatusFile:
-    """The writing side, for one thread."""
-
-    def __init__(self, folder: Path) -> None:
-        self._path = folder / STATUS_FILE
-        self._descriptor: int | None = None
-        self._written = LiveStatus(), 0
+    _written = LiveStatus(), 0
 
     def publish(self, status: LiveStatus) -> None:
         """Write the status if it has changed, or if a heartbeat is due."""
@@ -70,22 +50,12 @@ class LiveStatusFile:
             "sources": sorted(status.sources),
             "failures": dict(status.failures),
         }
-        draft = self._path.with_suffix(".new")
-        self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        descriptor = os.open(draft, os.O_CREAT | os.O_WRONLY | os.O_TRUNC, 0o600)
-        earlier, self._descriptor = self._descriptor, descriptor
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            os.write(descriptor, json.dumps(stored).encode())
-            draft.replace(self._path)
-        finally:
-            if earlier is not None:  # after a failure too, so that the old file is not believed
-                os.close(earlier)
+        self._write(json.dumps(stored))
         self._written = status, now_ms()
 
-    def close(self) -> None:
-        if self._descriptor is not None:
-            with suppress(OSError):
-                self._path.unlink()
-            os.close(self._descriptor)
-            self._descriptor = None
+    @abstractmethod
+    def _write(self, text: str) -> None:
+        """After a failure, the earlier status must not be believed."""
+
+    @abstractmethod
+    def close(self) -> None: ...

@@ -19,8 +19,7 @@ class Mark(NamedTuple):
 
 def read_mark(database: Database, key: str = "mark") -> Mark | None:
     """None for a file that only release 0.1.0 has written to."""
-    has_meta = database.value("SELECT 1 FROM sqlite_schema WHERE name = 'meta'")
-    stored = has_meta and database.setting(key)
+    stored = database.has_settings and database.setting(key)
     return Mark(*json.loads(stored)) if stored else None
 
 

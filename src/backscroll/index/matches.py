@@ -25,7 +25,7 @@ from backscroll.index.terms import analyse
 
 if TYPE_CHECKING:
     from backscroll.index.nearest import VectorLeg
-    from backscroll.index.scoped import SqliteScope
+    from backscroll.index.scoped import ArrayScope
 
 NEAREST = 110  # candidates of the vector leg
 LEAST_OWN_SHARE = 0.5  # of a chunk's text, for its vector to stand for what one author wrote
@@ -146,7 +146,7 @@ class ArrayMatches:
 
     def __init__(
         self,
-        scope: SqliteScope,
+        scope: ArrayScope,
         keywords: KeywordQuery,
         vector_leg: VectorLeg | None,
         filters: Filters,

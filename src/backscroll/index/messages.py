@@ -1,6 +1,5 @@
 """Stored messages, and the conversations that they form."""
 
-import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import date, tzinfo
@@ -8,8 +7,9 @@ from enum import IntEnum
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from backscroll.clock import QUARTER_HOUR_MS, local_time
-from backscroll.index.database import Database
+from backscroll.index.database import NO_LIMIT, Database
 from backscroll.index.filters import Conditions
+from backscroll.index.scope import HiddenSql
 from backscroll.index.units import STREAM, THREAD
 from backscroll.records import END_OF_TIME, ListedMessages
 
@@ -93,9 +93,11 @@ _STREAM = f"{_TOP_LEVEL} AND m.text != '' AND NOT a.own_bot AND NOT {_HAS_REPLIE
 
 
 class Messages:
+    _MISSING = "missing AND missing = 1"  # SQLite needs the first half to use a partial index
+
     def __init__(self, database: Database) -> None:
         self._db = database
-        self.hiding = False  # see `Index.hide`
+        self.hidden = HiddenSql()  # see `Index.hide`
 
     def get(self, source: int, message_id: str) -> MessageRow | None:
         rows = self._db.rows(f"{_ROWS} WHERE source = ? AND id = ?", (source, message_id))
@@ -121,7 +123,7 @@ class Messages:
     def missing(self, source: int, hidden_until_ms: int) -> list[str]:
         return self._db.column(
             "SELECT id FROM messages INDEXED BY missing_messages"
-            " WHERE source = ? AND missing AND missing = 1 AND time_ms > ?",
+            f" WHERE source = ? AND {self._MISSING} AND time_ms > ? ORDER BY key",
             (source, hidden_until_ms or -1),
         )
 
@@ -167,8 +169,8 @@ class Messages:
         self._db.run(
             f"INSERT INTO messages (source, {_COLUMNS})"
             " VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13)"
-            " ON CONFLICT DO UPDATE SET time_ms = ?3, author = ?4, root_id = ?5, origin = ?6,"
-            " edited_ms = ?7, alias = ?8, missing = ?9, text = ?10,"
+            " ON CONFLICT (source, id) DO UPDATE SET time_ms = ?3, author = ?4, root_id = ?5,"
+            " origin = ?6, edited_ms = ?7, alias = ?8, missing = ?9, text = ?10,"
             " mentions = ?11, pinned = ?12, reactions = ?13",
             (source, *row),
         )
@@ -178,21 +180,21 @@ class Messages:
 
     def mark_missing(self, source: int, listing: ListedMessages, hidden_until_ms: int) -> None:
         start_ms = max(listing.start_ms, hidden_until_ms + 1 if hidden_until_ms else 0)
-        values: list[Any] = [json.dumps(list(listing.ids)), source, start_ms, listing.end_ms]
-        index, scope = "messages_by_time", "root_id IS NULL" if listing.top_level_only else "1"
+        values: list[Any] = [list(listing.ids), source, start_ms, listing.end_ms]
+        index, scope = "messages_by_time", "root_id IS NULL" if listing.top_level_only else "TRUE"
         if listing.replies_to is not None:
             index, scope = "replies", "root_id = ?5"
             values.append(listing.replies_to)
         self._db.run(
-            f"UPDATE messages INDEXED BY {index} SET missing = NOT missing"
+            f"UPDATE messages INDEXED BY {index} SET missing = 1 - missing"
             f" WHERE source = ?2 AND time_ms >= ?3 AND time_ms < ?4 AND origin = 0 AND {scope}"
-            " AND missing = (id IN (SELECT value FROM json_each(?1)))",
+            " AND missing = CAST(id IN (SELECT value FROM json_each(?1)) AS INTEGER)",
             values,
         )
 
     def clear_missing(self, source: int, until_ms: int) -> None:
         sql = "UPDATE messages INDEXED BY missing_messages SET missing = 0 WHERE source = ?"
-        self._db.run(f"{sql} AND missing AND missing = 1 AND time_ms <= ?", (source, until_ms))
+        self._db.run(f"{sql} AND {self._MISSING} AND time_ms <= ?", (source, until_ms))
 
     def mark_hidden(self, source: int, hidden_until_ms: int) -> None:
         if hidden_until_ms:
@@ -205,8 +207,8 @@ class Messages:
     def with_replies(self, source: int, ids: list[str]) -> list[str]:
         return self._db.column(
             "SELECT value FROM json_each(?2) WHERE EXISTS (SELECT 1 FROM messages m"
-            f" WHERE {self._shown}source = ?1 AND root_id = value)",
-            (source, json.dumps(ids)),
+            f" WHERE {self.hidden.messages}source = ?1 AND root_id = value)",
+            (source, ids),
         )
 
     def time_ahead(self, source: int, time_ms: int, messages: int) -> int:
@@ -255,7 +257,13 @@ class Messages:
         return [root, *replies] if root else replies
 
     def stream(
-        self, source: int, start: Position, end: Position, limit: int = -1, *, back: bool = False
+        self,
+        source: int,
+        start: Position,
+        end: Position,
+        limit: int = NO_LIMIT,
+        *,
+        back: bool = False,
     ) -> list[Post]:
         return self._range(_STREAM, source, start, end, limit, back)
 
@@ -300,12 +308,8 @@ class Messages:
         )
         return posts[::-1] if back else posts
 
-    @property
-    def _shown(self) -> str:
-        return "NOT hidden_message(m.source, m.id) AND " if self.hiding else ""
-
     def _posts(self, index: str, where: str, *values: Any) -> list[Post]:
-        sql = _POSTS.format(index=index, where=self._shown + where)
+        sql = _POSTS.format(index=index, where=self.hidden.messages + where)
         return list(map(Post._make, self._db.rows(sql, values)))
 
     def _rows(self, where: str, *values: Any) -> list[MessageRow]:

@@ -23,7 +23,7 @@ from backscroll.index.matches import top
 from backscroll.index.signs import MOST_BITS, Floats, QueryBits
 
 if TYPE_CHECKING:
-    from backscroll.index.scoped import SqliteScope
+    from backscroll.index.scoped import ArrayScope
 
 # The stored vectors that are always read. Signs say less in fewer dimensions, which raises it.
 FIRST_READ, AT_DIMENSIONS, MOST_FIRST_READ = 200, 1024, 1024
@@ -52,7 +52,7 @@ class _Shortlist(NamedTuple):
 class VectorLeg:
     """It starts as it is made. The result is the same whichever thread does the work."""
 
-    def __init__(self, scope: SqliteScope, vector: QueryVector, filters: Filters) -> None:
+    def __init__(self, scope: ArrayScope, vector: QueryVector, filters: Filters) -> None:
         self.vector, self.filters = vector, filters
         self.allowed = scope.allowed(filters)
         self._scope = scope

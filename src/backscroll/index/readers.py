@@ -1,4 +1,4 @@
-"""What the readers of one data folder share: a pool of connections, and each department's catalog.
+"""What the readers of one site share: a pool of connections, and each department's catalog.
 
 A call borrows connections of its own, so it holds no lock while it reads.
 """
@@ -9,7 +9,6 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from backscroll.errors import StorageError
@@ -17,7 +16,7 @@ from backscroll.index.candidates import ScopedIndex
 from backscroll.index.department import Index
 from backscroll.index.grants import GrantTable
 from backscroll.index.scope import Scope
-from backscroll.index.store import Store
+from backscroll.index.store import Storage, Store
 from backscroll.index.vectors import Vectors
 
 if TYPE_CHECKING:
@@ -34,9 +33,9 @@ LOADED_IN_A_SNAPSHOT = 16_384  # vectors; a longer snapshot would hold up a writ
 class Readers:
     """Safe to share between threads."""
 
-    def __init__(self, folder: Path, *, background: bool = False) -> None:
+    def __init__(self, storage: Storage, *, background: bool = False) -> None:
         """With `background`, a search does not wait for many vectors to be loaded."""
-        self._folder = folder
+        self.storage = storage
         self._background = background
         self._lock = threading.Lock()  # of the collections below; never held while reading
         self._idle: defaultdict[str, list[Store]] = defaultdict(list)
@@ -53,7 +52,7 @@ class Readers:
         """Lend a store to one call on behalf of a department."""
         with self._lock:
             idle = self._idle[department]
-            store = idle.pop() if idle else Store(self._folder, "read")
+            store = idle.pop() if idle else self.storage.open("read")
         try:
             yield store
         finally:
@@ -73,7 +72,7 @@ class Readers:
     def scoped(self, scope: Scope, indexes: Sequence[Index]) -> ScopedIndex:
         """Open a scope, given each of its departments' index inside a snapshot."""
         from backscroll.index.samples import Samples  # NumPy loads slowly
-        from backscroll.index.scoped import ScopeArrays, SqliteScope
+        from backscroll.index.scoped import ArrayScope, ScopeArrays
 
         samples = self._samples = self._samples or Samples()
         catalogs = list(map(self._catalog, indexes))
@@ -82,7 +81,7 @@ class Readers:
             arrays = ScopeArrays(scope, indexes, catalogs)
             self._remember(scope, arrays)
         load_later = self.load_later if self._background else None
-        return SqliteScope(indexes, arrays, samples, load_later, self._aside)
+        return ArrayScope(indexes, arrays, samples, load_later, self._aside)
 
     @contextmanager
     def _aside(self, index: Index) -> Iterator[Vectors]:
@@ -90,8 +89,8 @@ class Readers:
         with self.borrow(f"{index.department}/vectors") as store:
             other = store.index(index.department)
             if other.identity != index.identity:
-                raise StorageError(f"{index.database.path} was replaced; search again.")
-            other.database.run(f"PRAGMA cache_size = -{ASIDE_CACHE_KB}")
+                raise StorageError(f"{index.database.name} was replaced; search again.")
+            other.database.limit_cache(ASIDE_CACHE_KB)
             with other.snapshot():
                 yield other.vectors
 

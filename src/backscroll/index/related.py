@@ -13,12 +13,12 @@ from backscroll.index.chunks import Kind
 from backscroll.index.matches import top, unit_rows
 
 if TYPE_CHECKING:
-    from backscroll.index.scoped import SqliteScope
+    from backscroll.index.scoped import ArrayScope
 
 LEAST_CENTRED = 30  # vectors; the mean of fewer is mostly the subject itself
 
 
-def find_related(scope: SqliteScope, subject: Subject, vector: QueryVector | None) -> list[Related]:
+def find_related(scope: ArrayScope, subject: Subject, vector: QueryVector | None) -> list[Related]:
     arrays, own = scope.arrays, scope.rows([subject.key])
     weights = np.zeros(len(arrays.ids), np.float32)
     for term, weight in subject.weights.items():
@@ -43,7 +43,7 @@ def find_related(scope: SqliteScope, subject: Subject, vector: QueryVector | Non
 
 
 def _similarities(
-    scope: SqliteScope, own: Rows, rows: Rows, vector: QueryVector | None
+    scope: ArrayScope, own: Rows, rows: Rows, vector: QueryVector | None
 ) -> Sequence[float]:
     """Return cosines without the scope's mean direction, which then compare across models."""
     if vector is None or not len(rows) or not (embedded := scope.embedded(vector))[own[0]]:

@@ -1,6 +1,7 @@
 """What one call may read. The index applies it before it computes any statistic."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from backscroll.index.grants import GrantTable
 
@@ -36,6 +37,13 @@ class Hidden:
 
     def has_file(self, source: int, key: int) -> bool:
         return key in self.files or (self.granted is not None and self.granted.denies(source, key))
+
+
+class HiddenSql(NamedTuple):
+    """Conditions that leave hidden items out. Each is empty, or ends with `AND `."""
+
+    messages: str = ""  # of `messages m`
+    files: str = ""
 
 
 @dataclass(frozen=True, slots=True)

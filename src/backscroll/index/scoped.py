@@ -1,4 +1,4 @@
-"""The SQLite implementation of `ScopedIndex`: the chunks of all its departments as one array."""
+"""`ScopedIndex` for either store: the chunks of all its departments as one array."""
 
 import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -23,7 +23,7 @@ from backscroll.index.candidates import (
     Subject,
     VectorState,
 )
-from backscroll.index.catalog import Catalog, Mask, Postings, Rows, first_term_from, occurring
+from backscroll.index.catalog import Catalog, Mask, Postings, Rows
 from backscroll.index.chunks import Chunk, Kind, chunk_text
 from backscroll.index.department import Index
 from backscroll.index.filters import Conditions
@@ -101,7 +101,7 @@ class Part(NamedTuple):
         return (rows >= self.start) & (rows < self.stop)
 
 
-class SqliteScope:
+class ArrayScope:
     """Serves one call, on one thread, inside its snapshots."""
 
     def __init__(
@@ -140,7 +140,7 @@ class SqliteScope:
     def frequencies(self, terms: Sequence[str], *, at_most: int | None = None) -> list[int]:
         known = set(terms)
         if len(terms) > MANY_TERMS:
-            known = {term for part in self.parts for term in occurring(part.reader, terms)}
+            known = {term for part in self.parts for term in part.reader.terms.occurring(terms)}
         cap = self.chunk_count if at_most is None else at_most
         return [self._frequency(term, cap) if term in known else 0 for term in terms]
 
@@ -154,7 +154,7 @@ class SqliteScope:
 
     def vocabulary(self, pattern: Pattern, prefix: str = "") -> Iterator[str]:
         def first_from(start: str) -> str | None:
-            found = (first_term_from(part.reader, start) for part in self.parts)
+            found = (part.reader.terms.first_from(start) for part in self.parts)
             return min(filter(None, found), default=None)
 
         terms = walk(pattern, first_from, prefix)
@@ -297,8 +297,7 @@ class SqliteScope:
 
     @property
     def can_read_aside(self) -> bool:
-        # Without a log, a writer that waits for this call's snapshot would bar a second reader.
-        return all(part.reader.database.has_log for part in self.parts)
+        return all(part.reader.can_read_aside for part in self.parts)
 
     @contextmanager
     def vectors_aside(self) -> Iterator[ReadVectors]:

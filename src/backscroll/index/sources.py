@@ -70,9 +70,9 @@ class Sources:
     def add(self, connection: str, source: Source, handle: str | None = None) -> SourceRow:
         # Made from the identity, so that refs also survive building the index afresh.
         handle = handle or short_hash(source.platform, source.id or f"{connection}:{source.name}")
-        key = self._db.insert(
+        key = self._db.value(
             "INSERT INTO sources (handle, platform, id, name, title, link_base, public, connection)"
-            " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            " VALUES (?, ?, ?, ?, ?, ?, ?, ?) RETURNING key",
             (handle, *astuple(source)[:6], connection),
         )
         return self.get(key)
@@ -115,7 +115,8 @@ class Sources:
 
     def checkpoints(self, source: int, prefix: str = "") -> dict[str, Any]:
         rows = self._db.rows(
-            "SELECT key, value FROM checkpoints WHERE source = ? AND key >= ? AND key < ?",
+            "SELECT key, value FROM checkpoints WHERE source = ? AND key >= ? AND key < ?"
+            " ORDER BY key",
             (source, prefix, prefix + "\U0010ffff"),
         )
         return {key: json.loads(value) for key, value in rows}
@@ -125,7 +126,8 @@ class Sources:
             self._db.run("DELETE FROM checkpoints WHERE source = ? AND key = ?", (source, key))
         else:
             self._db.run(
-                "INSERT OR REPLACE INTO checkpoints VALUES (?, ?, ?)",
+                "INSERT INTO checkpoints VALUES (?1, ?2, ?3)"
+                " ON CONFLICT (source, key) DO UPDATE SET value = ?3",
                 (source, key, json.dumps(value)),
             )
 
@@ -139,7 +141,8 @@ class Sources:
         self.save_checkpoint(source, _CLOSURE, closure)
 
     def failures(self) -> list[StoredFailure]:
-        return [StoredFailure(*row) for row in self._db.rows("SELECT * FROM failures")]
+        sql = "SELECT source, item, reason FROM failures ORDER BY rowid"
+        return list(map(StoredFailure._make, self._db.rows(sql)))
 
     def failure_reasons(self) -> dict[str, str]:
         """Return one reason for each name that a failure is recorded under."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from backscroll.config import Settings
 from backscroll.errors import StorageError
 from backscroll.index.candidates import QueryVector
+from backscroll.index.opening import storage_of
 from backscroll.index.readers import Readers
 from backscroll.retrieval import ranking
 from backscroll.retrieval.view import open_view
@@ -41,7 +42,7 @@ def measure_balance(settings: Settings, department: str) -> Balance | None:
     space, caller = settings.embedding.space, Caller(department, operator=True)
     with (
         suppress(StorageError),  # `status` and `doctor` report an unreadable file already
-        closing(Readers(settings.data_path)) as readers,
+        closing(Readers(storage_of(settings))) as readers,
         open_view(settings, readers, caller, nullcontext(), Routes(settings)) as view,
     ):
         stores = (source.index.vectors for source in view.sources)

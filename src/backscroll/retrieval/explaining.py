@@ -7,7 +7,7 @@ from backscroll.errors import NotFound
 from backscroll.index.files import FileRow
 from backscroll.index.ledger import ForgetRule
 from backscroll.index.messages import Post
-from backscroll.index.store import Store
+from backscroll.index.opening import open_store
 from backscroll.lookup.refs import find_targets
 from backscroll.lookup.sources import OpenSource, sources_named
 from backscroll.scope.access import Caller
@@ -25,7 +25,7 @@ class Verdict(NamedTuple):
 
 def explain(settings: Settings, caller: Caller, written: str) -> dict[str, Any]:
     """`written` is a ref, a permalink, an item's id, or a source's name or pattern."""
-    with Store(settings.data_path, "read") as store:
+    with open_store(settings, "read") as store:
         bindings, rules = store.ledger.bindings(), store.ledger.rules()
         sources: list[OpenSource] = []
         routes: dict[OpenSource, Route] = {}

@@ -10,6 +10,7 @@ from backscroll.config import Settings
 from backscroll.embed import Embedder
 from backscroll.errors import BackscrollError, UsageError
 from backscroll.index.candidates import QueryVector
+from backscroll.index.opening import storage_of
 from backscroll.index.readers import Readers
 from backscroll.retrieval.arguments import CountArguments, ReadArguments, SearchArguments
 from backscroll.retrieval.counting import count_items
@@ -43,7 +44,7 @@ class Searcher:
     ) -> None:
         """Collaborators that are not given are made from the settings. `close` closes them all."""
         self.settings = settings
-        self._readers = readers or Readers(settings.data_path)
+        self._readers = readers or Readers(storage_of(settings))
         if embedder is None and (embedding := settings.embedding):
             embedder = Embedder(embedding, settings.optional_secret(embedding.api_key_env))
         self._embedder = embedder

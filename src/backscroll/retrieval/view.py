@@ -10,7 +10,7 @@ from backscroll.config.platforms import is_chat
 from backscroll.errors import StorageError
 from backscroll.index.candidates import Filters, ScopedIndex
 from backscroll.index.department import Index
-from backscroll.index.live_status import LiveStatus, read_live_status
+from backscroll.index.live_status import LiveStatus
 from backscroll.index.readers import Readers
 from backscroll.index.scope import DepartmentScope, Hidden, Scope
 from backscroll.index.sources import SourceRow
@@ -169,7 +169,7 @@ def open_view(
         store = stack.enter_context(readers.borrow(caller.department))
         stack.callback(snapshots.close)  # before another call can borrow the store
         view = View(settings, caller, readers, snapshots)
-        live = read_live_status(settings.data_path)
+        live = readers.storage.live_status()
         view.live = live.sources
         _add_sources(view, store, snapshots, live, routes)
         yield view

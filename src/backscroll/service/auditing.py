@@ -3,13 +3,13 @@
 import logging
 import threading
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from backscroll.clock import DAY_MS, HOUR_MS, now_ms
 from backscroll.config import Settings
 from backscroll.errors import StorageError
-from backscroll.index.audit import AUDIT_FILE, NO_HITS, WEAK, AuditLog, Call
+from backscroll.index.audit import NO_HITS, WEAK, AuditLog, Call
+from backscroll.index.opening import storage_of
 from backscroll.links import linked_item
 from backscroll.retrieval.arguments import SearchArguments
 from backscroll.retrieval.hits import Json
@@ -42,7 +42,6 @@ class Auditor:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._log: AuditLog | None = None
-        self._opened: tuple[Path, int] | None = None
         self._next_expiry_ms = 0
         self._days: int | None = None
 
@@ -106,14 +105,11 @@ class Auditor:
                 self._next_expiry_ms = at_ms + HOUR_MS
 
     def _open(self, settings: Settings) -> AuditLog:
-        """Anew if the file was moved, removed or restored, or calls would go to the old one."""
-        file = settings.data_path / AUDIT_FILE
-        if self._log is None or not file.exists() or self._opened != (file, file.stat().st_ino):
+        current = storage_of(settings).audit_for_logging(self._log)
+        if current is not self._log:
             self._close()
-            file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._log = AuditLog(file.parent, "write")
-            self._opened = (file, file.stat().st_ino)
-        return self._log
+            self._log = current
+        return current
 
     def _close(self) -> None:
         if self._log is not None:

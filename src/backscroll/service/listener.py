@@ -9,8 +9,9 @@ from contextlib import closing, suppress
 from backscroll.clock import now_ms
 from backscroll.config import Settings
 from backscroll.connectors.protocol import Event
-from backscroll.errors import describe_error
-from backscroll.index.live_status import LiveStatus, LiveStatusFile
+from backscroll.errors import StorageError, describe_error
+from backscroll.index.live_status import LiveStatus, LiveStatusPublisher
+from backscroll.index.opening import storage_of
 from backscroll.service.state import LiveState
 from backscroll.sync.following import RESTART_SECONDS, Follower
 from backscroll.sync.live import MOST_CHUNKS_EMBEDDED, LiveWriter
@@ -103,9 +104,9 @@ class Listener:
             follower.start()
         self._followers = followers
         try:
-            with closing(LiveStatusFile(settings.data_path)) as file:
+            with closing(storage_of(settings).live_status_publisher()) as publisher:
                 while not is_outdated():
-                    self._publish(file)
+                    self._publish(publisher)
                     self._wake.wait(LOOK_EVERY_SECONDS)
                     self._wake.clear()
         finally:
@@ -117,12 +118,12 @@ class Listener:
             for follower in followers.values():
                 follower.join(deadline)
 
-    def _publish(self, file: LiveStatusFile) -> None:
+    def _publish(self, publisher: LiveStatusPublisher) -> None:
         if connections := {name: one.status for name, one in self._followers.items()}:
             failures = {k: v for one in self._followers.values() for k, v in one.failures().items()}
             # On a full or read-only disk nothing is called live, and the reads log the cause.
-            with suppress(OSError):
-                file.publish(LiveStatus(connections, self.current(LAG_SECONDS), failures))
+            with suppress(OSError, StorageError):
+                publisher.publish(LiveStatus(connections, self.current(LAG_SECONDS), failures))
 
     def _announce(self, connection: str, event: Event) -> None:
         for subscriber in self._subscribers:

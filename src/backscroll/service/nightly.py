@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from backscroll.clock import now_ms
 from backscroll.config import Settings
 from backscroll.errors import Busy, StorageError, describe_error
-from backscroll.index.store import Store
+from backscroll.index.opening import open_store
 from backscroll.scheduler import Scheduler
 from backscroll.service.registry import Registry
 from backscroll.sync.notifying import notify
@@ -93,7 +93,7 @@ class Nightly:
 
 
 def _last_clean_sync(settings: Settings) -> datetime | None:
-    with suppress(StorageError), Store(settings.data_path, "read") as store:
+    with suppress(StorageError), open_store(settings, "read") as store:
         if time_ms := store.ledger.last_sync_ms:
             return datetime.fromtimestamp(time_ms / 1000, UTC)
     return None

@@ -12,6 +12,7 @@ from backscroll.config.loading import read_dotenv, read_text
 from backscroll.directory import Directory
 from backscroll.erp import LiveTools
 from backscroll.errors import UsageError, describe_error
+from backscroll.index.opening import storage_of
 from backscroll.index.readers import Readers
 from backscroll.retrieval.searcher import Searcher
 from backscroll.scheduler import Schedule
@@ -32,7 +33,7 @@ class State:
         self.tokens = Tokens(settings, strict=doubt is None)
         self.schedule = Schedule(settings.schedule, settings.zone)
         self.redactor = Redactor(settings.redact)
-        readers = Readers(settings.data_path, background=True)
+        readers = Readers(storage_of(settings), background=True)
         self.searcher = Searcher(settings, readers=readers)
         self.directory = Directory(settings, readers)
         self.erp: LiveTools = LiveTools(settings, earlier.erp if earlier else None)

@@ -15,7 +15,7 @@ from backscroll.extract.ocr import check_installed
 from backscroll.hermes.checks import check_plugin
 from backscroll.hermes.profiles import DEFAULT_PROFILE, Profile, exposures, read_profiles
 from backscroll.index.filesystem import shared_file_system
-from backscroll.index.store import Store
+from backscroll.index.opening import open_store
 from backscroll.lookup.health import Health
 from backscroll.rerank.client import RerankClient
 from backscroll.retrieval.balance import measure_balance
@@ -107,7 +107,7 @@ def _embedding(settings: Settings) -> Iterator[Finding]:
             f"Queries get {of_queries} dimensions and documents {dimensions}; choose a "
             "`query_model` that matches `model`."
         )
-    with Store(settings.data_path, "read") as store:
+    with open_store(settings, "read") as store:
         for name in settings.departments:
             vectors = store.index(name).vectors
             if vectors.space == embedding.space and vectors.dimensions not in (0, dimensions):
@@ -176,7 +176,7 @@ def _data_folder(folder: Path) -> Iterator[Finding]:
 
 
 def _ledger_and_audit_log(settings: Settings) -> Iterator[Finding]:
-    with Store(settings.data_path, "read") as store:
+    with open_store(settings, "read") as store:
         store.check_audit()
     yield Finding("ok", "data files", "neither the ledger nor the audit log is lost")
 

@@ -8,7 +8,7 @@ from backscroll.config.platforms import is_chat
 from backscroll.connectors import connect
 from backscroll.connectors.grants import ReadsGrants
 from backscroll.errors import StorageError
-from backscroll.index.store import Store
+from backscroll.index.opening import open_store
 from backscroll.records import Source
 from backscroll.scope.grants import is_current, needs_grants
 from backscroll.scope.routing import Known, Routing
@@ -39,7 +39,7 @@ def _source(
             return
         warnings = connector.check_grants(source)
     stored = ["It has not been read lately, so no asker is shown a file; run `backscroll sync`."]
-    with suppress(StorageError), Store(settings.data_path, "read") as store:  # reported later
+    with suppress(StorageError), open_store(settings, "read") as store:  # reported later
         index = store.index(department)
         row = index.sources.by_id(source)
         if row and (read := index.grants.last_read(row.key)) and is_current(settings, row, read):

@@ -8,7 +8,7 @@ from backscroll.config.platforms import is_chat
 from backscroll.connectors import connect
 from backscroll.connectors.protocol import ChecksEvents, Connector, NotWatched, Watches
 from backscroll.errors import BackscrollError, StorageError, UsageError
-from backscroll.index.store import Store
+from backscroll.index.opening import open_store
 from backscroll.records import Source
 from backscroll.scope.routing import Known, Routing, channel_key
 from backscroll.setup.access_checks import check_access
@@ -25,7 +25,7 @@ def check_sources(settings: Settings) -> Iterator[Finding]:
     connections = settings.connections
     bindings: dict[str, list[str]] = {}
     moved = MovedIds({})
-    with suppress(StorageError), Store(settings.data_path, "read") as store:  # reported later
+    with suppress(StorageError), open_store(settings, "read") as store:  # reported later
         bindings, moved = store.ledger.bindings(), MovedIds(store.ledger.first_ids())
     known: list[Known] = []
     joined: list[Known] = []

@@ -8,7 +8,7 @@ from backscroll.config import Selector, Settings
 from backscroll.config.platforms import is_chat, needs_connection
 from backscroll.connectors import connect
 from backscroll.errors import UsageError
-from backscroll.index.store import Store
+from backscroll.index.opening import open_store
 from backscroll.records import Source
 from backscroll.scope.routing import Known, Routing, named_by
 from backscroll.setup.draft import Draft
@@ -149,6 +149,6 @@ def _entries_meant(
 
 
 def _stored(settings: Settings) -> tuple[dict[str, list[str]], list[Known]]:
-    with Store(settings.data_path, "read") as store:
+    with open_store(settings, "read") as store:
         rows = [row for name in store.departments() for row in store.index(name).sources.all()]
         return store.ledger.bindings(), [(row.connection, row.source) for row in rows]

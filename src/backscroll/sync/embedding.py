@@ -11,7 +11,6 @@ from backscroll.config import Embedding
 from backscroll.embed import Batch, Embedder, estimate_tokens
 from backscroll.errors import BackscrollError, describe_error
 from backscroll.index.department import Index
-from backscroll.index.store import Store
 from backscroll.sync.claims import embedding_claim
 from backscroll.sync.writer import Writer
 
@@ -225,7 +224,7 @@ class _Follower:
 
     def _follow(self) -> None:
         try:
-            with Store(self._writer.store.folder, "write", background=True) as store:
+            with self._writer.store.storage.open("write", background=True) as store:
                 own = Writer(self._writer.settings, store)
                 own.report = self._writer.report
                 self._job.embed(own, self._committed_texts(own))

@@ -12,7 +12,7 @@ from backscroll.index.audit import Call
 from backscroll.index.files import FileRow
 from backscroll.index.ledger import ForgetRule, key_hash
 from backscroll.index.messages import MessageRow, Origin
-from backscroll.index.store import Store
+from backscroll.index.opening import open_store, storage_of
 from backscroll.lookup.authors import People, describe_author, person
 from backscroll.lookup.refs import Target, file_ref, find_targets, message_ref
 from backscroll.lookup.sources import OpenSource, sources_named
@@ -137,7 +137,7 @@ def _forget(
     confirmed: bool,
     list_all: bool = False,
 ) -> Forgetting:
-    if department is not None and not (settings.data_path / f"{department}.db").exists():
+    if department is not None and not storage_of(settings).holds(department):
         settings.department(department)
     with open_writer(settings, bulk=False) if confirmed else _previewing(settings) as writer:
         everywhere = [OpenSource(index, row) for index, row in stored_sources(writer)]
@@ -168,14 +168,14 @@ def _forget(
 
 @contextmanager
 def _previewing(settings: Settings) -> Iterator[Writer]:
-    with Store(settings.data_path, "read") as store:
+    with open_store(settings, "read") as store:
         writer = Writer(settings, store)
         writer.report.dry_run = True
         yield writer
 
 
 def list_rules(settings: Settings) -> list[dict[str, object]]:
-    with Store(settings.data_path, "read") as store:
+    with open_store(settings, "read") as store:
         return [
             {
                 "id": rule.id,

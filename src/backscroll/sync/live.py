@@ -9,7 +9,7 @@ from backscroll.clock import DAY_MS, age_ms, now_ms
 from backscroll.config import Settings
 from backscroll.connectors.protocol import Connector
 from backscroll.errors import Busy
-from backscroll.index.store import Store
+from backscroll.index.opening import open_store
 from backscroll.records import Source
 from backscroll.scope.identities import source_probes
 from backscroll.sync import reading
@@ -47,9 +47,9 @@ class LiveWriter:
 
     def __init__(self, settings: Settings, progress: ProgressReporter | None = None) -> None:
         self._settings = settings
-        store = Store(settings.data_path, "write", background=True)
+        store = open_store(settings, "write", background=True)
         self._writer = Writer(settings, store, progress)
-        self._writer.claims.sweep()
+        store.storage.scratch.sweep()
         self._removed_from: set[str] = set()  # departments, since the last scrub
         self._scrubbed = False
         self._embedding: tuple[int, EmbeddingJob] | None = None  # and when its day began
@@ -147,7 +147,7 @@ class LiveWriter:
         row = index.sources.by_id(target.source)
         if row is None or index.sources.checkpoint(row.key, MOVING):
             raise SourceGone(target.label)
-        index.chunks.allow_erasures()
+        index.terms.allow_erasures()
         return writer.editor(index, row, writer.report.begin(target.department, row.label))
 
     def _seal_withdrawal(self, report: Report) -> None:

@@ -6,8 +6,7 @@ from contextlib import closing, suppress
 from backscroll.clock import DAY_MS, age_ms, now_ms
 from backscroll.config import Settings
 from backscroll.errors import StorageError
-from backscroll.index.ledger import LEDGER_FILE, Ledger
-from backscroll.index.losses import check_ledger
+from backscroll.index.opening import storage_of
 from backscroll.sync.report import Report
 
 log = logging.getLogger("backscroll")
@@ -63,7 +62,7 @@ def _post(url: str, text: str) -> bool:
 def _said_lately(settings: Settings, text: str) -> bool:
     with (
         suppress(StorageError),
-        closing(Ledger(settings.data_path / LEDGER_FILE, "read")) as ledger,
+        closing(storage_of(settings).open_ledger("read")) as ledger,
     ):
         said, time_ms = ledger.last_notice
         return said == text and age_ms(time_ms) < REPEAT_AFTER_MS
@@ -71,7 +70,5 @@ def _said_lately(settings: Settings, text: str) -> bool:
 
 
 def _remember(settings: Settings, text: str) -> None:
-    with suppress(StorageError):
-        check_ledger(settings.data_path)  # or an empty ledger would take a lost one's place
-        with closing(Ledger(settings.data_path / LEDGER_FILE, "write", locked=False)) as ledger:
-            ledger.note_notice(text, now_ms())
+    with suppress(StorageError), closing(storage_of(settings).open_ledger("write")) as ledger:
+        ledger.note_notice(text, now_ms())

@@ -5,7 +5,6 @@ from contextlib import suppress
 from functools import partial
 
 from backscroll.errors import BackscrollError, UsageError
-from backscroll.index.checks import same_file
 from backscroll.index.department import Index
 from backscroll.index.files import FileRow
 from backscroll.index.messages import MessageRow, Origin
@@ -151,7 +150,7 @@ def _is_buried(writer: Writer, editor: Editor, message: MessageRow, author: Auth
 
 def _move(writer: Writer, origin: Index, row: SourceRow, target: Index) -> Held:
     """Copy a source and then erase the original, so that a kill leaves at least one whole."""
-    if same_file(origin, target):
+    if origin.shares_tables_with(target):
         raise UsageError(
             f"{origin.department} and {target.department} are one file on this disk; "
             f"rename it to {target.department}.db."

@@ -113,7 +113,9 @@ class _Read:
         overlaps = isinstance(self._connector, ReadsItems) and not self._writer.dry_run
         handle = self._editor.row.handle
         with (
-            watching_overlap(self._writer.claims, handle) if overlaps else nullcontext() as overlap
+            watching_overlap(self._writer.store.storage, handle)
+            if overlaps
+            else nullcontext() as overlap
         ):
             self._overlap = overlap
             try:

@@ -6,7 +6,8 @@ from backscroll.clock import iso_time
 from backscroll.config import Selector, Settings
 from backscroll.errors import StorageError
 from backscroll.index.department import Index
-from backscroll.index.live_status import ConnectionStatus, LiveStatus, read_live_status
+from backscroll.index.live_status import ConnectionStatus, LiveStatus
+from backscroll.index.opening import open_store, storage_of
 from backscroll.index.sources import SourceRow
 from backscroll.index.store import Store
 from backscroll.lookup.health import Assessment, Health, Troubles, assess, is_synced, unread_entries
@@ -23,9 +24,9 @@ _COUNTS = ("messages", "documents", "chunks", "unembedded")
 def status(settings: Settings, department: str | None = None) -> Json:
     if department is not None:
         settings.department(department)
-    with Store(settings.data_path, "read") as store:
+    with open_store(settings, "read") as store:
         names = [department] if department else [*settings.departments, *store.departments()]
-        live = read_live_status(settings.data_path)
+        live = storage_of(settings).live_status()
         departments = {name: _department(settings, store, name, live) for name in names}
         return {
             "healthy": all(one["healthy"] for one in departments.values()),

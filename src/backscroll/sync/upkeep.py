@@ -6,18 +6,15 @@ from pathlib import Path
 from backscroll.chunking import CHUNKER_VERSION
 from backscroll.config import Settings, is_pattern
 from backscroll.errors import StorageError, UsageError
-from backscroll.index.audit import AUDIT_FILE
-from backscroll.index.backup import Backup, back_up
 from backscroll.index.checks import disagreements, mend_records
 from backscroll.index.department import Index
-from backscroll.index.ledger import LEDGER_FILE, ForgetRule
-from backscroll.index.lock import WriterLock
-from backscroll.index.recovery import Recovery
-from backscroll.index.store import Store
+from backscroll.index.ledger import ForgetRule
+from backscroll.index.opening import open_store, storage_of
+from backscroll.index.store import Backup, Recovery, Store
 from backscroll.scope.forgotten import hidden_items, is_forgotten
 from backscroll.scope.routing import Routing
 from backscroll.sync import embedding
-from backscroll.sync.claims import BULK_RUN, Claims
+from backscroll.sync.claims import BULK_RUN
 from backscroll.sync.derive import Changes, Deriver, Recipe
 from backscroll.sync.editor import UNFINISHED
 from backscroll.sync.placing import settle
@@ -36,13 +33,13 @@ def _chosen(settings: Settings, store: Store, department: str | None) -> list[st
 def verify(settings: Settings, department: str | None = None) -> dict[str, list[str]]:
     """Return each department's problems. It only reads, so it can run beside a sync."""
     problems: dict[str, list[str]] = {}
-    with Store(settings.data_path, "read") as store:
+    with open_store(settings, "read") as store:
         names = _chosen(settings, store, department)
         try:
             store.ledger.check()
             rules = store.ledger.rules()
         except StorageError as error:
-            return {LEDGER_FILE: [str(error)]}  # the others cannot be judged without it
+            return {store.storage.ledger_name: [str(error)]}  # the others need it
         for name in dict.fromkeys([*names, *([] if department else settings.departments)]):
             try:
                 index, lag = store.index(name), store.lag(name)
@@ -55,7 +52,7 @@ def verify(settings: Settings, department: str | None = None) -> dict[str, list[
         try:
             store.check_audit(thoroughly=True)
         except StorageError as error:
-            problems[AUDIT_FILE] = [str(error)]
+            problems[store.storage.audit_name] = [str(error)]
     return problems
 
 
@@ -115,16 +112,16 @@ def backup(settings: Settings, folder: Path) -> Backup:
     """Copy every data file as of one moment, replacing an earlier backup file by file."""
     if folder.resolve().is_relative_to(settings.data_path.resolve()):
         raise UsageError(f"{folder} is inside the data folder; choose a place outside it.")
-    return back_up(settings.data_path, settings.departments, folder)
+    return storage_of(settings).back_up(settings.departments, folder)
 
 
 def recover(settings: Settings, *, confirmed: bool) -> list[str]:
     """Make a lost ledger again. Returns what the operator should know; nothing if it is sound."""
     if not settings.data_path.is_dir():
         return []
-    with Claims(settings.data_path).hold(BULK_RUN, wait=False), WriterLock(settings.data_path):
-        recovery = Recovery(settings.data_path)
-        if not recovery.needed:
+    storage = storage_of(settings)
+    with storage.claim(BULK_RUN, wait=False), storage.recovery() as recovery:
+        if recovery is None:
             return []
         _check_restricted(settings, recovery)
         if confirmed:

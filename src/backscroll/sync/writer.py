@@ -1,4 +1,4 @@
-"""The writer: one thread's access to the data folder, and the report of what it did."""
+"""The writer: one thread's access to the store, and the report of what it did."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
@@ -10,13 +10,13 @@ from backscroll.config import Settings
 from backscroll.errors import UsageError, describe_error
 from backscroll.extract import Extractor
 from backscroll.index.department import Index
-from backscroll.index.filesystem import shared_file_system
 from backscroll.index.ledger import ForgetRule
+from backscroll.index.opening import storage_of
 from backscroll.index.sources import SourceRow
 from backscroll.index.store import Store
 from backscroll.scope.identities import source_probes
 from backscroll.scope.routing import Routing
-from backscroll.sync.claims import BULK_RUN, Claims
+from backscroll.sync.claims import BULK_RUN
 from backscroll.sync.editor import Editor, SourceGone
 from backscroll.sync.report import ProgressReporter, Report, SourceReport
 from backscroll.sync.rules import Rules
@@ -34,7 +34,6 @@ class Writer:
         self.started_ms = now_ms()
         self.dry_run = store.mode == "rehearse"
         self.report = Report(dry_run=self.dry_run)
-        self.claims = Claims(store.folder)
         self.after_commit: Callable[[Index], None] = lambda index: None
         self._forgetting = False
         self._rules: dict[str, tuple[list[int], Rules]] = {}
@@ -43,7 +42,7 @@ class Writer:
     @cached_property
     def scratch(self) -> Path:
         """The private folder in which a download waits to be read."""
-        return self._file_reading.enter_context(self.claims.folder())
+        return self._file_reading.enter_context(self.store.storage.scratch.folder())
 
     @cached_property
     def extractor(self) -> Extractor:
@@ -58,7 +57,7 @@ class Writer:
 
     def claim(self, name: str, *, wait: bool = True) -> AbstractContextManager[object]:
         """Keep other writers from one job. A dry run works on copies, and so needs no claim."""
-        return nullcontext() if self.dry_run else self.claims.hold(name, wait=wait)
+        return nullcontext() if self.dry_run else self.store.storage.claim(name, wait=wait)
 
     def rules(self, department: str) -> Rules:
         """Return the department's rules, with the forget rules as they stand at this moment."""
@@ -177,20 +176,16 @@ def open_writer(
     bulk: bool = True,
 ) -> Iterator[Writer]:
     """Open a writer for one command. A second `bulk` run is refused while the first lasts."""
-    folder = settings.data_path
+    storage = storage_of(settings)
     with ExitStack() as stack:
         if not dry_run:
-            claims = Claims(folder)
             if bulk:
-                stack.enter_context(claims.hold(BULK_RUN, wait=False))
-            claims.sweep()
-        store = stack.enter_context(Store(folder, "rehearse" if dry_run else "write"))
+                stack.enter_context(storage.claim(BULK_RUN, wait=False))
+            storage.scratch.sweep()
+        store = stack.enter_context(storage.open("rehearse" if dry_run else "write"))
         writer = Writer(settings, store, progress)
-        if kind := shared_file_system(folder):
-            writer.report.warn(
-                f"{folder} is on a shared file system ({kind}), so the slower rollback "
-                "journal is used; a local disk or a Docker named volume is safer."
-            )
+        if caution := storage.caution():
+            writer.report.warn(caution)
         try:
             yield writer
         finally:

@@ -9,8 +9,7 @@ from backscroll.clock import local_time, now_ms
 from backscroll.config import Settings
 from backscroll.config.platforms import is_chat
 from backscroll.index.ledger import Ledger
-from backscroll.index.live_status import read_live_status
-from backscroll.index.store import Store
+from backscroll.index.opening import open_store, storage_of
 from backscroll.lookup.health import Health
 from backscroll.lookup.sources import OpenSource
 from backscroll.retrieval.view import View
@@ -28,7 +27,7 @@ _WEEK_DAYS = 7
 def overview(view: View) -> Json:
     settings = view.settings
     shown = view.sources + view.withdrawn
-    with Store(settings.data_path, "read") as store:
+    with open_store(settings, "read") as store:
         names = _names(settings, store.ledger, shown)
         runs = sorted(_runs(view, store.ledger, names), key=lambda run: run["time"], reverse=True)
     axis, bars = _chart(settings, view.sources)
@@ -77,7 +76,7 @@ def _files_without_text(source: OpenSource) -> int:
 
 def _connections(settings: Settings, sources: list[OpenSource]) -> dict[str, Json]:
     """Describe the connections of these sources. Why one is not live is left to `status`."""
-    live = read_live_status(settings.data_path)
+    live = storage_of(settings).live_status()
     names = sorted({source.row.connection for source in sources} & settings.connections.keys())
     return {name: connection_status(settings, live, name) | {"reason": None} for name in names}
 

@@ -5,11 +5,13 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from backscroll.errors import StorageError
-from backscroll.index.backup import set_aside
-from backscroll.index.database import Damaged
-from backscroll.index.department import Index
-from backscroll.index.ledger import LEDGER_FILE, ForgetRule, Ledger
-from backscroll.index.losses import (
+from backscroll.index.ledger import ForgetRule
+from backscroll.index.marks import advance_mark
+from backscroll.index.sources import SourceRow
+from backscroll.index.sqlite.backup import set_aside
+from backscroll.index.sqlite.database import Damaged
+from backscroll.index.sqlite.department import SqliteIndex
+from backscroll.index.sqlite.losses import (
     check_ledger,
     department_files,
     inspect,
@@ -17,11 +19,13 @@ from backscroll.index.losses import (
     save_spare,
     witnesses,
 )
-from backscroll.index.marks import advance_mark
-from backscroll.index.sources import SourceRow
+from backscroll.index.sqlite.site_files import (
+    LEDGER_FILE,
+    LedgerFile,
+)
 
 
-class Recovery:
+class LedgerRecovery:
     """Use it under the writers' lock. Only `rebuild` writes."""
 
     def __init__(self, folder: Path) -> None:
@@ -31,7 +35,7 @@ class Recovery:
         self.bindings: dict[str, list[str]] = {}
         kept: list[ForgetRule] = []
         try:
-            with closing(Ledger(self._path, "rehearse")) as old:
+            with closing(LedgerFile(self._path, "rehearse")) as old:
                 old.check()
                 kept, self.bindings = old.rules(), old.bindings()
         except Damaged:
@@ -58,14 +62,14 @@ class Recovery:
     def stored_sources(self) -> list[SourceRow]:
         rows = []
         for file in department_files(self._folder):
-            with suppress(StorageError), closing(Index(file, "rehearse")) as index:
+            with suppress(StorageError), closing(SqliteIndex(file, "rehearse")) as index:
                 rows += index.sources.all()
         return rows
 
     def rebuild(self) -> None:
         if self._damaged:
             set_aside(self._path, "damaged")
-        with closing(Ledger(self._path, "write")) as ledger:
+        with closing(LedgerFile(self._path, "write")) as ledger:
             database = ledger.database
             with database.transaction():
                 # No new rule may take the number of one that a source has applied.
@@ -80,5 +84,5 @@ class Recovery:
         for file in department_files(self._folder):
             with suppress(StorageError), closing(inspect(file)) as found:
                 if found.on_disk:  # an emptied file must stay so, to be noticed
-                    with closing(Index(file, "write")) as index:
+                    with closing(SqliteIndex(file, "write")) as index:
                         index.database.set_setting("ledger", mark)

@@ -4,19 +4,16 @@ from collections.abc import Iterable
 from contextlib import ExitStack, closing, suppress
 from itertools import count
 from pathlib import Path
-from typing import NamedTuple
 
 from backscroll.errors import StorageError, UsageError
-from backscroll.index.audit import AUDIT_FILE
-from backscroll.index.database import Database
-from backscroll.index.ledger import LEDGER_FILE
-from backscroll.index.losses import Register, check_ledger, department_files, inspect
 from backscroll.index.marks import read_mark
-
-
-class Backup(NamedTuple):
-    files: list[Path]
-    kept: list[Path]  # earlier copies, renamed because they may hold what the new ones lack
+from backscroll.index.sqlite.database import SqliteDatabase
+from backscroll.index.sqlite.losses import Register, check_ledger, department_files, inspect
+from backscroll.index.sqlite.site_files import (
+    AUDIT_FILE,
+    LEDGER_FILE,
+)
+from backscroll.index.store import Backup
 
 
 def back_up(data: Path, departments: Iterable[str], folder: Path) -> Backup:
@@ -45,7 +42,7 @@ def back_up(data: Path, departments: Iterable[str], folder: Path) -> Backup:
             ) from None
 
 
-def _copy(databases: list[Database], folder: Path, cleanup: ExitStack) -> Backup:
+def _copy(databases: list[SqliteDatabase], folder: Path, cleanup: ExitStack) -> Backup:
     backup = Backup([folder / database.path.name for database in databases], [])
     partials = [target.with_name(f"{target.name}.partial") for target in backup.files]
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -63,7 +60,7 @@ def _copy(databases: list[Database], folder: Path, cleanup: ExitStack) -> Backup
     return backup
 
 
-def _supersedes(database: Database, copy: Path) -> bool:
+def _supersedes(database: SqliteDatabase, copy: Path) -> bool:
     mark = read_mark(database)
     with suppress(StorageError), closing(inspect(copy)) as earlier:
         if not earlier.on_disk:

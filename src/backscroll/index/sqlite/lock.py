@@ -1,6 +1,5 @@
 """The writers' lock, which is held for one commit or one migration at a time."""
 
-import fcntl
 import os
 import time
 from collections.abc import Callable
@@ -8,7 +7,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from backscroll.errors import Busy, StorageError
-from backscroll.index.database import Outdated
+from backscroll.index.scratch import busy, try_lock, unwritable
+from backscroll.index.sqlite.database import Outdated
 
 LOCK_FILE = "writer.lock"
 QUEUE_FILE = "writer.queue"
@@ -19,13 +19,6 @@ POLL_SECONDS = 0.002
 UPGRADE_WAIT_SECONDS = 5.0
 
 T = TypeVar("T")
-
-
-def unwritable(folder: Path, error: OSError) -> StorageError:
-    return StorageError(
-        f"{folder} cannot be written ({error.strerror}); check its owner and its disk, or set "
-        "`data_dir`."
-    )
 
 
 class WriterLock:
@@ -74,18 +67,6 @@ class WriterLock:
             os.close(descriptor)
             raise
         return descriptor
-
-
-def try_lock(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
-
-
-def busy(folder: Path) -> Busy:
-    return Busy(f"Another Backscroll run is writing to {folder}; try again when it ends.")
 
 
 def open_upgraded(path: Path, open_file: Callable[[], T], migrate: Callable[[], None]) -> T:

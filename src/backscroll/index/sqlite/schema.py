@@ -1,5 +1,6 @@
-"""A department file's format. Its version is the count of steps: append, never edit."""
+"""The files' formats. A version is the count of steps: append, never edit."""
 
+# A department's.
 MIGRATIONS = (
     """
     CREATE TABLE meta (key TEXT PRIMARY KEY, value ANY) STRICT, WITHOUT ROWID;
@@ -196,5 +197,51 @@ MIGRATIONS = (
     BEGIN UPDATE meta SET value = random() WHERE key = 'grants_version'; END;
     CREATE TRIGGER group_removed AFTER DELETE ON grant_groups
     BEGIN UPDATE meta SET value = random() WHERE key = 'grants_version'; END;
+    """,
+)
+
+LEDGER_MIGRATIONS = (
+    """
+    CREATE TABLE meta (key TEXT PRIMARY KEY, value ANY) STRICT, WITHOUT ROWID;
+    -- The ids that an entry of `sources` last stood for, as a JSON list.
+    CREATE TABLE bindings (selector TEXT PRIMARY KEY, ids TEXT NOT NULL) STRICT, WITHOUT ROWID;
+    CREATE TABLE rules (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        kind TEXT NOT NULL,
+        label TEXT NOT NULL,
+        created_ms INTEGER NOT NULL,
+        hashes TEXT NOT NULL
+    ) STRICT;
+    CREATE TABLE tombstones (hash INTEGER PRIMARY KEY) STRICT;
+    CREATE TABLE runs (
+        id INTEGER PRIMARY KEY, department TEXT NOT NULL, summary TEXT NOT NULL
+    ) STRICT;
+    """,
+    """
+    ALTER TABLE rules ADD COLUMN department TEXT;
+    ALTER TABLE rules ADD COLUMN sources TEXT NOT NULL DEFAULT '[]';
+    """,
+)
+
+AUDIT_MIGRATIONS = (
+    """
+    CREATE TABLE calls (
+        time_ms INTEGER NOT NULL,
+        department TEXT NOT NULL,
+        asker TEXT,
+        channel TEXT,
+        tool TEXT NOT NULL,
+        outcome TEXT NOT NULL,
+        arguments TEXT NOT NULL,
+        refs TEXT NOT NULL      -- of every message and file shown, not only each hit's first
+    ) STRICT;
+    CREATE INDEX calls_by_time ON calls (time_ms);
+    """,
+    "CREATE TABLE meta (key TEXT PRIMARY KEY, value ANY) STRICT, WITHOUT ROWID;",
+    "ALTER TABLE calls ADD COLUMN rule TEXT NOT NULL DEFAULT 'department';",
+    """
+    ALTER TABLE calls ADD COLUMN message TEXT;
+    ALTER TABLE calls ADD COLUMN unlisted INTEGER NOT NULL DEFAULT 0;
+    CREATE INDEX calls_by_message ON calls (message) WHERE message IS NOT NULL;
     """,
 )

@@ -13,11 +13,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from backscroll.errors import StorageError
-from backscroll.index import audit, ledger, schema
-from backscroll.index.audit import AUDIT_FILE
-from backscroll.index.database import Database
-from backscroll.index.ledger import LEDGER_FILE, ForgetRule, Ledger, parse_rule
+from backscroll.index.ledger import ForgetRule, parse_rule
 from backscroll.index.marks import Mark, advance_mark, read_mark
+from backscroll.index.sqlite.database import SqliteDatabase
+from backscroll.index.sqlite.schema import AUDIT_MIGRATIONS, LEDGER_MIGRATIONS, MIGRATIONS
+from backscroll.index.sqlite.site_files import (
+    AUDIT_FILE,
+    LEDGER_FILE,
+    RECOVER,
+    LedgerFile,
+)
+from backscroll.index.store import Lag
 
 SPARE_FILE = "ledger.spare.json"
 _DEPARTMENT_NAME = re.compile(r"\w[\w-]*")
@@ -28,30 +34,23 @@ def department_files(folder: Path) -> list[Path]:
     return sorted(path for path in folder.glob("*.db") if _DEPARTMENT_NAME.fullmatch(path.stem))
 
 
-def inspect(path: Path) -> Database:
+def inspect(path: Path) -> SqliteDatabase:
     """Open any data file as it is, without migrating it."""
     if path.name == LEDGER_FILE:
-        return Database(path, ledger.MIGRATIONS, "inspect", without_backup=ledger.RECOVER)
+        return SqliteDatabase(path, LEDGER_MIGRATIONS, "inspect", without_backup=RECOVER)
     if path.name == AUDIT_FILE:
-        return Database(path, audit.MIGRATIONS, "inspect")
-    return Database(path, schema.MIGRATIONS, "inspect")
+        return SqliteDatabase(path, AUDIT_MIGRATIONS, "inspect")
+    return SqliteDatabase(path, MIGRATIONS, "inspect")
 
 
 def _absence(path: Path) -> str:
     return "is empty" if path.exists() else "is missing"
 
 
-class Lag(NamedTuple):
-    """How a file has fallen behind the register."""
-
-    message: str
-    misses_removals: bool  # so it holds text that has since been deleted, edited or withdrawn
-
-
 class Register:
     """The ledger's record of the other files."""
 
-    def __init__(self, ledger_database: Database) -> None:
+    def __init__(self, ledger_database: SqliteDatabase) -> None:
         self._db = ledger_database
 
     def _marks(self, path: Path) -> tuple[Mark | None, Mark | None]:
@@ -66,7 +65,7 @@ class Register:
         # Release 0.1.0 kept no register, but it did list each department's runs.
         return bool(self._db.value("SELECT 1 FROM runs WHERE department = ?", (path.stem,)))
 
-    def require(self, database: Database) -> None:
+    def require(self, database: SqliteDatabase) -> None:
         """Raise if an empty stand-in was opened in place of a file that should be there."""
         path = database.path
         if not database.on_disk and self.expects(path):
@@ -98,7 +97,7 @@ class Register:
         if value != self.unsealed:
             self._db.set_setting("unsealed", value)
 
-    def lag(self, database: Database) -> Lag | None:
+    def lag(self, database: SqliteDatabase) -> Lag | None:
         """Call it outside a snapshot, which may itself be older than the register."""
         path = database.path
         latest, cut = self._marks(path)
@@ -111,12 +110,14 @@ class Register:
         )
         return Lag(message, cut is not None and not (mark and mark.covers(cut)))
 
-    def check(self, database: Database) -> None:
+    def check(self, database: SqliteDatabase) -> None:
         self.require(database)
         if lag := self.lag(database):
             raise StorageError(lag.message)
 
-    def enter(self, database: Database, *, removed: bool = False, rebuilt: bool = False) -> None:
+    def enter(
+        self, database: SqliteDatabase, *, removed: bool = False, rebuilt: bool = False
+    ) -> None:
         """The file's mark commits first, so a kill leaves it ahead, which is harmless."""
         mark, name = json.dumps(advance_mark(database, rebuilt=rebuilt)), database.path.name
         with self._db.transaction():
@@ -140,7 +141,7 @@ def read_spare(folder: Path) -> Spare | None:
     return None
 
 
-def save_spare(source: Ledger) -> Mark:
+def save_spare(source: LedgerFile) -> Mark:
     """Bring the spare copy up to date, and return the ledger's mark."""
     database, folder = source.database, source.database.path.parent
     mark = read_mark(database) or advance_mark(database)
@@ -202,5 +203,5 @@ def check_ledger(folder: Path) -> None:
 def _lost(path: Path, how: str) -> StorageError:
     return StorageError(
         f"{path} {how}, so forgotten or restricted text could be shown; put the newest copy back, "
-        f"or {ledger.RECOVER}."
+        f"or {RECOVER}."
     )

@@ -1,0 +1,132 @@
+"""A PostgreSQL database as a site's storage. The data folder holds only scratch files.
+
+The database is backed up and restored whole, so its schemas cannot fall behind each other.
+"""
+
+from collections.abc import Collection, Iterable
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+
+from backscroll.errors import UsageError
+from backscroll.index.audit import AuditLog
+from backscroll.index.database import Mode
+from backscroll.index.ledger import Ledger
+from backscroll.index.live_status import LiveStatus
+from backscroll.index.postgres.database import PostgresDatabase
+from backscroll.index.postgres.department import PostgresIndex
+from backscroll.index.postgres.locks import WRITER_WAIT_MS, AdvisoryLock
+from backscroll.index.postgres.running import (
+    LiveStatusRow,
+    TableInbox,
+    open_inbox,
+    read_live_status,
+)
+from backscroll.index.postgres.schema import AUDIT, LEDGER, stored_departments
+from backscroll.index.postgres.server import Server, server_at
+from backscroll.index.store import Backup, Storage, Store
+
+
+class AuditTable(AuditLog):
+    def __init__(self, server: Server, mode: Mode) -> None:
+        super().__init__(PostgresDatabase(server, AUDIT, mode, shared=True))
+        self.server = server
+
+
+class PostgresStorage(Storage):
+    ledger_name, audit_name = LEDGER.schema, AUDIT.schema
+
+    def __init__(self, folder: Path, url: str) -> None:
+        super().__init__(folder)
+        self.server = server_at(url)
+
+    def open(self, mode: Mode, *, background: bool = False) -> "PostgresStore":
+        return PostgresStore(self, mode, background=background)
+
+    def departments(self) -> list[str]:
+        with self.server.connection() as connection:
+            return stored_departments(connection)
+
+    def holds(self, department: str) -> bool:
+        return department in self.departments()
+
+    def open_ledger(self, mode: Mode) -> Ledger:
+        return Ledger(PostgresDatabase(self.server, LEDGER, mode))
+
+    def audit_for_logging(self, opened: AuditLog | None) -> AuditLog:
+        if isinstance(opened, AuditTable) and opened.server is self.server:
+            return opened
+        return AuditTable(self.server, "write")
+
+    def claim(self, job: str, *, wait: bool = True) -> AbstractContextManager[object]:
+        return AdvisoryLock(self.server, f"job {job}", wait_ms=None if wait else 0)
+
+    def inbox(self, kind: str) -> AbstractContextManager[TableInbox]:
+        return open_inbox(self.server, kind)
+
+    def live_status(self) -> LiveStatus:
+        return read_live_status(self.server)
+
+    def live_status_publisher(self) -> LiveStatusRow:
+        return LiveStatusRow(self.server)
+
+    def caution(self) -> None:
+        return None
+
+    def back_up(self, departments: Iterable[str], folder: Path) -> Backup:
+        raise UsageError(
+            "This site is in PostgreSQL; back its whole database up with `pg_dump --format=custom`."
+        )
+
+    def recovery(self) -> AbstractContextManager[None]:
+        self.open_ledger("read")  # which says what to do if it is lost
+        return nullcontext()
+
+
+class PostgresStore(Store):
+    storage: PostgresStorage
+
+    def __init__(self, storage: PostgresStorage, mode: Mode, *, background: bool) -> None:
+        super().__init__(storage, mode, background=background)
+        self._indexes: dict[str, PostgresIndex] = {}
+        self._ledger: Ledger | None = None
+        self.lock = nullcontext()
+        if mode == "write":
+            self.lock = AdvisoryLock(storage.server, "writer", wait_ms=WRITER_WAIT_MS)
+
+    @property
+    def ledger(self) -> Ledger:
+        if self._ledger is None:
+            self._ledger = self.storage.open_ledger(self.mode)
+        return self._ledger
+
+    def index(self, department: str) -> PostgresIndex:
+        if department not in self._indexes:
+            with self.lock:
+                self._indexes[department] = PostgresIndex(
+                    self.storage.server, department, self.mode
+                )
+        return self._indexes[department]
+
+    def audit(self) -> AuditLog:
+        return AuditTable(self.storage.server, self.mode)
+
+    def departments(self) -> list[str]:
+        return self.storage.departments()
+
+    def lag(self, department: str) -> None:
+        return None
+
+    def adopt(self, department: str) -> None:
+        """No department lags."""
+
+    def check_audit(self, *, thoroughly: bool = False) -> None:
+        AuditTable(self.storage.server, "read").database.check()
+
+    def seal(self, removed_from: Collection[str] = ()) -> None:
+        """There is nothing to record."""
+
+    def close(self) -> None:
+        for index in self._indexes.values():
+            index.close()
+        if self._ledger is not None:
+            self._ledger.close()

@@ -1,0 +1,1 @@
+"""The default store: a data folder with one SQLite file for each department."""
