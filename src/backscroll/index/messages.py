@@ -1,7 +1,8 @@
 """Stored messages, and the conversations that they form."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from datetime import date, tzinfo
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -94,10 +95,18 @@ _STREAM = f"{_TOP_LEVEL} AND m.text != '' AND NOT a.own_bot AND NOT {_HAS_REPLIE
 
 class Messages:
     _MISSING = "missing AND missing = 1"  # SQLite needs the first half to use a partial index
+    _PUT = f"""INSERT INTO messages (source, {_COLUMNS})
+        VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13) ON CONFLICT (source, id)
+        DO UPDATE SET time_ms = ?3, author = ?4, root_id = ?5, origin = ?6, edited_ms = ?7,
+        alias = ?8, missing = ?9, text = ?10, mentions = ?11, pinned = ?12, reactions = ?13"""
 
     def __init__(self, database: Database) -> None:
         self._db = database
         self.hidden = HiddenSql()  # see `Index.hide`
+
+    def expecting(self, source: int, ids: Sequence[str]) -> AbstractContextManager[None]:
+        """Say, inside a writer's transaction, which messages it will look up and store in turn."""
+        return nullcontext()
 
     def get(self, source: int, message_id: str) -> MessageRow | None:
         rows = self._db.rows(f"{_ROWS} WHERE source = ? AND id = ?", (source, message_id))
@@ -166,14 +175,7 @@ class Messages:
         return days
 
     def put(self, source: int, row: MessageRow) -> None:
-        self._db.run(
-            f"INSERT INTO messages (source, {_COLUMNS})"
-            " VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13)"
-            " ON CONFLICT (source, id) DO UPDATE SET time_ms = ?3, author = ?4, root_id = ?5,"
-            " origin = ?6, edited_ms = ?7, alias = ?8, missing = ?9, text = ?10,"
-            " mentions = ?11, pinned = ?12, reactions = ?13",
-            (source, *row),
-        )
+        self._db.run(self._PUT, (source, *row))
 
     def delete(self, source: int, message_id: str) -> None:
         self._db.run("DELETE FROM messages WHERE source = ? AND id = ?", (source, message_id))

@@ -101,7 +101,9 @@ class Batch:
         try:
             with self._writer.commit(self.editor) as rules:
                 intake = MessageIntake(self._writer, self.editor, rules, self.files)
-                yield self.records, intake
+                ids = [record.id for record in self.records if isinstance(record, Message)]
+                with self.editor.index.messages.expecting(self.editor.key, ids):
+                    yield self.records, intake
                 intake.save_tombstones()
         finally:
             self._clear()

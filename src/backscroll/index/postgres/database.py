@@ -36,6 +36,9 @@ class PostgresDatabase(Database):
         self._server, self._layout, self._shared = server, layout, shared
         self._held: Connection | None = None
         self._copy: Connection | None = None  # whose temporary tables a rehearsal writes to
+        self._deferred_sql = ""
+        self._deferred: list[Sequence[Any]] = []
+        self.writes = 0  # counts whatever may have changed a row, except deferred statements
         prepare(server, layout)
 
     def _take(self) -> Connection:
@@ -85,6 +88,7 @@ class PostgresDatabase(Database):
         """Lend the connection, for what only PostgreSQL has. Write only inside a transaction."""
         try:
             if self._held is not None:
+                self._flush(self._held)
                 yield self._held
                 return
             connection = self._take()
@@ -95,10 +99,25 @@ class PostgresDatabase(Database):
         except psycopg.Error as error:
             raise self._explain(error) from None
 
+    def defer(self, sql: str, values: Sequence[Any]) -> None:
+        """Run a write of this transaction later, with others, but before any other statement."""
+        assert self._held is not None
+        if sql != self._deferred_sql:
+            with self.connection():
+                self._deferred_sql = sql
+        self._deferred.append(values)
+
+    def _flush(self, connection: Connection) -> None:
+        if self._deferred:
+            rows, self._deferred = self._deferred, []
+            connection.cursor().executemany(translate(self._deferred_sql), rows)
+
     def rows(self, sql: str, values: Sequence[Any] = (), *, binary: bool = False) -> list[Row]:
-        if self._held is None and self.mode == "write" and sql.startswith(_WRITES):
-            with self.transaction():  # which checks the writer's locks
-                return self.rows(sql, values, binary=binary)
+        if sql.startswith(_WRITES):
+            self.writes += 1
+            if self._held is None and self.mode == "write":
+                with self.transaction():  # which checks the writer's locks
+                    return self.rows(sql, values, binary=binary)
         with self.connection() as connection:
             cursor = connection.execute(translate(sql), _bound(values), binary=binary)
             return cursor.fetchall() if cursor.rownumber is not None else []
@@ -120,6 +139,7 @@ class PostgresDatabase(Database):
 
     def run_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
         rows = iter(rows)
+        self.writes += 1
         if page := list(islice(rows, PAGE_ROWS)):
             with self.transaction() if self._held is None else nullcontext():
                 while page:
@@ -154,6 +174,7 @@ class PostgresDatabase(Database):
             try:
                 connection.execute(begin, prepare=False)
                 yield
+                self._flush(connection)
                 if takes_turn:
                     check_fence(self._server, connection)
                 if connection.execute("COMMIT").statusmessage != "COMMIT" and begin != _SNAPSHOT:
@@ -163,7 +184,7 @@ class PostgresDatabase(Database):
                     connection.execute("ROLLBACK")
                 raise
             finally:
-                self._held = None
+                self._held, self._deferred = None, []
 
     @contextmanager
     def _savepoint(self) -> Iterator[None]:
@@ -172,6 +193,7 @@ class PostgresDatabase(Database):
             yield
             self._run_once("RELEASE step")
         except BaseException:
+            self._deferred, self.writes = [], self.writes + 1
             with suppress(StorageError):
                 self._run_once("ROLLBACK TO step; RELEASE step")
             raise

@@ -5,17 +5,13 @@ from contextlib import AbstractContextManager, nullcontext
 
 from backscroll.index.database import Mode
 from backscroll.index.department import Index
-from backscroll.index.messages import Messages
 from backscroll.index.postgres.database import PostgresDatabase
+from backscroll.index.postgres.messages import PostgresMessages
 from backscroll.index.postgres.schema import department_layout
 from backscroll.index.postgres.server import Server
 from backscroll.index.postgres.term_index import PostingsTable
 from backscroll.index.postgres.vectors import PostgresVectors
 from backscroll.index.scope import Granted, Hidden, HiddenSql
-
-
-class PostgresMessages(Messages):
-    _MISSING = "missing = 1"
 
 
 class PostgresIndex(Index):
