@@ -3,6 +3,7 @@
     scripts/bench histories                                    # seeds 0 to 9,999
     scripts/bench histories --kills --first 10000 --count 700  # about 1,000 kills
     scripts/bench histories --first 17 --count 1               # replay one
+    scripts/bench histories --postgres --count 500
 
 The totals so far are printed as it goes, so a run that is stopped can go on with `--first`.
 """
@@ -23,9 +24,13 @@ def main() -> None:
     parser.add_argument("--count", type=int, default=10_000)
     parser.add_argument("--kills", action="store_true", help="kill commands part-way")
     parser.add_argument("--explain", type=int, default=5, help="how many faults to shrink")
+    parser.add_argument("--postgres", action="store_true", help="keep the sites in PostgreSQL")
     options = parser.parse_args()
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as the command sets it
     from tests.histories.stage import Stage, generate
+    from tests.support.deployment import Deployment
+
+    Deployment.on_postgres = options.postgres
 
     faults: Counter[str] = Counter()
     with Stage() as stage:

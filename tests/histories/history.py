@@ -308,14 +308,20 @@ class History:
     def backup(self):
         if self.settled:
             self._tell("backup")
-            upkeep.backup(self.settings, self.site.root / "backup")
+            if self.site.cluster:
+                self.site.save_copy()
+            else:
+                upkeep.backup(self.settings, self.site.root / "backup")
             self.saved = self.oracle.backup()
+            self.forgotten_when_saved = set(self.oracle.forgotten)
 
     def lose_file(self):
         """Damage a data file or put back an old one, then recover as the manual says."""
         if not self.settled:
             return
         department = self.rng.choice(self.departments)
+        if self.site.cluster:
+            return self._lose_schema(department)
         name = self.rng.choice([f"{department}.db"] * 3 + ["ledger.sqlite"] * 2 + ["audit.sqlite"])
         how = self.rng.choice(["emptied", "missing", "garbled", "cut short"])
         self.stop_serving()
@@ -331,6 +337,21 @@ class History:
         else:
             move_away(self.site.data / name)
             self.oracle.replaced_index(name.removesuffix(".db"), None)
+        self.sync(full=True)
+
+    def _lose_schema(self, department):
+        self._tell("drop", f"the schema of {department}")
+        self.site.drop_department(department)
+        self._check_noticed(department)
+        if self.saved and self.rng.random() < 0.7:
+            self._tell("restore", "the dump")
+            self.site.restore_copy()
+            self.oracle.replaced_ledger()
+            for name in self.departments:
+                self.oracle.replaced_index(name, self.saved)
+            self.oracle.forgotten = set(self.forgotten_when_saved)  # as the manual warns
+        else:
+            self.oracle.replaced_index(department, None)
         self.sync(full=True)
 
     def _backed_up(self):
@@ -400,11 +421,10 @@ class History:
                     raise Broken("lost", f"{word} is not shown to {to}: {result['warnings']}")
 
     def _check_bytes(self):
-        for path in filter(Path.is_file, self.site.data.rglob("*")):
-            content, department = path.read_bytes(), path.name.partition(".db")[0]
-            for word in self.oracle.off_disk(department):
+        for name, content in self.site.stored_bytes().items():
+            for word in self.oracle.off_disk(name.partition(".db")[0]):
                 if word[3:].encode() in content:  # FTS5 leaves out a prefix that terms share
-                    raise Broken("kept", f"{word} is in the bytes of {path.name}")
+                    raise Broken("kept", f"{word} is in the bytes of {name}")
 
     def _check_noticed(self, name):
         """Until it is mended, a loss gives errors and never a wrong answer or a worse backup."""

@@ -87,6 +87,7 @@ class Stage:
                     return broken, history.story
                 finally:
                     history.stop_serving()
+                    history.site.close()
         return None, history.story
 
     def explain(self, seed, steps, broken):

@@ -23,6 +23,7 @@ def test_nothing_is_lost_kept_or_leaked(stage, seed):
         pytest.fail(stage.explain(seed, steps, broken))
 
 
+@pytest.mark.sqlite_only
 @pytest.mark.parametrize(
     ("promise", "seed", "owner", "safeguard", "result"),
     [

@@ -43,4 +43,4 @@ def problems(site):
 
 
 def data_bytes(site):
-    return b"\0".join(path.read_bytes() for path in site.data.rglob("*") if path.is_file())
+    return b"\0".join(site.stored_bytes().values())

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -109,12 +110,49 @@ class Deployment:
                 if file.state != "forgotten"
             }
 
+    def stored_bytes(self):
+        """The bytes of each file in the data folder, and each schema's live rows as if a file's."""
+        held = {path.name: _bytes_of(path) for path in self.data.rglob("*") if path.is_file()}
+        for schema, rows in self.cluster.live_rows(self.database).items() if self.cluster else ():
+            kind, _, department = schema.removeprefix("backscroll_").partition("_")
+            held[f"{department}.db" if department else f"{kind}.sqlite"] = rows
+        return held
+
     def holding(self, needle):
-        """The data folder's files, and PostgreSQL's tables, that hold this text or these bytes."""
+        """The names in `stored_bytes` that hold this text or these bytes."""
         needle = needle.encode() if isinstance(needle, str) else needle
-        files = [path for path in self.data.rglob("*") if path.is_file()]
-        tables = self.cluster.tables_holding(needle, self.database) if self.cluster else []
-        return [path.name for path in files if needle in _bytes_of(path)] + tables
+        return [name for name, content in self.stored_bytes().items() if needle in content]
+
+    def drop_department(self, department):
+        """As an operator does to have it built afresh."""
+        if self.cluster:
+            self.cluster.run(f"DROP SCHEMA backscroll_d_{department} CASCADE", self.database)
+        else:
+            (self.data / f"{department}.db").unlink()
+
+    def drop_everything(self):
+        shutil.rmtree(self.data, ignore_errors=True)
+        if self.cluster:
+            self.close()
+            self.cluster.new_database(self.database)
+
+    def save_copy(self):
+        """Copy the data folder, or dump the database as the manual says."""
+        if self.cluster:
+            self._run_client("pg_dump", "--format=custom", "--file", self.root / "dump")
+        else:
+            shutil.copytree(self.data, self.root / "copy of data")
+
+    def restore_copy(self):
+        self.drop_everything()
+        if self.cluster:
+            self._run_client("pg_restore", "--no-comments", "--exit-on-error", self.root / "dump")
+        else:
+            shutil.copytree(self.root / "copy of data", self.data)
+
+    def _run_client(self, program, *arguments):
+        url = self.cluster.url(self.database)
+        subprocess.run([self.cluster.programs / program, "--dbname", url, *arguments], check=True)
 
     def start(self, *arguments, **options):
         command = [*COMMAND, *map(str, arguments)]

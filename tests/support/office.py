@@ -91,8 +91,8 @@ class Office:
 
     def files_on_disk(self):
         """Each data file's bytes. A log's index is shared memory, which reading changes."""
-        paths = (path for path in self.site.data.rglob("*") if not path.name.endswith("-shm"))
-        return {path.name: content for path in paths if (content := path.read_bytes())}
+        held = self.site.stored_bytes().items()
+        return {name: content for name, content in held if content and not name.endswith("-shm")}
 
 
 @pytest.fixture

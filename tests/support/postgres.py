@@ -8,6 +8,7 @@ import signal
 import subprocess
 import tempfile
 import time
+from collections import defaultdict
 from contextlib import closing, contextmanager
 from functools import cache
 from pathlib import Path
@@ -115,9 +116,9 @@ class Cluster:
             cursor = connection.execute(sql)
             return cursor.fetchall() if cursor.description else []
 
-    def new_database(self):
+    def new_database(self, name=None):
         """Make one as the manual tells an operator to, and return its name."""
-        name = f"site{next(self._numbers)}"
+        name = name or f"site{next(self._numbers)}"
         self.run(f"CREATE DATABASE {name} OWNER {ROLE} TEMPLATE {_TEMPLATE} STRATEGY file_copy")
         return name
 
@@ -127,12 +128,14 @@ class Cluster:
     def url(self, database):
         return f"postgresql://{ROLE}:{quote(PASSWORD, safe='')}@127.0.0.1:{self.port}/{database}"
 
-    def tables_holding(self, needle, database):
-        """Return the tables whose live rows hold these bytes."""
+    def live_rows(self, database):
+        """Return each schema's rows as bytes."""
+        held = defaultdict(bytes)
         with self.connect(database) as connection:
             sql = "SELECT schemaname, tablename FROM pg_tables WHERE schemaname ^@ 'backscroll'"
-            names = [f'"{schema}".{table}' for schema, table in connection.execute(sql)]
-            return [name for name in names if needle in _copy_of(connection, name)]
+            for schema, table in connection.execute(f"{sql} ORDER BY 1, 2").fetchall():
+                held[schema] += _copy_of(connection, f'"{schema}".{table}')
+        return held
 
     def close(self):
         if self._process is not None and self._process.poll() is None:

@@ -5,7 +5,26 @@ import pytest
 from tests.support.deployment import Deployment
 
 # Modules that reach their data only through a `Deployment`, apart from tests marked `sqlite_only`.
-CONTRACT = ("sync/test_rules.py",)
+CONTRACT = (
+    "connectors/test_contract.py",
+    "connectors/test_drive_grants.py",
+    "directory/test_person_access.py",
+    "evaluation/test_usage.py",
+    "histories/test_histories.py",
+    "retrieval/test_filters.py",
+    "retrieval/test_later.py",
+    "retrieval/test_people_filters.py",
+    "retrieval/test_reading_back.py",
+    "retrieval/test_scope.py",
+    "retrieval/test_spellings.py",
+    "sync/test_annotations.py",
+    "sync/test_embedding.py",
+    "sync/test_forget.py",
+    "sync/test_live_writer.py",
+    "sync/test_rules.py",
+    "sync/test_sources.py",
+    "sync/test_upkeep.py",
+)
 
 
 class OnPostgres(pytest.Module):

@@ -103,6 +103,7 @@ def test_a_dry_run_changes_no_byte_even_beside_a_reader(office):
     office.chat.delete(deleted)
     office.load([f"{n} " + "more than the cache holds " * 50 for n in range(1500)])
     office.configure('redact = ["badger"]', dev=[DEV], qna=["mattermost:acme/sales"])
+    office.status("qna")  # in PostgreSQL, any first look at a department makes its empty schema
     with office.site.index("dev") as index:
         index.sources.all()
         before = office.files_on_disk()
@@ -112,6 +113,7 @@ def test_a_dry_run_changes_no_byte_even_beside_a_reader(office):
     assert report.ok and (tally.added, tally.removed) == (1500, 1) and not office.embedder.texts
 
 
+@pytest.mark.sqlite_only
 @pytest.mark.parametrize("all_threads", [False, True], ids=["no pause", "all threads"])
 def test_one_change_costs_the_same_in_a_channel_eight_times_the_size(tmp_path, all_threads):
     rng, apart_ms = random.Random(0), 600_000 if all_threads else 20_000

@@ -50,7 +50,7 @@ def test_nothing_brings_it_back_until_the_rule_is_lifted(office, kind, first_by)
     check(office.sync(full=True))
     check(office.site.import_(export))
     check(reindex(office.site.settings))
-    (office.site.data / "dev.db").unlink()
+    office.site.drop_department("dev")
     check(office.site.import_(export))
     check(office.sync())
     office.configure(dev=[], sales=[DEV])
@@ -134,7 +134,7 @@ def test_a_source_that_was_taken_out_goes_with_its_checkpoints(office):
     assert not office.status()["sources"]
     assert not office.site.holding("alpaca")
     with office.site.index("dev") as index:
-        assert not index.database.rows("SELECT * FROM checkpoints UNION SELECT * FROM failures")
+        assert not index.database.rows("SELECT 1 FROM checkpoints UNION SELECT 1 FROM failures")
 
 
 def test_it_says_who_was_shown_it(office):
@@ -199,13 +199,16 @@ def test_only_an_exact_and_unique_name_is_erased(office):
     assert not list_rules(office.site.settings)
 
 
-@pytest.mark.parametrize("how", ["cut short", "restored"])
+@pytest.mark.parametrize(
+    "how", ["cut short", pytest.param("restored", marks=pytest.mark.sqlite_only)]
+)
 def test_a_rule_hides_what_is_still_stored_and_verify_tells(office, monkeypatch, tmp_path, how):
     office.say("alpaca", "hana", uploads={"a.txt": "badger"})
     kept = office.say("coyote")
     office.say("dingo", to=office.sales)
     office.sync()
-    backup(office.site.settings, tmp_path / "copy")
+    if how == "restored":
+        backup(office.site.settings, tmp_path / "copy")
     with monkeypatch.context() as patch:
         if how == "cut short":
             patch.setattr(forgetting, "settle", lambda run: None)

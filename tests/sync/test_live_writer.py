@@ -111,7 +111,8 @@ def test_items_are_stored_under_the_rules_with_no_cursor_moved_and_no_run_added(
     new, forgotten = office.say("new", uploads={"a.txt": "ferret"}), office.say("gecko", "hana")
     listener.hear(edited, deleted, new, forgotten)
     assert office.found("coyote") == [edited] and office.found("ferret")
-    assert office.site.holding("badger") and listener.writer.scrub().ok
+    assert office.site.cluster or office.site.holding("badger")  # until a file is scrubbed
+    assert listener.writer.scrub().ok
     assert not any(map(office.site.holding, ("alpaca", "badger", "dingo", "gecko")))
     assert checkpoints(office) == before and not problems(office.site)
 
@@ -329,6 +330,7 @@ def test_what_a_listener_stored_under_looser_rules_is_redacted_by_the_next_sync(
     assert office.found("plan") and not office.site.holding("alpaca")
 
 
+@pytest.mark.sqlite_only
 @pytest.mark.parametrize("job", ["new rules", "new chunks", "a move"])
 def test_a_long_local_job_lets_a_waiting_writer_in(office, job):
     def progress():

@@ -8,6 +8,7 @@ from backscroll.errors import UsageError
 from tests.support.office import DEV
 
 
+@pytest.mark.sqlite_only
 def test_it_is_restricted_until_shared_whatever_becomes_of_the_index(office, tmp_path):
     post = office.say("alpaca")
     office.sync()
@@ -32,6 +33,7 @@ def test_it_is_restricted_until_shared_whatever_becomes_of_the_index(office, tmp
     assert not office.sync().warnings and office.found("alpaca") == [post]
 
 
+@pytest.mark.sqlite_only
 @pytest.mark.parametrize("change", [{"type": "P"}, {"name": "hr"}, {"members": set()}])
 def test_a_pattern_lets_go_of_a_channel_that_its_binding_has_dropped(office, tmp_path, change):
     office.configure(dev=["mattermost:acme/d*"])

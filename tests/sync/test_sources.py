@@ -1,11 +1,9 @@
 """Sources that are renamed, lost, limited, emptied, taken out, moved or claimed twice."""
 
-import shutil
-
 import pytest
 
 from backscroll.errors import StorageError
-from backscroll.index.sqlite.department import SqliteIndex
+from backscroll.index.department import Index
 from backscroll.sync import placing
 from backscroll.sync.importing import import_export
 from tests.support.contents import contents, differences
@@ -196,7 +194,7 @@ def test_a_moved_source_takes_everything_along_and_leaves_no_copy(office):
     assert {upload.downloads for upload in office.chat.files.values()} == {1}
 
 
-@pytest.mark.parametrize("step", [(placing, "_copy_vectors"), (SqliteIndex, "remove_source")])
+@pytest.mark.parametrize("step", [(placing, "_copy_vectors"), (Index, "remove_source")])
 def test_a_move_that_fails_loses_no_imported_history(office, monkeypatch, step):
     office.say("alpaca")
     deleted = office.say("badger")
@@ -212,6 +210,7 @@ def test_a_move_that_fails_loses_no_imported_history(office, monkeypatch, step):
     assert office.site.holding("egret") == ["sales.db"] and not office.site.holding("badger")
 
 
+@pytest.mark.sqlite_only
 def test_two_names_for_one_file_do_not_move_a_source_out_of_it(office):
     """As `Dev.db` and `dev.db` are on a Mac."""
     office.say("alpaca")
@@ -247,7 +246,7 @@ def test_a_new_title_or_time_zone_equals_a_fresh_index(office):
     office.configure('timezone = "Asia/Seoul"')
     office.sync()
     updated = contents(office.site)
-    shutil.rmtree(office.site.data)
+    office.site.drop_everything()
     office.sync()
     assert not differences(updated, contents(office.site))
 

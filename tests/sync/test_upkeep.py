@@ -1,12 +1,11 @@
 """`verify`, `reindex` and `backup`."""
 
 import shutil
-from contextlib import closing
 
 import pytest
 
 from backscroll.errors import StorageError, UsageError
-from backscroll.index.sqlite.department import SqliteIndex
+from backscroll.index.opening import open_store
 from backscroll.sync.report import ProgressReporter
 from backscroll.sync.upkeep import backup, reindex
 from tests.support.contents import contents, differences, problems
@@ -19,15 +18,22 @@ FAULTS = {
     "UPDATE chunk_texts SET body = body || '!'": "does not match their hash",
     "UPDATE chunks SET end_ms = end_ms + 1": "differ from its records",
     f"UPDATE chunks SET source = 99 WHERE id = {FIRST}": "Chunks of no source",
-    "INSERT INTO terms (terms) VALUES ('delete-all')": "missing or left-over terms",
-    "INSERT INTO terms (rowid, list) VALUES (9999, 'ghost')": "missing or left-over terms",
     "UPDATE chunks SET vector = (SELECT max(id) FROM embeddings)": "the wrong vector",
     "UPDATE chunks SET vector = NULL": "Vectors of no chunk",
-    "DELETE FROM vectors WHERE rowid = 1": "missing or left over",
-    "DELETE FROM embeddings WHERE id = 1": "missing or left over",
     "UPDATE embeddings SET crc = crc + 1": "do not match their checksums",
     "INSERT INTO checkpoints VALUES (99, '', '1')": "Checkpoints of no source",
-    "INSERT INTO sections VALUES (99, NULL, '[]', NULL, 0, 'ghost')": "Sections of no file",
+    "INSERT INTO sections VALUES (99, NULL, '[]', NULL, FALSE, 'ghost')": "Sections of no file",
+}
+SQLITE_FAULTS = {
+    "INSERT INTO terms (terms) VALUES ('delete-all')": "missing or left-over terms",
+    "INSERT INTO terms (rowid, list) VALUES (9999, 'ghost')": "missing or left-over terms",
+    "DELETE FROM vectors WHERE rowid = 1": "missing or left over",
+    "DELETE FROM embeddings WHERE id = 1": "missing or left over",
+}
+POSTGRES_FAULTS = {
+    "DELETE FROM postings": "missing or left-over terms",
+    r"INSERT INTO postings VALUES ('ghost', 19, '\x0f270000')": "missing or left-over terms",
+    "DELETE FROM embeddings WHERE id = 1": "the wrong vector",
 }
 # These change the records themselves, which only the platform can put right.
 RECORD_FAULTS = {
@@ -48,17 +54,21 @@ def filled(office):
 
 
 def plant(office, sql):
-    with closing(SqliteIndex(office.site.data / "dev.db", "write")) as index:
-        index.vectors.load_extension()
-        index.database.run(sql)
+    with open_store(office.site.settings, "write") as store:
+        if not office.site.cluster:
+            store.index("dev").vectors.load_extension()
+        store.index("dev").database.run(sql)
+
+
+def own_faults(site):
+    return POSTGRES_FAULTS if site.cluster else SQLITE_FAULTS
 
 
 def test_verify_finds_each_kind_of_fault_and_reindex_mends_it(filled):
     site, sound = filled.site, contents(filled.site)
-    shutil.copytree(site.data, site.root / "sound")
-    for sql, words in (FAULTS | RECORD_FAULTS).items():
-        shutil.rmtree(site.data)
-        shutil.copytree(site.root / "sound", site.data)
+    site.save_copy()
+    for sql, words in (FAULTS | own_faults(site) | RECORD_FAULTS).items():
+        site.restore_copy()
         plant(filled, sql)
         assert words in "\n".join(problems(site)), sql
         filled.chat.requests.clear()
@@ -70,7 +80,7 @@ def test_verify_finds_each_kind_of_fault_and_reindex_mends_it(filled):
 
 
 def test_verify_exits_with_1_and_reindex_pays_for_nothing(filled):
-    plant(filled, "INSERT INTO terms (terms) VALUES ('delete-all')")
+    plant(filled, next(iter(own_faults(filled.site))))
     run = filled.site.cli("verify")
     assert run.returncode == 1 and "backscroll reindex" in run.stdout
     filled.embedder.texts.clear()
@@ -78,6 +88,7 @@ def test_verify_exits_with_1_and_reindex_pays_for_nothing(filled):
     assert filled.found("견적")
 
 
+@pytest.mark.sqlite_only
 def test_a_damaged_page_is_found_and_does_not_replace_the_backup(office, tmp_path):
     office.load([f"note {number}" for number in range(300)])
     office.sync()
@@ -95,6 +106,7 @@ def test_a_damaged_page_is_found_and_does_not_replace_the_backup(office, tmp_pat
     assert {path: path.read_bytes() for path in (tmp_path / "copy").iterdir()} == good
 
 
+@pytest.mark.sqlite_only
 def test_a_backup_taken_in_the_middle_of_a_sync_restores_and_resumes(office, tmp_path):
     class BackingUp(ProgressReporter):
         read = 0
@@ -114,6 +126,7 @@ def test_a_backup_taken_in_the_middle_of_a_sync_restores_and_resumes(office, tmp
     assert not differences(contents(office.site), whole)
 
 
+@pytest.mark.sqlite_only
 def test_restoring_beside_todays_ledger_keeps_things_forgotten_and_deleted(office, tmp_path):
     forgotten, deleted, _ = map(office.say, ("alpaca", "badger", "coyote"))
     office.sync()
@@ -128,6 +141,7 @@ def test_restoring_beside_todays_ledger_keeps_things_forgotten_and_deleted(offic
     assert office.texts() == ["coyote", "dingo"] and not office.site.holding("alpaca")
 
 
+@pytest.mark.sqlite_only
 def test_backup_refuses_the_data_folder_and_an_empty_one(office, tmp_path):
     with pytest.raises(UsageError, match="no index yet"):
         backup(office.site.settings, tmp_path / "copy")

@@ -238,6 +238,7 @@ _DEPARTMENT = (
 _LEDGER = (
     f"""
     {_META}
+    CREATE TABLE made_schemas (name TEXT PRIMARY KEY);  -- so that a dropped one is noticed
     CREATE TABLE bindings (selector TEXT PRIMARY KEY, ids TEXT NOT NULL);
     CREATE TABLE rules (
         id bigserial PRIMARY KEY,
@@ -301,6 +302,7 @@ LEDGER = Layout("backscroll_ledger", _LEDGER)
 AUDIT = Layout("backscroll_audit", _AUDIT)
 RUNNING = Layout("backscroll_running", _RUNNING)
 _DEPARTMENT_PREFIX = "backscroll_d_"
+_NOTE_MADE = f"INSERT INTO {LEDGER.schema}.made_schemas VALUES ($1) ON CONFLICT DO NOTHING"
 
 
 def department_layout(department: str) -> Layout:
@@ -357,8 +359,8 @@ def prepare(server: Server, layout: Layout) -> None:
     """Make or migrate a schema. Of several processes, one does it and the others wait."""
     if layout.schema in server.prepared:
         return
-    if layout.department:
-        prepare(server, LEDGER)  # first, so that a department without one shows a loss
+    if layout is not LEDGER:
+        prepare(server, LEDGER)  # first, as it lists the others
     with server.connection() as connection:
         if _checked_version(connection, layout) < len(layout.migrations):
             with connection.transaction():
@@ -388,6 +390,11 @@ def _migrate(connection: Connection, layout: Layout) -> None:
             raise StorageError(
                 f"The schema {LEDGER.schema} is missing, so forgotten or restricted text could be "
                 "shown; restore the whole database from one backup."
+            )
+        if layout.department and not connection.execute(_NOTE_MADE, (layout.schema,)).rowcount:
+            raise StorageError(
+                f"The schema {layout.schema} is missing; restore the whole database from one "
+                "backup, or sync to begin it afresh."
             )
         connection.execute(f'CREATE SCHEMA "{layout.schema}"')
         connection.execute("CREATE TABLE format (version integer NOT NULL, department text)")

@@ -21,7 +21,7 @@ from backscroll.index.postgres.running import (
     open_inbox,
     read_live_status,
 )
-from backscroll.index.postgres.schema import AUDIT, LEDGER, stored_departments
+from backscroll.index.postgres.schema import AUDIT, LEDGER, department_layout, stored_departments
 from backscroll.index.postgres.server import Server, server_at
 from backscroll.index.store import Backup, Storage, Store
 
@@ -102,10 +102,23 @@ class PostgresStore(Store):
     def index(self, department: str) -> PostgresIndex:
         if department not in self._indexes:
             with self.lock:
+                if self.mode == "write" and not self.background:
+                    self._accept_loss(department)
                 self._indexes[department] = PostgresIndex(
                     self.storage.server, department, self.mode
                 )
         return self._indexes[department]
+
+    def _accept_loss(self, department: str) -> None:
+        """Dropping a schema is how an operator asks for it to be built afresh."""
+        schema = department_layout(department).schema
+        lost = "made_schemas WHERE name = ?1 AND name NOT IN (SELECT nspname FROM pg_namespace)"
+        if self.ledger.database.rows(f"DELETE FROM {lost} RETURNING name", (schema,)):
+            self.storage.server.prepared.discard(schema)
+            self.warnings.append(
+                f"{schema} was missing, so it is built afresh. Only a backup has its imported and "
+                "plan-hidden history: restore that copy to keep them."
+            )
 
     def audit(self) -> AuditLog:
         return AuditTable(self.storage.server, self.mode)
