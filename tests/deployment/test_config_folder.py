@@ -12,7 +12,7 @@ from ruamel.yaml import YAML
 from backscroll import config
 from backscroll.cli.app import app
 from backscroll.cli.serve import DEFAULT_PORT
-from backscroll.config.settings import Reranker, Service
+from backscroll.config.settings import Postgres, Reranker, Service
 from backscroll.scheduler import Schedule
 from backscroll.setup.template import RECOMMENDED_EXCLUDE
 from tests.support.shared import CHECKOUT
@@ -35,7 +35,9 @@ def parse(arguments):
 
 
 def test_the_example_loads_and_has_every_key(deploy):
-    uncommented = re.sub(r"^# (url|subject) =", r"\1 =", EXAMPLE, flags=re.MULTILINE)
+    uncommented = re.sub(
+        r"^# (url =|subject =|\[postgres|url_env =)", r"\1", EXAMPLE, flags=re.MULTILINE
+    )
     settings, values = deploy(uncommented).settings, tomllib.loads(uncommented)
     tables = {
         config.Settings: values,
@@ -43,6 +45,7 @@ def test_the_example_loads_and_has_every_key(deploy):
         Reranker: values["reranker"],
         config.Files: values["files"],
         Service: values["service"],
+        Postgres: values["postgres"],
         config.MattermostConnection: values["connections"]["mattermost"],
         config.SlackConnection: values["connections"]["slack"],
         config.DriveConnection: values["connections"]["drive"],

@@ -18,8 +18,10 @@ ENGLISH_MODULES = (
 _NOT_SHOWN = re.compile(r"log\.\w+|re\.\w+|example|typer\.(Option|Argument|Typer)|Field")
 _PROSE = re.compile(r"[A-Za-z}`][,;:]? [a-z]{2,}|[A-Za-z]{2} [{`]")
 _SQL = re.compile(
-    r"\b(SELECT|INSERT|UPDATE|DELETE|CREATE|ALTER|DROP|PRAGMA|WHERE|AND|SET|BY|JOIN|IN)\b|= \?"
+    r"\b(SELECT|INSERT|UPDATE|DELETE|CREATE|ALTER|DROP|PRAGMA|WHERE|AND|SET|BY|JOIN|IN|CAST|CASE"
+    r"|COPY|VACUUM|ANALYZE|DECLARE|FETCH|CLOSE|LISTEN|NOTIFY|FROM)\b|= \?"
 )
+_SENTENCE = re.compile(r"; .*[a-z`]\.$")  # a cause and a remedy, which may quote SQL
 
 
 def texts_in(node):
@@ -57,4 +59,5 @@ def source_texts():
 
 
 def is_prose(shape):
-    return bool(_PROSE.search(shape)) and not _SQL.search(shape) and "\n" not in shape
+    is_sql = _SQL.search(shape) and not _SENTENCE.search(shape)
+    return bool(_PROSE.search(shape)) and not is_sql and "\n" not in shape

@@ -18,6 +18,7 @@ from backscroll.cli import (
     serve,
     setup,
     sources,
+    transfer,
     usage,
 )
 from backscroll.cli.common import ConfigOption, example
@@ -63,7 +64,10 @@ def _options(
         logging.getLogger("backscroll").setLevel(logging.DEBUG)
 
 
-for group in (demo, setup, ingest, search, access, evaluate, usage, look_after, forget, serve):
+for group in (
+    *(demo, setup, ingest, search, access, evaluate, usage),
+    *(look_after, transfer, forget, serve),
+):
     app.add_typer(group.app)
 app.add_typer(sources.app, name="source")
 app.add_typer(hermes.app, name="hermes")

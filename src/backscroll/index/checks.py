@@ -49,17 +49,17 @@ def mend_records(index: Index) -> None:
     )
 
 
-def disagreements(index: Index) -> Iterator[tuple[str, int]]:
+def disagreements(index: Index, *, terms: bool = True) -> Iterator[tuple[str, int]]:
     """Each kind of fault, with how often it occurs. Raises if the store itself is damaged."""
     index.database.check()
     for fault, rows in _STRAYS.items():
         yield fault, index.database.value(f"SELECT count(*) FROM {rows}")
-    yield from _check_terms(index)
+    yield from _check_texts(index, terms=terms and index.chunks.terms_are_current)
     if index.vectors.space is not None:
         yield from _check_vectors(index)
 
 
-def _check_terms(index: Index) -> Iterator[tuple[str, int]]:
+def _check_texts(index: Index, *, terms: bool) -> Iterator[tuple[str, int]]:
     """Add up each chunk's terms from its text, and take away those that the index holds for it."""
     import numpy as np  # here, as a sync that embeds nothing does without its 12 MB
 
@@ -68,9 +68,10 @@ def _check_terms(index: Index) -> Iterator[tuple[str, int]]:
     altered = 0
     for chunk_id, (place, context, body) in index.chunks.scan():
         altered += place.hash != text_hash(context, body)
-        balance[chunk_id] = sum(map(crc32, analyse(chunk_text(context, body)).encode().split()))
+        if terms:
+            balance[chunk_id] = sum(map(crc32, analyse(chunk_text(context, body)).encode().split()))
     yield "chunks whose text does not match their hash", altered
-    if not index.chunks.terms_are_current:
+    if not terms:
         return
     for term, chunk_ids in index.terms.scan():
         np.subtract.at(balance, chunk_ids.clip(0, last + 1), crc32(term))

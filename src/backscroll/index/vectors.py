@@ -72,10 +72,7 @@ class Vectors(ABC):
         import numpy as np
 
         if self.space != space:
-            self.clear()
-            self._create(vectors.shape[1])
-            self._db.set_setting("dimensions", vectors.shape[1])
-            self._db.set_setting("space", space)
+            self.begin_space(space, vectors.shape[1])
         elif vectors.shape[1] != self.dimensions:
             raise BackscrollError(
                 f"The embedder now gives {vectors.shape[1]} dimensions, not {self.dimensions}; "
@@ -84,6 +81,12 @@ class Vectors(ABC):
         scaled = np.rint(vectors * (127 / np.abs(vectors).max(axis=1, keepdims=True)))
         self._store(hashes, scaled.astype(np.int8))
         self._db.add_to_setting("vector_generation", 1)
+
+    def begin_space(self, space: str, dimensions: int) -> None:
+        self.clear()
+        self._create(dimensions)
+        self._db.set_setting("dimensions", dimensions)
+        self._db.set_setting("space", space)
 
     @abstractmethod
     def _create(self, dimensions: int) -> None: ...

@@ -3,7 +3,7 @@
 The database is backed up and restored whole, so its schemas cannot fall behind each other.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from backscroll.index.audit import AuditLog
 from backscroll.index.database import Mode
 from backscroll.index.ledger import Ledger
 from backscroll.index.live_status import LiveStatus
+from backscroll.index.postgres.arrival import check_finished, check_nothing_left_behind
 from backscroll.index.postgres.database import PostgresDatabase
 from backscroll.index.postgres.department import PostgresIndex
 from backscroll.index.postgres.locks import WRITER_WAIT_MS, AdvisoryLock
@@ -23,6 +24,7 @@ from backscroll.index.postgres.running import (
 )
 from backscroll.index.postgres.schema import AUDIT, LEDGER, department_layout, stored_departments
 from backscroll.index.postgres.server import Server, server_at
+from backscroll.index.sqlite.leftovers import leftovers
 from backscroll.index.store import Backup, Storage, Store
 
 
@@ -45,6 +47,10 @@ class PostgresStorage(Storage):
     def departments(self) -> list[str]:
         with self.server.connection() as connection:
             return stored_departments(connection)
+
+    def each_department(self) -> Iterator[PostgresDatabase]:
+        for name in self.departments():
+            yield PostgresDatabase(self.server, department_layout(name), "read")
 
     def holds(self, department: str) -> bool:
         return department in self.departments()
@@ -69,7 +75,12 @@ class PostgresStorage(Storage):
     def live_status_publisher(self) -> LiveStatusRow:
         return LiveStatusRow(self.server)
 
-    def caution(self) -> None:
+    def caution(self) -> str | None:
+        if (left := leftovers(self.folder)) and not left.transferred:
+            return (
+                f"{self.folder} holds a copy of the site that nothing written to PostgreSQL "
+                "reaches; take [postgres] out of the configuration to use it, or delete its files."
+            )
         return None
 
     def back_up(self, departments: Iterable[str], folder: Path) -> Backup:
@@ -85,22 +96,38 @@ class PostgresStorage(Storage):
 class PostgresStore(Store):
     storage: PostgresStorage
 
-    def __init__(self, storage: PostgresStorage, mode: Mode, *, background: bool) -> None:
+    def __init__(
+        self, storage: PostgresStorage, mode: Mode, *, background: bool, beside_files: bool = False
+    ) -> None:
+        """Unless `beside_files`, it refuses to stand in for a site that is still in files."""
         super().__init__(storage, mode, background=background)
         self._indexes: dict[str, PostgresIndex] = {}
         self._ledger: Ledger | None = None
+        self._beside_files = beside_files
         self.lock = nullcontext()
         if mode == "write":
             self.lock = AdvisoryLock(storage.server, "writer", wait_ms=WRITER_WAIT_MS)
+        if mode != "read" and not background:
+            self._check_arrival()
+
+    def _check_arrival(self) -> None:
+        storage = self.storage
+        ledger = storage.open_ledger("read")
+        check_finished(ledger)  # every time, as a transfer may begin while a service runs
+        if not self._beside_files:
+            check_nothing_left_behind(storage.folder, ledger, storage.each_department())
+            self._beside_files = True
 
     @property
     def ledger(self) -> Ledger:
+        self._check_arrival()
         if self._ledger is None:
             self._ledger = self.storage.open_ledger(self.mode)
         return self._ledger
 
     def index(self, department: str) -> PostgresIndex:
         if department not in self._indexes:
+            self._check_arrival()
             with self.lock:
                 if self.mode == "write" and not self.background:
                     self._accept_loss(department)

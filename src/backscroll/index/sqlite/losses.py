@@ -26,6 +26,7 @@ from backscroll.index.sqlite.site_files import (
 from backscroll.index.store import Lag
 
 SPARE_FILE = "ledger.spare.json"
+UNFINISHED_FILE = "transfer.unfinished"
 _DEPARTMENT_NAME = re.compile(r"\w[\w-]*")
 
 
@@ -179,8 +180,17 @@ def witnesses(folder: Path) -> Iterator[Witness]:
                 yield Witness(mark, {one for each in applied for one in json.loads(each)["forget"]})
 
 
+def check_finished(folder: Path) -> None:
+    if (folder / UNFINISHED_FILE).exists():
+        raise StorageError(
+            f"A transfer to {folder} has not finished; wait for it, or run "
+            "`backscroll transfer --back` again with [postgres] in the configuration."
+        )
+
+
 def check_ledger(folder: Path) -> None:
     """Raise unless the ledger is at least as new as the other files remember it."""
+    check_finished(folder)
     path = folder / LEDGER_FILE
     heard, spare = list(witnesses(folder)), read_spare(folder)  # first, as a writer may be at work
     with closing(inspect(path)) as database:

@@ -11,9 +11,10 @@ from backscroll.index.ledger import Ledger
 from backscroll.index.live_status import LiveStatus
 from backscroll.index.sqlite.backup import back_up
 from backscroll.index.sqlite.inbox import FileInbox
+from backscroll.index.sqlite.leftovers import LEFT_FILE
 from backscroll.index.sqlite.live_status import LiveStatusFile, read_live_status
 from backscroll.index.sqlite.lock import WriterLock
-from backscroll.index.sqlite.losses import check_ledger
+from backscroll.index.sqlite.losses import check_finished, check_ledger
 from backscroll.index.sqlite.recovery import LedgerRecovery
 from backscroll.index.sqlite.site_files import AUDIT_FILE, LEDGER_FILE, AuditFile, LedgerFile
 from backscroll.index.sqlite.store import SqliteStore
@@ -56,6 +57,12 @@ class SqliteStorage(Storage):
         return LiveStatusFile(self.folder)
 
     def caution(self) -> str | None:
+        if (note := self.folder / LEFT_FILE).exists():
+            return (
+                "This site was copied to PostgreSQL, and these files know nothing that was deleted "
+                f"or forgotten there; run `backscroll transfer --back`, or delete {note} to go on "
+                "from them."
+            )
         if kind := shared_file_system(self.folder):
             return (
                 f"{self.folder} is on a shared file system ({kind}), so the slower rollback "
@@ -69,5 +76,6 @@ class SqliteStorage(Storage):
     @contextmanager
     def recovery(self) -> Iterator[LedgerRecovery | None]:
         with WriterLock(self.folder):
+            check_finished(self.folder)
             recovery = LedgerRecovery(self.folder)
             yield recovery if recovery.needed else None
