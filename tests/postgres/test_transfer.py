@@ -274,7 +274,7 @@ def test_a_damaged_lagging_or_restored_source_is_refused(move):
             move.transfer()
         shutil.rmtree(files.data)
         shutil.copytree(files.root / "sound", files.data)
-    assert not move.database.cluster.tables_holding(b"walrus", move.database.database)
+    assert "walrus" not in str(move.database.cluster.live_rows(move.database.database))
     move.transfer()
     database = move.database
     database.cluster.run("UPDATE backscroll_d_dev.embeddings SET crc = 1", database.database)

@@ -91,6 +91,7 @@ class DatabaseSide(Side):
         schema, ledger = department_layout(department).schema, self.storage.open_ledger("write")
         with ledger.database.transaction():
             ledger.database.run(f'DROP SCHEMA IF EXISTS "{schema}" CASCADE')
+            ledger.database.run("DELETE FROM made_schemas WHERE name = ?", (schema,))
         self._server.prepared.discard(schema)
 
     def load_vectors(self, index: Index, rows: Sequence[Row]) -> None:
