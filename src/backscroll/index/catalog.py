@@ -9,6 +9,7 @@ import threading
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,7 +35,7 @@ MOST_REMOVED_SHARE = 0.25  # of the rows, before the columns are loaded afresh
 FREQUENT_CHUNKS = 500  # a term in more has a lower bound of its count remembered
 LEAST_FOUND_BY_RUN = 2000  # ids; fewer are each looked up
 _LOT_BITS = 20
-_LONGEST_GAP = 63
+_LONG_GAP, _HIGH_COUNT = 63, 3  # which fill their bits in a packed posting
 
 
 class Columns(NamedTuple):
@@ -57,37 +58,56 @@ class Postings(NamedTuple):
 class _PackedPostings(NamedTuple):
     """Postings in about a byte each: six bits for the gap from the last row, and two for the count.
 
-    A count of 0 marks a byte that only lengthens a gap. Counts of 3 or more are kept apart.
+    A gap or a count that fills its bits is kept apart.
     """
 
     codes: NDArray[np.uint8]
+    long_gaps: NDArray[np.unsignedinteger[Any]]
     high_counts: NDArray[np.uint16]
-    frequency: int  # how many rows
+    last_row: int
 
     @classmethod
     def of(cls, rows: Rows, counts: NDArray[Any]) -> "_PackedPostings":
-        gaps = rows.astype(np.int32)
-        gaps[1:] -= rows[:-1]
-        fillers = gaps // _LONGEST_GAP
-        codes = np.full(len(rows) + int(fillers.sum()), _LONGEST_GAP << 2, np.uint8)
-        gaps -= fillers * _LONGEST_GAP
-        codes[np.cumsum(fillers + 1) - 1] = gaps << 2 | np.minimum(counts, 3)
-        return cls(codes, counts[counts >= 3].astype(np.uint16), len(rows))
+        gaps = rows.astype(np.uint32)
+        gaps[1:] -= gaps[:-1].copy()
+        codes = (gaps.clip(max=_LONG_GAP) << 2 | counts.clip(max=_HIGH_COUNT)).astype(np.uint8)
+        long_gaps = gaps.compress(gaps >= _LONG_GAP)
+        return cls(
+            codes,
+            long_gaps.astype(np.min_scalar_type(long_gaps.max(initial=0))),
+            counts.compress(counts >= _HIGH_COUNT),
+            int(rows[-1]) if len(rows) else 0,
+        )
 
     def unpack(self) -> Postings:
-        counts = self.codes & 3
-        real = (counts != 0).nonzero()[0]
-        counts16 = counts.take(real).astype(np.uint16)
-        counts16[(counts16 == 3).nonzero()[0]] = self.high_counts
-        return Postings((self.codes >> 2).astype(np.intp).cumsum().take(real), counts16)
+        gaps, counts = self.codes >> 2, (self.codes & 3).astype(np.uint16)
+        rows = gaps.astype(np.intp)
+        rows[(gaps == _LONG_GAP).nonzero()] = self.long_gaps
+        counts[(counts == _HIGH_COUNT).nonzero()] = self.high_counts
+        return Postings(rows.cumsum(out=rows), counts)
 
-    @property
-    def last_row(self) -> int:
-        return int((self.codes >> 2).sum())
+    def with_more(self, added: Sequence[tuple[int, int]]) -> "_PackedPostings":
+        """Append a few later rows, each with its count. NumPy would be slower for so few."""
+        rows, counts = zip(*added, strict=True)
+        gaps = [row - before for before, row in pairwise((self.last_row, *rows))]
+        pairs = zip(gaps, counts, strict=True)
+        codes = [min(gap, _LONG_GAP) << 2 | min(count, _HIGH_COUNT) for gap, count in pairs]
+        return _PackedPostings(
+            _appended(self.codes, codes),
+            _appended(self.long_gaps, [gap for gap in gaps if gap >= _LONG_GAP]),
+            _appended(self.high_counts, [count for count in counts if count >= _HIGH_COUNT]),
+            rows[-1],
+        )
 
     @property
     def size_bytes(self) -> int:
-        return 400 + self.codes.nbytes + self.high_counts.nbytes
+        return 500 + self.codes.nbytes + self.long_gaps.nbytes + self.high_counts.nbytes
+
+
+def _appended(array: NDArray[Any], more: list[int]) -> NDArray[Any]:
+    if not more:
+        return array
+    return np.concatenate([array, np.array(more, np.min_scalar_type(max(more)))])
 
 
 def _aggregated(*columns: str) -> str:
@@ -209,20 +229,13 @@ class Catalog:
                 if key in self._postings:
                     added.setdefault(key, []).append((row, count))
         for cached, pairs in added.items():
-            old, (rows, counts) = self._postings[cached], np.array(pairs, np.intp).T
-            tail = _PackedPostings.of(rows - old.last_row, counts)
-            self._postings[cached] = _PackedPostings(
-                np.concatenate([old.codes, tail.codes]),
-                np.concatenate([old.high_counts, tail.high_counts]),
-                old.frequency + tail.frequency,
-            )
+            self._postings[cached] = self._postings[cached].with_more(pairs)
 
     def rows_of(self, chunk_ids: Sequence[int]) -> Rows:
         """Return the rows of those of these chunks that the catalog knows."""
         wanted, ids = np.array(chunk_ids, np.uint32), self.columns.ids
-        rows = np.searchsorted(ids, wanted)
-        known = rows < len(ids)
-        found: Rows = rows[known][ids[rows[known]] == wanted[known]]
+        rows = ids.searchsorted(wanted)
+        found: Rows = rows[ids.take(rows, mode="clip") == wanted] if len(ids) else rows[:0]
         return found
 
     @cached_property
@@ -284,7 +297,7 @@ class Catalog:
             return known
         with self._lock:
             if (packed := self._postings.get(term)) is not None:
-                return max(0, packed.frequency - self._removed)
+                return max(0, len(packed.codes) - self._removed)
         # A little further, so that the answer still serves after some removals.
         found = index.terms.count(term, enough + enough // 8)
         if found > FREQUENT_CHUNKS:

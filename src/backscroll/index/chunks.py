@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Collection, Iterator, Sequence
 from enum import IntEnum
-from itertools import groupby
+from itertools import groupby, takewhile
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -16,6 +16,8 @@ from backscroll.index.scope import Hidden
 from backscroll.index.term_index import TermIndex
 from backscroll.index.terms import ANALYSER_VERSION, analyse, length_of
 from backscroll.index.units import BOT_ANSWER, FILE, STREAM, THREAD
+from backscroll.records import END_OF_TIME
+from backscroll.tuples import made
 
 # The change log, a ring in `meta`, tells readers which chunks each recent change removed.
 LOGGED_CHANGES = 256
@@ -66,13 +68,15 @@ def _log_key(generation: int) -> str:
 
 
 class _ChunkPosition(NamedTuple):
+    """Those of one conversation sort in its order."""
+
+    start_ms: int
+    first_id: str
+    offset: int
     id: int
     source: int
     unit: str
-    start_ms: int
     end_ms: int
-    first_id: str
-    offset: int
     locator: str | None
 
 
@@ -84,13 +88,19 @@ def _adjoin(first: _ChunkPosition, second: _ChunkPosition, pause_ms: int) -> boo
     return first.unit != STREAM or second.start_ms - first.end_ms <= pause_ms
 
 
-_POSITIONS = f"SELECT {', '.join(_ChunkPosition._fields)} FROM chunks WHERE"
-_IN_CONVERSATION = (
-    _POSITIONS + " source = ?1 AND unit = ?2 AND start_ms {0}= ?3"
-    " AND (start_ms, first_id, offset) {0} (?3, ?4, ?5)"
-    " ORDER BY start_ms {1}, first_id {1}, offset {1} LIMIT ?6"
-)
-_AFTER, _BEFORE = _IN_CONVERSATION.format(">", "ASC"), _IN_CONVERSATION.format("<", "DESC")
+_POSITIONS = f"SELECT {', '.join(f'c.{name}' for name in _ChunkPosition._fields)} FROM"
+_START_BESIDE = """coalesce((
+    SELECT start_ms FROM chunks WHERE source = o.source AND unit = o.unit
+    AND start_ms {} o.start_ms ORDER BY start_ms {} LIMIT 1 OFFSET ?2 - 1), {})"""
+# A conversation's chunk with at least so many on each side, if there are that many.
+_AROUND = f"""
+    {_POSITIONS} chunks o CROSS JOIN chunks c ON c.source = o.source AND c.unit = o.unit
+    AND c.start_ms BETWEEN {_START_BESIDE.format("<", "DESC", -END_OF_TIME)}
+    AND {_START_BESIDE.format(">", "ASC", END_OF_TIME)}
+    WHERE o.id = ?1 AND o.kind != {int(Kind.DOCUMENT)}
+"""
+# A file's chunks are stored in order, and finding them by offset would read them all.
+_AROUND_IN_FILE = f"{_POSITIONS} chunks c WHERE c.id BETWEEN ? AND ? ORDER BY c.id"
 # In turn: the chunks that span a message's time in its conversation; its own thread, or its answer
 # if it is a bot's; the thread that it opens in place of a root that is not chunked.
 _SHOWING = f"""
@@ -150,27 +160,20 @@ class Chunks:
 
     def neighbours(self, chunk_id: int, count: int, pause_ms: int) -> tuple[list[int], list[int]]:
         """Return the ids before a chunk and after it, nearest first, while they adjoin."""
-        sides: tuple[list[int], list[int]] = ([], [])
-        for own in self._positions(f"{_POSITIONS} id = ?", chunk_id):
-            for side, back in zip(sides, (True, False), strict=True):
-                last = own
-                for other in self._beside(own, count, back):
-                    if not _adjoin(*((other, last) if back else (last, other)), pause_ms):
-                        break
-                    side.append(other.id)
-                    last = other
-        return sides
+        around = sorted(self._db.rows(_AROUND, (chunk_id, count))) or self._db.rows(
+            _AROUND_IN_FILE, (chunk_id - count, chunk_id + count)
+        )
+        positions = made(_ChunkPosition, around)
+        if chunk_id not in (ids := [one.id for one in positions]):
+            return [], []
+        own = ids.index(chunk_id)
 
-    def _beside(self, own: _ChunkPosition, count: int, back: bool) -> list[_ChunkPosition]:
-        if own.unit.startswith(FILE):
-            # A file's chunks are stored in order, and finding them by offset would read them all.
-            where = "id < ? ORDER BY id DESC" if back else "id > ? ORDER BY id"
-            return self._positions(f"{_POSITIONS} {where} LIMIT ?", own.id, count)
-        values = (own.source, own.unit, own.start_ms, own.first_id, own.offset, count)
-        return self._positions(_BEFORE if back else _AFTER, *values)
+        def adjoins_next(at: int) -> bool:
+            return _adjoin(positions[at], positions[at + 1], pause_ms)
 
-    def _positions(self, sql: str, *values: Any) -> list[_ChunkPosition]:
-        return list(map(_ChunkPosition._make, self._db.rows(sql, values)))
+        before = takewhile(adjoins_next, range(own)[::-1][:count])
+        after = takewhile(adjoins_next, range(own, len(ids) - 1)[:count])
+        return [ids[at] for at in before], [ids[at + 1] for at in after]
 
     def showing(self, hidden: Hidden) -> list[int]:
         """Return the chunks that hold a hidden item, or quote one as their thread's topic."""

@@ -22,6 +22,7 @@ from backscroll.index.catalog import Mask, Postings, Rows
 from backscroll.index.chunks import Kind
 from backscroll.index.signs import Distances, Floats
 from backscroll.index.terms import analyse
+from backscroll.tuples import made
 
 if TYPE_CHECKING:
     from backscroll.index.nearest import VectorLeg
@@ -261,6 +262,5 @@ class ArrayMatches:
         scores, coverage, identifiers, respelled = self._keyword
         columns = (self._times_ms, scores, coverage, identifiers, respelled)
         values = [column[rows].tolist() for column in columns]
-        if self._vector_leg:
-            values.append(self._vector_leg.cosines(rows))
-        return list(map(Candidate, self._scope.keys(rows), *values))
+        values.append(self._vector_leg.cosines(rows) if self._vector_leg else [None] * len(rows))
+        return made(Candidate, zip(self._scope.keys(rows), *values, strict=True))

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from datetime import date, tzinfo
 from enum import IntEnum
+from functools import lru_cache
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from backscroll.clock import QUARTER_HOUR_MS, local_time
@@ -13,6 +15,7 @@ from backscroll.index.filters import Conditions
 from backscroll.index.scope import HiddenSql
 from backscroll.index.units import STREAM, THREAD
 from backscroll.records import END_OF_TIME, ListedMessages
+from backscroll.tuples import made
 
 if TYPE_CHECKING:
     from backscroll.index.chunks import Place
@@ -67,6 +70,7 @@ class Post(NamedTuple):
     mentions: str = ""  # these three are as in `MessageRow`
     pinned: int = 0
     reactions: str = ""
+    has_uploads: int = 0  # which may all be hidden or forgotten
 
     @property
     def reaction_counts(self) -> dict[str, int]:
@@ -83,7 +87,8 @@ _ROWS = f"SELECT {_COLUMNS} FROM messages"
 _POSTS = """
     SELECT m.id, m.time_ms,
            coalesce(nullif(a.full_name, ''), nullif(a.nickname, ''), nullif(a.username, ''), '?'),
-           m.text, m.author, m.root_id, m.origin, a.own_bot, m.mentions, m.pinned, m.reactions
+           m.text, m.author, m.root_id, m.origin, a.own_bot, m.mentions, m.pinned, m.reactions,
+           EXISTS (SELECT 1 FROM files f WHERE f.source = m.source AND f.message_id = m.id)
     FROM messages m INDEXED BY {index} CROSS JOIN authors a ON a.key = m.author
     WHERE m.source = ? AND {where}
 """
@@ -91,6 +96,12 @@ _HAS_REPLIES = "EXISTS (SELECT 1 FROM messages r WHERE r.source = m.source AND r
 _TOP_LEVEL = "m.root_id IS NULL"
 # The channel's own flow, as it is chunked: threads and the bots' answers are chunked apart.
 _STREAM = f"{_TOP_LEVEL} AND m.text != '' AND NOT a.own_bot AND NOT {_HAS_REPLIES}"
+_OF_CHUNK = f"m.time_ms BETWEEN ?2 AND ?4 AND (m.time_ms > ?2 OR m.id >= ?3) AND {_STREAM}"
+
+
+@lru_cache(maxsize=32)
+def _posts_sql(index: str, hidden: str, where: str) -> str:
+    return _POSTS.format(index=index, where=hidden + where)
 
 
 class Messages:
@@ -245,7 +256,9 @@ class Messages:
         """Return a chunk's messages, reading no others of its thread."""
         source, unit, start = place.source, place.unit, (place.start_ms, place.first_id)
         if unit == STREAM:
-            return self.stream(source, start, END, place.messages)
+            # No index has the ids of one moment in order, and SQLite's own sort is the slower.
+            posts = self._posts("messages_by_time", _OF_CHUNK, source, *start, place.end_ms)
+            return sorted(posts, key=attrgetter("time_ms", "id"))[: place.messages]
         if not unit.startswith(THREAD):
             return self.conversation(source, unit)
         # The root comes first even where an imported reply is older.
@@ -311,8 +324,8 @@ class Messages:
         return posts[::-1] if back else posts
 
     def _posts(self, index: str, where: str, *values: Any) -> list[Post]:
-        sql = _POSTS.format(index=index, where=self.hidden.messages + where)
-        return list(map(Post._make, self._db.rows(sql, values)))
+        sql = _posts_sql(index, self.hidden.messages, where)
+        return made(Post, self._db.rows(sql, values))
 
     def _rows(self, where: str, *values: Any) -> list[MessageRow]:
         return list(map(MessageRow._make, self._db.rows(f"{_ROWS} WHERE {where}", values)))

@@ -36,6 +36,7 @@ from backscroll.index.samples import Sample, Samples
 from backscroll.index.scope import DepartmentScope, Scope
 from backscroll.index.vectors import Vectors
 from backscroll.index.vocabulary import Pattern, walk
+from backscroll.tuples import made
 
 SAMPLE_VECTORS = 512  # agreement falls as this grows, and ranking's constants go with it
 MOST_LOADED_IN_A_SEARCH = 20_000  # vectors; a service loads more than that in the background
@@ -348,7 +349,7 @@ class ArrayScope:
         owners = np.searchsorted(self.arrays.starts, rows, side="right") - 1
         names = [part.reader.department for part in self.parts]
         departments = map(names.__getitem__, owners.tolist())
-        return list(map(ChunkKey, departments, self.arrays.ids.take(rows).tolist()))
+        return made(ChunkKey, zip(departments, self.arrays.ids.take(rows).tolist(), strict=True))
 
     def rows(self, keys: Sequence[ChunkKey]) -> Rows:
         """Return the rows of those of these chunks that are in the scope."""

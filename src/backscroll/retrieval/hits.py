@@ -147,7 +147,8 @@ class Transcript:
         }
         if self.topic:
             hit["topic"] = make_inert(self.topic)
-        if uploads := source.index.files.uploads(source.row.key, *hit["items"]):
+        sharing = [post.id for post in posts if post.has_uploads]
+        if sharing and (uploads := source.index.files.uploads(source.row.key, *sharing)):
             hit["files"] = [
                 {"ref": file_ref(file), "title": make_inert(file.name)}
                 for file in uploads

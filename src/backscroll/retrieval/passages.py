@@ -18,6 +18,7 @@ from backscroll.retrieval.paging import PASSAGE_BREAK
 from backscroll.retrieval.ranking import Ranked
 from backscroll.retrieval.view import View
 from backscroll.scope.inert import make_inert
+from backscroll.tuples import made
 
 ANSWER_WITHIN_MS = 4 * DAY_MS  # a long weekend
 
@@ -169,7 +170,7 @@ class Passages:
 def lines_of(posts: Iterable[Post], place: Place) -> list[Line]:
     """Return what a chunk holds of its messages."""
     piece = slice(place.offset, place.offset + place.size if place.size else None)
-    return [Line(post, post.text[piece], place.offset) for post in posts]
+    return made(Line, [(post, post.text[piece], place.offset) for post in posts])
 
 
 def _joined_lines(members: list[Passage]) -> list[Line]:

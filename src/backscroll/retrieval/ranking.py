@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from backscroll.clock import HOUR_MS
 from backscroll.index.candidates import Candidate, ChunkKey, Neighbours
+from backscroll.tuples import made
 
 KEYWORD_CANDIDATES = 40  # at first; a caller who pages past them gets more
 # The vector leg's weight, beside 1 for keywords; see `vector_weight`. docs/quality.md says which
@@ -95,7 +96,7 @@ def vector_weight(agreement: float | None, *, coverage: float, runners_up: float
 
 def fuse(candidates: Sequence[Candidate], agreement: float | None = None) -> list[Ranked]:
     """Order candidates by the sum of the legs' scores, and equals newest first."""
-    return best_first(map(Ranked, *_fused(candidates, agreement)))
+    return best_first(made(Ranked, zip(*_fused(candidates, agreement), strict=True)))
 
 
 def leading(pool: Sequence[Candidate], agreement: float | None = None) -> list[ChunkKey]:
