@@ -6,6 +6,7 @@ as removed, which keeps cached postings and sign bits valid from one commit to t
 """
 
 import threading
+from bisect import bisect_left
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
@@ -33,7 +34,7 @@ LEAST_CACHED_SHARE = 0.002  # of the chunks: a rarer term is quickly read again
 MOST_ANALYSED = 200  # new chunks whose terms are added to cached postings; more empty the cache
 MOST_REMOVED_SHARE = 0.25  # of the rows, before the columns are loaded afresh
 FREQUENT_CHUNKS = 500  # a term in more has a lower bound of its count remembered
-LEAST_FOUND_BY_RUN = 2000  # ids; fewer are each looked up
+IDS_PER_RUN = 16  # a list with more is turned into rows run by run, and not id by id
 _LOT_BITS = 20
 _LONG_GAP, _HIGH_COUNT = 63, 3  # which fill their bits in a packed posting
 
@@ -68,9 +69,11 @@ class _PackedPostings(NamedTuple):
 
     @classmethod
     def of(cls, rows: Rows, counts: NDArray[Any]) -> "_PackedPostings":
-        gaps = rows.astype(np.uint32)
-        gaps[1:] -= gaps[:-1].copy()
-        codes = (gaps.clip(max=_LONG_GAP) << 2 | counts.clip(max=_HIGH_COUNT)).astype(np.uint8)
+        gaps = rows.copy()
+        gaps[1:] -= rows[:-1]
+        codes = np.minimum(gaps, _LONG_GAP).astype(np.uint8)
+        codes <<= 2
+        codes |= np.minimum(counts, _HIGH_COUNT)
         long_gaps = gaps.compress(gaps >= _LONG_GAP)
         return cls(
             codes,
@@ -242,21 +245,22 @@ class Catalog:
     def _runs(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """The first id of each run of consecutive ids, and how far its ids are above its rows."""
         ids = self.columns.ids
-        starts = np.concatenate([[0], np.flatnonzero(np.diff(ids) != 1) + 1])
+        starts = np.concatenate([[0], np.flatnonzero(np.diff(ids) != 1) + 1])[: len(ids)]
         firsts = ids[starts].astype(np.int64)
         return firsts, firsts - starts
 
     def _rows_of_ascending(self, ids: NDArray[np.int64]) -> Rows:
-        """Return the rows of chunks that the catalog knows. A long list goes run by run."""
-        if len(ids) < LEAST_FOUND_BY_RUN or len(ids) < len(self._runs[0]):
-            return self.columns.ids.searchsorted(ids.astype(np.uint32))
+        """Return the rows of chunks that the catalog knows."""
         firsts, offsets = self._runs
-        return ids - np.repeat(offsets, np.diff(ids.searchsorted(firsts), append=len(ids)))
+        if len(ids) <= IDS_PER_RUN * len(firsts):
+            return ids - offsets.take(firsts.searchsorted(ids, "right") - 1)
+        borders = np.concatenate([ids.searchsorted(firsts), [len(ids)]])
+        return ids - offsets.repeat(borders[1:] - borders[:-1])
 
     def row_of(self, chunk_id: int) -> int | None:
-        ids = self.columns.ids
-        row = int(ids.searchsorted(np.uint32(chunk_id)))
-        return row if row < len(ids) and ids.item(row) == chunk_id else None
+        ids = self.columns.ids.data
+        row = bisect_left(ids, chunk_id)
+        return row if row < len(ids) and ids[row] == chunk_id else None
 
     def files(self, index: Index) -> NDArray[np.int32]:
         """Return the key of each row's file, or 0. Only person access needs them loaded."""
@@ -312,9 +316,11 @@ class Catalog:
         if packed is not None:
             return packed.unpack()
         instances = read_ids()
+        if isinstance(key, str) and not len(instances):
+            return Postings(instances, np.empty(0, np.uint16))
         changes = np.ones(len(instances) + 1, bool)
         np.not_equal(instances[1:], instances[:-1], out=changes[1:-1])
-        borders = np.flatnonzero(changes)
+        borders = changes.nonzero()[0]
         rows = self._rows_of_ascending(instances.take(borders[:-1]))
         counts = (borders[1:] - borders[:-1]).astype(np.uint16)
         if isinstance(key, str) and len(rows) < LEAST_CACHED_SHARE * len(self):

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from itertools import accumulate, takewhile
 from typing import Any, NamedTuple
 
@@ -100,6 +100,9 @@ class Part(NamedTuple):
 
     def own(self, rows: Rows) -> Mask:
         return (rows >= self.start) & (rows < self.stop)
+
+    def vector_keys(self, own_rows: Rows) -> NDArray[np.uint32]:
+        return self.catalog.columns.vector_keys.take(own_rows - self.start)
 
 
 class ArrayScope:
@@ -252,7 +255,7 @@ class ArrayScope:
             rows = rows[np.unique(lots[rows], return_index=True)[1]]  # copies of a text count once
             digest = hashlib.blake2b(lots[rows].tobytes(), digest_size=16)
             for part in self.parts:
-                keys = part.catalog.columns.vector_keys[rows[part.own(rows)] - part.start]
+                keys = part.vector_keys(rows[part.own(rows)])
                 digest.update(f"{part.reader.department} {len(keys)} ".encode() + keys.tobytes())
 
             def make() -> Sample:
@@ -280,21 +283,28 @@ class ArrayScope:
             sample.measured = True
         return sample.agreement
 
-    def _vector_keys(self, part: Part, rows: Rows) -> list[int]:
-        keys: list[int] = part.catalog.columns.vector_keys[
-            rows[part.own(rows)] - part.start
-        ].tolist()
-        return keys
+    def _gathered(
+        self, read: Callable[[Part, list[int]], NDArray[np.int8]], rows: Rows, dimensions: int
+    ) -> NDArray[np.int8]:
+        """Return the rows' vectors, given a reader of one part's by their keys."""
+        if len(self.parts) == 1 and len(rows):
+            return read(self.parts[0], self.parts[0].vector_keys(rows).tolist())
+        vectors = np.zeros((len(rows), dimensions), np.int8)
+        for part in self.parts:
+            if (own := part.own(rows)).any():
+                vectors[own] = read(part, part.vector_keys(rows[own]).tolist())
+        return vectors
 
     def stored_vectors(self, rows: Rows, dimensions: int) -> NDArray[np.int8]:
         """Return the rows' vectors. One that a commit has removed meanwhile is all zeros."""
-        vectors = np.zeros((len(rows), dimensions), np.int8)
-        for part in self.parts:
-            if keys := self._vector_keys(part, rows):
-                current = part.reader.version == part.catalog.version
-                if current or part.reader.vectors.dimensions == dimensions:
-                    vectors[part.own(rows)] = part.reader.vectors.get(keys, strict=current)
-        return vectors
+
+        def read(part: Part, keys: list[int]) -> NDArray[np.int8]:
+            current = part.reader.version == part.catalog.version
+            if current or part.reader.vectors.dimensions == dimensions:
+                return part.reader.vectors.get(keys, strict=current)
+            return np.zeros((len(keys), dimensions), np.int8)
+
+        return self._gathered(read, rows, dimensions)
 
     @property
     def can_read_aside(self) -> bool:
@@ -304,16 +314,8 @@ class ArrayScope:
     def vectors_aside(self) -> Iterator[ReadVectors]:
         """Lend `stored_vectors` to another thread. It raises if a commit has removed one."""
         with ExitStack() as stack:
-            lent = [stack.enter_context(self._aside(part.reader)) for part in self.parts]
-
-            def read(rows: Rows, dimensions: int) -> NDArray[np.int8]:
-                vectors = np.zeros((len(rows), dimensions), np.int8)
-                for part, stored in zip(self.parts, lent, strict=True):
-                    if keys := self._vector_keys(part, rows):
-                        vectors[part.own(rows)] = stored.get(keys)
-                return vectors
-
-            yield read
+            lent = {one.reader: stack.enter_context(self._aside(one.reader)) for one in self.parts}
+            yield partial(self._gathered, lambda part, keys: lent[part.reader].get(keys))
 
     def look_ahead(self, vector: QueryVector, filters: Filters) -> None:
         leg = self._vector_leg
@@ -346,31 +348,30 @@ class ArrayScope:
         return self._holding[terms]
 
     def keys(self, rows: Rows) -> list[ChunkKey]:
-        owners = np.searchsorted(self.arrays.starts, rows, side="right") - 1
-        names = [part.reader.department for part in self.parts]
-        departments = map(names.__getitem__, owners.tolist())
+        departments = list(self._by_department)
+        if len(departments) == 1:
+            departments *= len(rows)
+        else:
+            owners = np.searchsorted(self.arrays.starts, rows, side="right") - 1
+            departments = [departments[owner] for owner in owners.tolist()]
         return made(ChunkKey, zip(departments, self.arrays.ids.take(rows).tolist(), strict=True))
 
     def rows(self, keys: Sequence[ChunkKey]) -> Rows:
         """Return the rows of those of these chunks that are in the scope."""
-        each = [
-            start + catalog.rows_of([key.id for key in keys if key.department == index.department])
-            for index, catalog, start, _ in self.parts
-        ]
-        rows = join(each, np.intp)
-        visible: Rows = rows[self.arrays.visible[rows]]
-        return visible
+        return np.array([row for row in map(self._row, keys) if row is not None], np.intp)
+
+    def _row(self, key: ChunkKey) -> int | None:
+        if (part := self._by_department.get(key.department)) is None:
+            return None
+        if (row := part.catalog.row_of(key.id)) is None:
+            return None
+        return part.start + row if self.arrays.visible[part.start + row] else None
 
     def neighbours(self, key: ChunkKey, count: int, *, pause_ms: int) -> Neighbours:
-        index, catalog, start, _ = self._by_department[key.department]
-
-        def is_visible(chunk_id: int) -> bool:
-            row = catalog.row_of(chunk_id)
-            return row is not None and bool(self.arrays.visible[start + row])
-
+        sides = self.index(key.department).chunks.neighbours(key.id, count, pause_ms)
+        keys = ([ChunkKey(key.department, one) for one in side] for side in sides)
         return Neighbours._make(
-            [ChunkKey(key.department, one) for one in takewhile(is_visible, side)]
-            for side in index.chunks.neighbours(key.id, count, pause_ms)
+            list(takewhile(lambda one: self._row(one) is not None, side)) for side in keys
         )
 
     def chunk(self, key: ChunkKey) -> Chunk | None:

@@ -46,6 +46,8 @@ class LineWeigher:
         total = sum([weight for start, weight in self._beginnings if start in text])
         if self._rewritten and _NOT_PROSE.search(line):
             total += sum([weight for word, weight in self._rewritten if word.is_in(line)])
+        if not self._korean:
+            return total
         # Of lines that hold the same letters, that in which they are a word.
         whole = [word for word in self._korean if word in text and any(word_spans(word, text))]
         return total + len(whole) / 100

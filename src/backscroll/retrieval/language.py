@@ -64,7 +64,7 @@ def stop_words(text: str) -> set[str]:
     """Return those of a query's words, as `tokenise` gives them, that say little."""
     words, runs = tokenise(text)
     acronyms = re.findall(r"(?<![A-Za-z])[A-Z]{2,}(?![A-Za-z])", text)  # `IT`, `US`
-    found = {word for word in words if re.split("['’]", word)[0] in STOP_WORDS}
+    found = {word for word in words if word.replace("’", "'").partition("'")[0] in STOP_WORDS}
     found |= REQUEST_WORDS.intersection([word for word in words if word not in found][:1])
     found -= set(map(str.lower, acronyms))
     attached = re.findall("(?<=[0-9A-Za-z+#)])[가-힣]+", unicodedata.normalize("NFKC", text))

@@ -18,6 +18,14 @@ if TYPE_CHECKING:
 
 # The fewest that sqlite-vec allows: fetching one vector walks the pages of its block.
 BLOCK_ROWS = 8
+# One row in all, since each row fetched hands Python's lock to any other busy thread.
+_GET = """
+    SELECT count(b._rowid_), CAST(group_concat(coalesce(
+        substr(b.vectors, r.chunk_offset * size + 1, size), zeroblob(size)), '') AS BLOB)
+    FROM (SELECT value AS size FROM meta WHERE key = 'dimensions') CROSS JOIN json_each(?) j
+    LEFT JOIN vectors_rowids r ON r.rowid = j.value
+    LEFT JOIN vectors_vector_chunks00 b ON b._rowid_ = r.chunk_id
+"""
 
 
 class SqliteVectors(Vectors):
@@ -40,18 +48,12 @@ class SqliteVectors(Vectors):
     def get(self, keys: Sequence[int], *, strict: bool = True) -> NDArray[np.int8]:
         import numpy as np
 
-        size = self.dimensions
-        # One row in all, since each row fetched hands Python's lock to any other busy thread.
-        found, joined = self._db.rows(
-            "SELECT count(b._rowid_), CAST(group_concat(coalesce("
-            " substr(b.vectors, r.chunk_offset * ?2 + 1, ?2), zeroblob(?2)), '') AS BLOB)"
-            " FROM json_each(?1) LEFT JOIN vectors_rowids r ON r.rowid = value"
-            " LEFT JOIN vectors_vector_chunks00 b ON b._rowid_ = r.chunk_id",
-            (str(list(keys)), size),
-        )[0]
+        if not keys:
+            return np.empty((0, self.dimensions), np.int8)
+        found, joined = self._db.rows(_GET, (str(list(keys)),))[0]
         if strict:
             self._expect(found, len(keys))
-        return np.frombuffer(joined or b"", np.int8).reshape(len(keys), size)
+        return np.frombuffer(joined or b"", np.int8).reshape(len(keys), -1)
 
     def get_run(self, keys: NDArray[np.uint32]) -> NDArray[np.int8]:
         """Each block is read once."""
