@@ -45,6 +45,10 @@ class StorageError(BackscrollError):
     """A data file cannot be used, so there is no point in going on to its next source."""
 
 
+class Outage(StorageError):
+    """The database cannot be reached just now. The message may be shown to any caller."""
+
+
 class Busy(BackscrollError):
     """Another run holds a lock that this one needs."""
 

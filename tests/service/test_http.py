@@ -89,7 +89,7 @@ def test_the_configuration_and_the_index_are_followed_without_a_restart(company,
     assert site.cli("sync").returncode == 0
     assert items(call(url, "sales", query="walrus")) == [later]
 
-    site.configure("[departments")
+    site.config.write_text("[departments")
     assert "has an error" in call(url, "sales", query="walrus")[1]["warnings"][-1]
     site.configure(company.toml(), company.env | {"SALES_TOKEN": "fake-rotated"})
     assert call(url, "sales", query="walrus")[0] == 401
@@ -146,7 +146,7 @@ def test_old_calls_leave_the_audit_log(company, posts):
     site = company.site
     with site.serve() as url:
         call(url, "dev", query="zyzzyva")
-    assert site.holding("zyzzyva") == ["audit.sqlite"]
+    assert site.holding("zyzzyva") in (["audit.sqlite"], ['"backscroll_audit".calls'])
     site.configure(company.toml(tables="[service]\naudit_days = 0"))
     with site.serve() as url:
         call(url, "dev", query="zyzzyva")

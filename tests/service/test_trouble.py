@@ -68,6 +68,7 @@ def test_an_erp_session_and_cache_outlive_edits_that_leave_them_alone(company):
                 after(f"{closed}\n[departments.new]", env | erp.env)
 
 
+@pytest.mark.sqlite_only
 def test_a_backup_holding_the_audit_log_delays_no_call_and_no_erasing_for_good(company):
     site = company.site
     with closing(Registry(site.config)) as registry:
@@ -85,6 +86,7 @@ def test_a_backup_holding_the_audit_log_delays_no_call_and_no_erasing_for_good(c
         assert site.holding("zyzzyva") == []
 
 
+@pytest.mark.sqlite_only
 def test_calls_are_audited_whatever_they_hold_and_after_a_restore(company):
     site = company.site
     site.configure(company.toml(tables="[service]\naudit_days = 999_999_999_999"))

@@ -16,7 +16,7 @@ from backscroll.connectors import connect
 from backscroll.connectors.protocol import Event, Gap, KnowsMembers, Members
 from backscroll.deadline import TimeLimit
 from backscroll.directory.cache import FRESH_SECONDS, MembersCache, Unanswered
-from backscroll.errors import StorageError
+from backscroll.errors import Outage, StorageError
 from backscroll.index.readers import Readers
 from backscroll.records import Source
 from backscroll.scope.access import Caller
@@ -128,8 +128,8 @@ class Directory:
         """Fetch the members of private channels before anybody waits for them."""
         cache = self._caches[connection]
         for department in self._settings.departments:
-            if stored := (self._needed(Caller(department)) or {}).get(connection):
-                with suppress(Unanswered):
+            with suppress(Unanswered, Outage):
+                if stored := (self._needed(Caller(department)) or {}).get(connection):
                     channels = cache.channels(TimeLimit(self._deadline_seconds, download=False))
                     cache.fetch_later(
                         source.current_id
@@ -146,9 +146,13 @@ class Directory:
         holders = [one for one in caller.departments(settings) if by_person(settings, caller, one)]
         needed: _Channels = defaultdict(list)
         for holder in holders:
-            with suppress(StorageError):  # the view reports it
+            try:
                 for name, channels in self._stored_channels(caller.department, holder).items():
                     needed[name] += channels
+            except Outage:  # which may be over before the view meets it
+                raise
+            except StorageError:  # the view reports it
+                pass
         return needed if holders else None
 
     def _stored_channels(self, department: str, holder: str) -> _Channels:

@@ -21,6 +21,7 @@ from backscroll.erp.rationing import LoginFailed, Rations, Session
 from backscroll.erp.templates import expand, fill_json, fill_query, fill_text, fill_url
 from backscroll.erp.transport import ABSENT, Answer, Transport
 from backscroll.errors import BackscrollError
+from backscroll.index.opening import storage_of
 from backscroll.text import fold
 
 # Shorter values, such as a user id or a zone, would match ordinary text.
@@ -54,7 +55,7 @@ class HttpExecutor:
         self._settings = settings
         ca_file = settings.path(connection.ca_file) if connection.ca_file else None
         self._transport = Transport(name, ca_file)
-        self._rations = Rations(name, connection, settings.data_path)
+        self._rations = Rations(name, connection, storage_of(settings))
         self._login_lock = threading.Lock()
         self._session: Session | None = None
 

@@ -1,7 +1,7 @@
 """Keeping log-ins and calls within an ERP's limits, across processes and restarts.
 
 ERPs lock an account, or a whole office's address, after a few failed log-ins. So each connection
-has a small record in the data folder, which `serve`, `doctor` and `erp call` use under one lock.
+has a small record in the store, which `serve`, `doctor` and `erp call` use under one lock.
 """
 
 import base64
@@ -9,27 +9,25 @@ import hashlib
 import json
 import logging
 import math
-import os
 import secrets
 import shlex
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
 from time import sleep
 from typing import Any
 
 from cryptography.fernet import Fernet, InvalidToken
-from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 from requests.cookies import RequestsCookieJar
 
 from backscroll.config.erp import HttpConnection
 from backscroll.erp.executor import Deadline
-from backscroll.errors import BackscrollError
+from backscroll.errors import BackscrollError, Busy
+from backscroll.index.store import Storage
 
-FOLDER = "erp"
+KIND = "erp"
 FIRST_PAUSE_SECONDS = 60
 MAX_REFUSALS = 3  # failures after which refused credentials are not sent again
 MAX_FAILURES = 6  # of any kind and with any credentials; Ecount blocks an address at ten
@@ -77,11 +75,12 @@ class _Record(BaseModel, extra="forbid"):
 class Rations:
     """One connection's allowance of log-ins and calls."""
 
-    def __init__(self, name: str, connection: HttpConnection, data_folder: Path) -> None:
+    def __init__(self, name: str, connection: HttpConnection, storage: Storage) -> None:
         self._name = name
         self._login_interval = connection.login_interval_seconds
         self._call_interval = connection.call_interval_seconds
-        self._stem = data_folder / FOLDER / hashlib.sha256(name.encode()).hexdigest()[:16]
+        self._kept = storage.key_values(KIND)
+        self._stem = hashlib.sha256(name.encode()).hexdigest()[:16]
 
     def session(
         self,
@@ -123,9 +122,9 @@ class Rations:
         if not self._call_interval:
             yield
             return
-        stamp = self._stem.with_suffix(".last-call")
+        stamp = f"{self._stem}.last-call"
         with self._locked(".call-lock", deadline):
-            last = stamp.stat().st_mtime if stamp.exists() else 0
+            last = _seconds(self._kept.get(stamp))
             wait = self._call_interval - abs(time.time() - last)
             if wait >= deadline.seconds_left():
                 raise BackscrollError(
@@ -133,11 +132,11 @@ class Rations:
                     f"try again in {math.ceil(wait)}."
                 )
             sleep(max(wait, 0))
-            stamp.touch(0o600)
+            self._kept.put(stamp, str(time.time()))
             try:
                 yield
             finally:
-                os.utime(stamp, (time.time(),) * 2)
+                self._kept.put(stamp, str(time.time()))
 
     def _attempt(
         self,
@@ -195,37 +194,35 @@ class Rations:
         return f"Logging in to ERP `{self._name}` failed: it {problem}"
 
     def _read(self) -> _Record:
-        try:
-            return _Record.model_validate_json(self._stem.with_suffix(".json").read_bytes())
-        except FileNotFoundError:
+        if (stored := self._kept.get(f"{self._stem}.json")) is None:
             return _Record(failures=0)
+        try:
+            return _Record.model_validate_json(stored)
         except ValidationError:
             return _Record(failures=MAX_FAILURES, problem="has a damaged record of its log-ins")
 
     def _write(self, record: _Record) -> None:
-        draft = self._stem.with_suffix(".tmp")
-        draft.touch(0o600)
-        with draft.open("w", encoding="utf-8") as file:
-            file.write(record.model_dump_json())
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(self._stem.with_suffix(".json"))
+        self._kept.put(f"{self._stem}.json", record.model_dump_json())
 
     @contextmanager
     def _locked(self, suffix: str, deadline: Deadline) -> Iterator[None]:
-        folder = self._stem.parent
         try:
-            folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            folder.mkdir(mode=0o700, exist_ok=True)
-            with FileLock(self._stem.with_suffix(suffix), deadline.seconds_left(), mode=0o600):
+            with self._kept.lock(self._stem + suffix, deadline.seconds_left()):
                 yield
-        except Timeout:
+        except Busy:
             raise deadline.error() from None
         except OSError as error:
             raise BackscrollError(
                 f"The use of ERP `{self._name}` cannot be counted, as the data folder cannot be "
                 f"written ({error.strerror}); check its owner and its disk."
             ) from None
+
+
+def _seconds(stamp: str | None) -> float:
+    try:
+        return float(stamp or 0)
+    except ValueError:
+        return 0
 
 
 def _cipher(credentials: bytes, salt: str) -> Fernet:

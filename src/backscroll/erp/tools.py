@@ -16,6 +16,7 @@ from backscroll.config.erp import SECRET_PREFIX, HttpConnection, SqlConnection, 
 from backscroll.erp.executor import Deadline, Executor, Workers
 from backscroll.erp.results import Cache, build_result
 from backscroll.errors import BackscrollError, UsageError
+from backscroll.index.opening import storage_of
 from backscroll.text import clean
 
 CHECK_TIMEOUT_SECONDS = 15
@@ -29,7 +30,8 @@ class _Link:
         self, name: str, connection: HttpConnection | SqlConnection, settings: Settings
     ) -> None:
         self.workers = Workers()
-        self.basis = (connection, _secrets_used(name, settings), settings.data_path)
+        address = settings.postgres and settings.optional_secret(settings.postgres.url_env)
+        self.basis = (connection, _secrets_used(name, settings), settings.data_path, address)
         self._places = threading.BoundedSemaphore(MAX_CALLS_UNDER_WAY)
         self._name = name
         self._connection = connection
@@ -213,7 +215,7 @@ class LiveTools:
                 f"No ERP connection called `{connection_name}` logs in; those that do: "
                 f"{', '.join(with_login) or 'none'}."
             )
-        rations = Rations(connection_name, with_login[connection_name], self._settings.data_path)
+        rations = Rations(connection_name, with_login[connection_name], storage_of(self._settings))
         return rations.resume(Deadline(connection_name, CHECK_TIMEOUT_SECONDS))
 
     def close(self) -> None:

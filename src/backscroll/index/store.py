@@ -50,6 +50,18 @@ class Inbox(Protocol):
         """Make a one-line note if there are other inboxes, and put it in each."""
 
 
+class KeyValues(Protocol):
+    """Small texts that every process of a site shares. A fault is `StorageError` or `OSError`."""
+
+    def lock(self, name: str, seconds: float) -> AbstractContextManager[object]:
+        """Raise `Busy` after waiting that long. Read and write only under a lock."""
+
+    def get(self, key: str) -> str | None: ...
+
+    def put(self, key: str, value: str) -> None:
+        """Store it durably."""
+
+
 class Store(ABC):
     """One thread's connections. Writers hold `lock` for each transaction, and no longer."""
 
@@ -115,6 +127,7 @@ class Storage(ABC):
 
     ledger_name: str  # for reports
     audit_name: str
+    has_replicas: bool  # whether several `serve`s are meant to share it
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -143,6 +156,21 @@ class Storage(ABC):
 
     @abstractmethod
     def inbox(self, kind: str) -> AbstractContextManager[Inbox]: ...
+
+    @abstractmethod
+    def lead(self) -> AbstractContextManager[None]:
+        """Be the replica that schedules and listens, or raise `Busy` if another is.
+
+        Once the lead is lost or given up, neither this block nor any `threads.heir` that was made
+        in it can commit.
+        """
+
+    @abstractmethod
+    def renew_lead(self) -> bool:
+        """Return whether this thread's leader still leads here. Unless asked often, it will not."""
+
+    @abstractmethod
+    def key_values(self, kind: str) -> KeyValues: ...
 
     @abstractmethod
     def live_status(self) -> LiveStatus:

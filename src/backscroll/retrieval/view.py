@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from backscroll.clock import iso_time
 from backscroll.config import Selector, Settings
 from backscroll.config.platforms import is_chat
-from backscroll.errors import StorageError
+from backscroll.errors import Outage, StorageError
 from backscroll.index.candidates import Filters, ScopedIndex
 from backscroll.index.department import Index
 from backscroll.index.live_status import LiveStatus
@@ -189,8 +189,8 @@ def _add_sources(
             index = store.index(department)
             snapshots.add(index)
             rows, troubles = index.sources.all(), Troubles(index, live)
-        except StorageError:
-            if department == caller.department:
+        except StorageError as error:
+            if department == caller.department or isinstance(error, Outage):
                 raise
             view.warnings.append(f"The index of {department} cannot be read, and was left out.")
             continue

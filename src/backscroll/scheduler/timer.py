@@ -8,6 +8,7 @@ from typing import Any
 
 from backscroll.errors import BackscrollError
 from backscroll.scheduler.cron import Schedule
+from backscroll.threads import heir
 
 logger = logging.getLogger(__name__)
 
@@ -45,7 +46,7 @@ class Scheduler:
         now = datetime.now(UTC)
         if last_run is None or not last_run <= now < schedule.next_after(last_run):
             self._due.set()
-        threading.Thread(target=self._work, name="scheduled job", daemon=True).start()
+        heir("scheduled job", self._work).start()
 
     def reschedule(self, schedule: Schedule) -> None:
         """Follow `schedule` from now on. A run in progress goes on."""

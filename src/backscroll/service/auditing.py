@@ -2,7 +2,8 @@
 
 import logging
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 from backscroll.clock import DAY_MS, HOUR_MS, now_ms
@@ -23,6 +24,7 @@ log = logging.getLogger("backscroll")
 MAX_VALUE_CHARS = 2000
 MAX_ARGUMENTS = 30
 RETRY_MS = 60_000
+LOGGERS_AT_ONCE = 4  # where each takes a connection
 
 
 def _only_asks(settings: Settings, hit: Json, asking: str | None, earlier: set[str]) -> bool:
@@ -40,7 +42,9 @@ class Auditor:
     """Its own trouble is only logged: a full disk must not silence the bots."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = threading.Lock()  # of `_log`
+        self._loggers = threading.Semaphore(LOGGERS_AT_ONCE)
+        self._expiring = threading.Lock()
         self._log: AuditLog | None = None
         self._next_expiry_ms = 0
         self._days: int | None = None
@@ -72,11 +76,11 @@ class Auditor:
             caller.message,
             caller.unlisted or caller.direct,
         )
-        with self._lock:
-            try:
-                self._open(state.settings).add(call)
-            except (StorageError, OSError) as error:
-                log.error("A call is missing from the audit log. %s", error)
+        try:
+            with self._opened(state.settings) as audit:
+                audit.add(call)
+        except (StorageError, OSError) as error:
+            log.error("A call is missing from the audit log. %s", error)
 
     def outcome(self, settings: Settings, caller: Caller, arguments: Any, result: Json) -> str:
         """Return how well a call was answered. Only the first page of a query can fall short."""
@@ -85,31 +89,38 @@ class Auditor:
         hits = result["hits"]
         questions: set[str] = set()
         if hits and settings.service.audit_days:
-            with self._lock, suppress(StorageError, OSError):
+            with suppress(StorageError, OSError), self._opened(settings) as audit:
                 items = (item for hit in hits for item in hit["items"])
-                questions = self._open(settings).questions(items)
+                questions = audit.questions(items)
         hits = [hit for hit in hits if not _only_asks(settings, hit, caller.message, questions)]
         return NO_HITS if not hits else WEAK if all(hit.get("weak") for hit in hits) else "ok"
 
     def expire(self, settings: Settings, *, at_ms: int) -> None:
         days = settings.service.audit_days
-        with self._lock:
+        with self._expiring:
             if 0 < self._next_expiry_ms - at_ms <= HOUR_MS and days == self._days:
                 return
             self._next_expiry_ms, self._days = at_ms + RETRY_MS, days
-            try:
-                self._open(settings).expire(max(0, at_ms - days * DAY_MS))
-            except (StorageError, OSError):
-                log.warning("The audit log is busy or unwritable, so old calls stay a while.")
-            else:
-                self._next_expiry_ms = at_ms + HOUR_MS
+        try:
+            with self._opened(settings) as audit:
+                audit.expire(max(0, at_ms - days * DAY_MS))
+        except (StorageError, OSError):
+            log.warning("The audit log is busy or unwritable, so old calls stay a while.")
+        else:
+            self._next_expiry_ms = at_ms + HOUR_MS
 
-    def _open(self, settings: Settings) -> AuditLog:
-        current = storage_of(settings).audit_for_logging(self._log)
-        if current is not self._log:
-            self._close()
-            self._log = current
-        return current
+    @contextmanager
+    def _opened(self, settings: Settings) -> Iterator[AuditLog]:
+        storage = storage_of(settings)
+        if storage.has_replicas:  # it takes several writers, so none waits for another's commit
+            with self._loggers, closing(storage.audit_for_logging(None)) as audit:
+                yield audit
+            return
+        with self._lock:
+            if (current := storage.audit_for_logging(self._log)) is not self._log:
+                self._close()
+                self._log = current
+            yield current
 
     def _close(self) -> None:
         if self._log is not None:

@@ -41,7 +41,7 @@ def make_app(registry: Registry) -> Starlette:
 
     def metrics(request: Request) -> Response:
         with viewing(registry, Caller(authenticate(registry, request), anonymous=True)) as view:
-            text = metrics_text(view, registry.calls)
+            text = metrics_text(view, registry.calls, leads=registry.listener.is_started)
         return Response(text, headers=NO_STORE, media_type=MEDIA_TYPE)
 
     async def call_tool(request: Request) -> Response:

@@ -15,6 +15,7 @@ from backscroll.index.opening import storage_of
 from backscroll.service.state import LiveState
 from backscroll.sync.following import RESTART_SECONDS, Follower
 from backscroll.sync.live import MOST_CHUNKS_EMBEDDED, LiveWriter
+from backscroll.threads import heir
 
 log = logging.getLogger("backscroll")
 
@@ -36,7 +37,7 @@ class Listener:
         self._subscribers: list[Subscriber] = []
         self._stopping = threading.Event()
         self._wake = threading.Event()
-        self._thread = threading.Thread(target=self._supervise, name="listener", daemon=True)
+        self._thread: threading.Thread | None = None
 
     def subscribe(self, subscriber: Subscriber) -> None:
         """Call it with the connection's name and each `MembersChanged`, `SourceChanged` or `Gap`.
@@ -56,17 +57,25 @@ class Listener:
         followers = self._followers.values()
         return frozenset(handle for one in followers for handle in one.current(lag_seconds))
 
+    @property
+    def is_started(self) -> bool:
+        return self._thread is not None
+
     def is_behind(self, handle: str) -> bool:
-        """Whether it is listening, and a source has events or a gap that are not stored yet."""
-        return self._thread.is_alive() and handle not in self.current()
+        """Whether a source may have events or a gap that are not stored yet."""
+        if not self.is_started:  # another replica's status says so only after `LAG_SECONDS`
+            return storage_of(self._state.settings).has_replicas
+        return handle not in self.current()
 
     def start(self) -> None:
+        """Call it once."""
+        self._thread = heir("listener", self._supervise)
         self._thread.start()
 
     def stop(self) -> None:
         self._stopping.set()
         self._wake.set()
-        if self._thread.is_alive():
+        if self._thread is not None:
             self._thread.join(2 * STOP_WAIT_SECONDS)
 
     def _supervise(self) -> None:
@@ -97,9 +106,7 @@ class Listener:
         }
         ended = threading.Event()
         if followers and settings.embedding:
-            threading.Thread(
-                target=_embed_settled, args=(settings, ended), name="settled", daemon=True
-            ).start()
+            heir("settled", _embed_settled, settings, ended).start()
         for follower in followers.values():
             follower.start()
         self._followers = followers

@@ -5,19 +5,17 @@ import threading
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from backscroll.clock import now_ms
 from backscroll.config import Settings
 from backscroll.errors import Busy, StorageError, describe_error
-from backscroll.index.opening import open_store
+from backscroll.index.opening import open_store, storage_of
 from backscroll.scheduler import Scheduler
-from backscroll.service.registry import Registry
+from backscroll.service.state import LiveState
 from backscroll.sync.notifying import notify
 from backscroll.sync.report import ProgressReporter, Report, Stopped
 from backscroll.sync.syncing import sync
 
 log = logging.getLogger("backscroll")
 
-LOOK_EVERY_SECONDS = 2
 BUSY_RETRY_SECONDS = 30
 STOP_WAIT_SECONDS = 5
 
@@ -35,39 +33,38 @@ class _Stoppable(ProgressReporter):
 
 
 class Nightly:
-    def __init__(self, registry: Registry) -> None:
-        self._registry = registry
+    """For one tenure as leader. It begins with a sync if the last that was due did not succeed."""
+
+    def __init__(self, state: LiveState) -> None:
+        self._state = state
         self._scheduler = Scheduler(self._run)
         self._stopping = threading.Event()
         self._running = threading.Lock()
 
-    def start(self, *, scheduled: bool) -> None:
-        with self._registry.live.current() as state:
+    def start(self) -> None:
+        with self._state.current() as state:
             self._schedule = state.schedule
-            if scheduled:
-                self._scheduler.start(state.schedule, _last_clean_sync(state.settings))
-        threading.Thread(target=self._keep_up, name="upkeep", daemon=True).start()
+            self._scheduler.start(state.schedule, _last_clean_sync(state.settings))
 
-    def _keep_up(self) -> None:
-        """Follow the configuration, and age the audit log, even when no call comes."""
-        while not self._stopping.wait(LOOK_EVERY_SECONDS):
-            with self._registry.live.current() as state:
-                self._registry.auditor.expire(state.settings, at_ms=now_ms())
-                if state.schedule != self._schedule:
-                    self._schedule = state.schedule
-                    self._scheduler.reschedule(state.schedule)
+    def follow_schedule(self) -> None:
+        with self._state.current() as state:
+            if state.schedule != self._schedule:
+                self._schedule = state.schedule
+                self._scheduler.reschedule(state.schedule)
 
     def _run(self) -> None:
         with self._running, suppress(Stopped):
             while not self._stopping.is_set():
-                with self._registry.live.current() as state:
-                    settings = state.settings
+                settings = self._state.settings
                 try:
-                    notify(settings, self._sync(settings))
-                    return
+                    report = self._sync(settings)
                 except Busy:
                     log.info("The scheduled sync is waiting for another run to end.")
                     self._stopping.wait(BUSY_RETRY_SECONDS)
+                    continue
+                if storage_of(settings).renew_lead():  # or the next leader will run it again
+                    notify(settings, report)
+                return
 
     def _sync(self, settings: Settings) -> Report | None:
         try:
@@ -84,11 +81,11 @@ class Nightly:
         log.info("The scheduled sync ended: %s", report.summary())
         return report
 
-    def stop(self) -> None:
+    def stop(self, *, wait: bool) -> None:
         """A run that is waiting on a server is left behind, which loses no more than a kill."""
         self._stopping.set()
         self._scheduler.stop()
-        if self._running.acquire(timeout=STOP_WAIT_SECONDS):
+        if wait and self._running.acquire(timeout=STOP_WAIT_SECONDS):
             self._running.release()
 
 

@@ -15,7 +15,14 @@ from pydantic import BaseModel
 
 from backscroll.connectors.protocol import Event
 from backscroll.erp import LiveTool
-from backscroll.errors import BackscrollError, NotFound, StorageError, UsageError, describe_error
+from backscroll.errors import (
+    BackscrollError,
+    NotFound,
+    Outage,
+    StorageError,
+    UsageError,
+    describe_error,
+)
 from backscroll.lookup.refs import refs_in
 from backscroll.retrieval.arguments import (
     CountArguments,
@@ -32,6 +39,7 @@ from backscroll.service.fresh_reading import FreshReader
 from backscroll.service.limits import RateLimiter, TooManyRequests
 from backscroll.service.listener import Listener
 from backscroll.service.metrics import CallTally
+from backscroll.service.relay import Relay
 from backscroll.service.state import LiveState, State
 
 log = logging.getLogger("backscroll")
@@ -75,6 +83,8 @@ class Refusal(Exception):
         if isinstance(error, BackscrollError) and not isinstance(error, StorageError):
             return cls(502, "upstream_failed", str(error))
         log.error("A call failed. %s", describe_error(error))
+        if isinstance(error, Outage):
+            return cls(503, "unavailable", str(error))
         return cls.unavailable()
 
     @classmethod
@@ -95,12 +105,23 @@ def check_open(state: State, department: str) -> None:
 class Registry:
     def __init__(self, config: Path) -> None:
         self.live = LiveState(config)
-        self.listener = Listener(self.live)
-        self._reader = FreshReader(self.listener.is_behind)
-        self.listener.subscribe(self._notice)
+        self.relay = Relay(self.live, self._notice)
+        self.listener = self._new_listener()
+        self._reader = FreshReader(lambda handle: self.listener.is_behind(handle))
         self.auditor = Auditor()
         self.calls = CallTally()
         self._limiter = RateLimiter()
+
+    def _new_listener(self) -> Listener:
+        listener = Listener(self.live)
+        listener.subscribe(self._notice)
+        listener.subscribe(self.relay.send)
+        return listener
+
+    def retire_listener(self) -> None:
+        """Stop listening, and leave a listener that can be started."""
+        retired, self.listener = self.listener, self._new_listener()
+        retired.stop()
 
     def department(self, token: str) -> str | None:
         with self.live.current() as state:

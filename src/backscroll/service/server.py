@@ -13,14 +13,16 @@ from pathlib import Path
 
 import uvicorn
 
+from backscroll.clock import now_ms
 from backscroll.errors import BackscrollError, describe_error
 from backscroll.service.http import make_app
-from backscroll.service.nightly import Nightly
+from backscroll.service.leadership import Leadership
 from backscroll.service.registry import Registry
 
 log = logging.getLogger("backscroll")
 
 SHUTDOWN_SECONDS = 3
+UPKEEP_SECONDS = 2
 # A search gives up Python's lock at each row that it reads. At the default of 5 ms, a quick search
 # would wait that long each time behind a slow one of another department.
 THREAD_SWITCH_SECONDS = 0.0002
@@ -70,10 +72,12 @@ def serve(
         with registry.live.current() as state:
             state.warn_of_closed_departments()
         threading.Thread(target=_prepare, args=(registry,), name="prepare", daemon=True).start()
-        nightly = Nightly(registry)
-        nightly.start(scheduled=scheduled)
+        stopping, leadership = threading.Event(), Leadership(registry)
+        threading.Thread(
+            target=_keep_up, args=(registry, stopping), name="upkeep", daemon=True
+        ).start()
         if scheduled:
-            registry.listener.start()
+            leadership.start()
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         log.info("Serving on %s", url)
         if on_ready is not None:
@@ -81,14 +85,23 @@ def serve(
         try:
             server.run(sockets=[listener])
         finally:
-            registry.listener.stop()  # first, as a sync may be waiting for a source that it reads
-            nightly.stop()
+            stopping.set()
+            registry.relay.stop()
+            leadership.stop()
     log.info("Stopped.")
 
 
 def _prepare(registry: Registry) -> None:
     with registry.live.current() as state:
         state.searcher.prepare()
+
+
+def _keep_up(registry: Registry, stopping: threading.Event) -> None:
+    """Follow the configuration, and age the audit log, even when no call comes."""
+    registry.relay.start_if_needed()
+    while not stopping.wait(UPKEEP_SECONDS):
+        registry.relay.start_if_needed()
+        registry.auditor.expire(registry.live.settings, at_ms=now_ms())
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -113,6 +113,8 @@ class LiveState:
         dotenv: dict[str, str] = {}
         with suppress(UsageError, OSError):
             dotenv = read_dotenv(self._file.with_name(".env"))
+        if postgres := old.settings.postgres:  # or its loss would keep the old tokens in force too
+            dotenv[postgres.url_env] = old.settings.secret(postgres.url_env)
         with suppress(UsageError):
             doubt = find_doubt(old.settings, self._loaded_text, read_text(self._file))
         with suppress(UsageError):

@@ -91,7 +91,7 @@ class CatchUp(ProgressReporter):
             if not _succeeded(writer.read_items(target, connector, {}, [wanted.item_id])):
                 return False
             if (is_in_thread := writer.is_in_thread(target, wanted.item_id)) is None:
-                return True
+                return writer.report.ok
             if is_in_thread or target.handle in wanted.live:
                 self.current |= {target.handle}
                 if not has_change_feed(target.source.platform):

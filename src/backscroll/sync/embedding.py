@@ -13,6 +13,7 @@ from backscroll.errors import BackscrollError, describe_error
 from backscroll.index.department import Index
 from backscroll.sync.claims import embedding_claim
 from backscroll.sync.writer import Writer
+from backscroll.threads import heir
 
 LABEL = "embedding"
 # The ledger waits for the disk at each write, so a long run records its tokens only this often.
@@ -210,7 +211,7 @@ class _Follower:
         if until := self._last_ids.get(index.department):
             self._ready.put((index.department, until))
             if self._thread is None:
-                self._thread = threading.Thread(target=self._follow, name="vectors", daemon=True)
+                self._thread = heir("vectors", self._follow)
                 self._thread.start()
         self._last_ids[index.department] = index.chunks.last_id()
 

@@ -35,6 +35,7 @@ from backscroll.index.live_status import ConnectionStatus
 from backscroll.sync.backlog import Backlog, SourceWork
 from backscroll.sync.live import LiveWriter, Target
 from backscroll.sync.report import ProgressReporter, Report, Stopped
+from backscroll.threads import heir
 
 log = logging.getLogger("backscroll")
 
@@ -113,7 +114,7 @@ class Follower:
         self._failures: dict[str, dict[str, str]] = {}  # of each subject's last job
         self._logged: dict[str, set[str]] = {}
         self._threads = [
-            threading.Thread(target=self._keep_running, args=(loop,), name=job, daemon=True)
+            heir(job, self._keep_running, loop)
             for job, loop in {
                 "events": self._listen,
                 "items": partial(self._work, self._next_item_job),
@@ -255,13 +256,15 @@ class Follower:
             for target in worker.writer.targets()
             if target.connection == self._name
         }
+        if not worker.writer.report.ok:  # what could not be listed has not gone
+            targets, ok = self._targets | targets, False
         covered: set[str] = set()
         if isinstance(watcher := self._watcher, Watches):
             try:
                 covered = {key for key, one in targets.items() if watcher.covers(one.source)}
             except BackscrollError:
                 ok = False
-        failed = {failure.source for failure in report.failures}
+        failed = {one.source for one in report.failures + worker.writer.report.failures}
         unresolved = [key for key, one in targets.items() if failed & {"", *one.entries}]
         with self._turn:
             self._targets = targets
@@ -277,6 +280,8 @@ class Follower:
         for source_id, target in self._targets.items():
             for message_id in worker.writer.messages_with(target, file_ids):
                 self._hear(ItemChanged(source_id, message_id))
+            if not worker.writer.report.ok:
+                self._hear(SourceChanged(source_id))  # which has it read from its cursor
 
     def _read_items(self, target: Target, work: SourceWork, worker: _Worker) -> None:
         with self._turn:

@@ -54,6 +54,11 @@ class LiveWriter:
         self._scrubbed = False
         self._embedding: tuple[int, EmbeddingJob] | None = None  # and when its day began
 
+    @property
+    def report(self) -> Report:
+        """That of the latest call, for those that return something else."""
+        return self._writer.report
+
     @contextmanager
     def _reporting(self) -> Iterator[Report]:
         report = self._writer.report = Report()

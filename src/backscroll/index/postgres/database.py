@@ -45,7 +45,7 @@ class PostgresDatabase(Database):
         if self.mode == "rehearse":
             return self._copy or self._copy_tables()
         prepare(self._server, self._layout)
-        connection = self._server.take()
+        connection = self._server.take(self.schema)
         try:
             if connection.schema != self.schema:
                 # Nothing else is on the path, so no statement can reach another department.
@@ -175,7 +175,7 @@ class PostgresDatabase(Database):
                 connection.execute(begin, prepare=False)
                 yield
                 self._flush(connection)
-                if takes_turn:
+                if self.mode == "write":
                     check_fence(self._server, connection)
                 if connection.execute("COMMIT").statusmessage != "COMMIT" and begin != _SNAPSHOT:
                     raise explain(psycopg.errors.InFailedSqlTransaction())

@@ -3,7 +3,12 @@
 import psycopg
 from psycopg import errors
 
-from backscroll.errors import StorageError
+from backscroll.errors import Outage, StorageError
+
+NO_ANSWER = (
+    "PostgreSQL does not answer; check that it is running, and the address that "
+    "`postgres.url_env` names."
+)
 
 
 def explain(error: psycopg.Error) -> StorageError:
@@ -23,14 +28,14 @@ def explain(error: psycopg.Error) -> StorageError:
     if isinstance(error, errors.ReadOnlySqlTransaction):
         return StorageError("This PostgreSQL server is read-only; give the primary's address.")
     if isinstance(error, psycopg.OperationalError) and state[:2] in ("", "08", "57"):
-        return StorageError(
+        return Outage(
             "The connection to PostgreSQL was lost; try again, as nothing stored was lost."
         )
     name = type(error).__name__
     return StorageError(f"PostgreSQL gave an error ({name}); run `backscroll doctor`.")
 
 
-def explain_refusal(error: psycopg.Error) -> StorageError:
+def explain_refusal(error: Exception) -> Outage:
     """A failed connection has no error code, so its text must tell."""
     text = str(error)
 
@@ -38,18 +43,15 @@ def explain_refusal(error: psycopg.Error) -> StorageError:
         return any(phrase in text for phrase in phrases)
 
     if says("password", "pg_hba.conf", "role ", "permission denied"):
-        return StorageError(
+        return Outage(
             "PostgreSQL refused the log-in; check the role, its password and pg_hba.conf."
         )
     if says("does not exist"):
-        return StorageError("PostgreSQL has no such database; create it, or correct its name.")
+        return Outage("PostgreSQL has no such database; create it, or correct its name.")
     if says("database system is"):
-        return StorageError("PostgreSQL is starting or stopping; try again in a moment.")
+        return Outage("PostgreSQL is starting or stopping; try again in a moment.")
     if says("too many", "connection slots"):
-        return StorageError("PostgreSQL has no connection to spare; raise its `max_connections`.")
+        return Outage("PostgreSQL has no connection to spare; raise its `max_connections`.")
     if says("SSL", "certificate"):
-        return StorageError("TLS with PostgreSQL failed; check `sslmode` and the certificates.")
-    return StorageError(
-        "PostgreSQL does not answer; check that it is running, and the address that "
-        "`postgres.url_env` names."
-    )
+        return Outage("TLS with PostgreSQL failed; check `sslmode` and the certificates.")
+    return Outage(NO_ANSWER)

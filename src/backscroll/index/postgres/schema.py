@@ -276,7 +276,7 @@ _AUDIT = (
     """,
 )
 
-# What running processes tell each other. Each row has the token of a lock that its owner holds.
+# What running processes tell each other. A token is that of a lock which the row's owner holds.
 _RUNNING = (
     """
     CREATE TABLE live_status (token bigint PRIMARY KEY, status TEXT NOT NULL);
@@ -287,6 +287,8 @@ _RUNNING = (
         rowid bigserial,
         PRIMARY KEY (inbox, rowid)
     );
+    CREATE TABLE leader (session_name TEXT NOT NULL);
+    CREATE TABLE key_values (kind TEXT, key TEXT, value TEXT NOT NULL, PRIMARY KEY (kind, key));
     """,
 )
 

@@ -15,6 +15,8 @@ from backscroll.index.live_status import LiveStatus
 from backscroll.index.postgres.arrival import check_finished, check_nothing_left_behind
 from backscroll.index.postgres.database import PostgresDatabase
 from backscroll.index.postgres.department import PostgresIndex
+from backscroll.index.postgres.key_values import KeyValueTable
+from backscroll.index.postgres.leading import lead, renew_lead
 from backscroll.index.postgres.locks import WRITER_WAIT_MS, AdvisoryLock
 from backscroll.index.postgres.running import (
     LiveStatusRow,
@@ -31,11 +33,11 @@ from backscroll.index.store import Backup, Storage, Store
 class AuditTable(AuditLog):
     def __init__(self, server: Server, mode: Mode) -> None:
         super().__init__(PostgresDatabase(server, AUDIT, mode, shared=True))
-        self.server = server
 
 
 class PostgresStorage(Storage):
     ledger_name, audit_name = LEDGER.schema, AUDIT.schema
+    has_replicas = True
 
     def __init__(self, folder: Path, url: str) -> None:
         super().__init__(folder)
@@ -59,8 +61,6 @@ class PostgresStorage(Storage):
         return Ledger(PostgresDatabase(self.server, LEDGER, mode))
 
     def audit_for_logging(self, opened: AuditLog | None) -> AuditLog:
-        if isinstance(opened, AuditTable) and opened.server is self.server:
-            return opened
         return AuditTable(self.server, "write")
 
     def claim(self, job: str, *, wait: bool = True) -> AbstractContextManager[object]:
@@ -68,6 +68,15 @@ class PostgresStorage(Storage):
 
     def inbox(self, kind: str) -> AbstractContextManager[TableInbox]:
         return open_inbox(self.server, kind)
+
+    def lead(self) -> AbstractContextManager[None]:
+        return lead(self.server)
+
+    def renew_lead(self) -> bool:
+        return renew_lead(self.server)
+
+    def key_values(self, kind: str) -> KeyValueTable:
+        return KeyValueTable(self.server, kind)
 
     def live_status(self) -> LiveStatus:
         return read_live_status(self.server)

@@ -1,7 +1,7 @@
 """The data folder as a site's storage."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
 from backscroll.index.audit import AuditLog
@@ -11,6 +11,7 @@ from backscroll.index.ledger import Ledger
 from backscroll.index.live_status import LiveStatus
 from backscroll.index.sqlite.backup import back_up
 from backscroll.index.sqlite.inbox import FileInbox
+from backscroll.index.sqlite.key_values import KeyValueFiles
 from backscroll.index.sqlite.leftovers import LEFT_FILE
 from backscroll.index.sqlite.live_status import LiveStatusFile, read_live_status
 from backscroll.index.sqlite.lock import WriterLock
@@ -23,6 +24,7 @@ from backscroll.index.store import Backup, Storage
 
 class SqliteStorage(Storage):
     ledger_name, audit_name = LEDGER_FILE, AUDIT_FILE
+    has_replicas = False
 
     def open(self, mode: Mode, *, background: bool = False) -> SqliteStore:
         return SqliteStore(self, mode, background=background)
@@ -49,6 +51,15 @@ class SqliteStorage(Storage):
     def inbox(self, kind: str) -> Iterator[FileInbox]:
         with self.scratch.file(kind) as path:
             yield FileInbox(self.scratch, kind, path)
+
+    def lead(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def renew_lead(self) -> bool:
+        return True
+
+    def key_values(self, kind: str) -> KeyValueFiles:
+        return KeyValueFiles(self.folder / kind)
 
     def live_status(self) -> LiveStatus:
         return read_live_status(self.folder)
