@@ -11,6 +11,7 @@ import pytest
 
 from backscroll.errors import StorageError
 from backscroll.index import chunks, department, filesystem
+from backscroll.index.messages import MessageRow, Messages
 from backscroll.index.sqlite.database import SqliteDatabase
 from backscroll.index.sqlite.schema import MIGRATIONS
 from backscroll.index.terms import literal_terms
@@ -222,3 +223,23 @@ def test_a_new_chunker_needs_no_refetch(office, monkeypatch):
     shutil.rmtree(office.site.data)
     office.sync()
     assert contents(office.site) == upgraded
+
+
+def test_message_counts_follow_every_change_from_the_format_before_them(tmp_path):
+    def put(file, message_id, author):
+        Messages(file).put(1, MessageRow(message_id, 0, author, None, 0, 0, None, 0, "text"))
+
+    def counts():
+        return dict(file.rows("SELECT * FROM message_counts"))
+
+    with closing(SqliteDatabase(tmp_path / "dev.db", MIGRATIONS[:4], "write")) as file:
+        for message_id, author in zip("abc", (1, 1, 2), strict=True):
+            put(file, message_id, author)
+    with closing(SqliteDatabase(tmp_path / "dev.db", MIGRATIONS, "write")) as file:
+        assert counts() == {1: 2, 2: 1}
+        for message_id, author in zip("acbde", (1, 3, 3, 4, 4), strict=True):
+            put(file, message_id, author)
+        assert counts() == {1: 1, 3: 2, 4: 2}
+        for message_id in "ad":
+            Messages(file).delete(1, message_id)
+        assert counts() == {3: 2, 4: 1}

@@ -66,7 +66,7 @@ def test_everything_arrives_and_the_next_sync_is_an_ordinary_one(move, back):
 
 def test_no_table_is_left_out(move):
     move.fill(move.files)
-    derived = ("terms", "term_", "vectors", "sqlite_", "meta")
+    derived = ("terms", "term_", "vectors", "message_counts", "sqlite_", "meta")
     with open_store(move.files.settings, "read") as store, closing(store.audit()) as log:
         for database, copied in (
             (store.index("dev").database, DEPARTMENT_TABLES),

@@ -61,6 +61,7 @@ _DEPARTMENT = (
         title TEXT NOT NULL DEFAULT ''
     );
     CREATE INDEX authors_by_source ON authors (source);
+    CREATE INDEX own_bots ON authors (key) WHERE own_bot;
 
     CREATE TABLE messages (
         key bigserial,

@@ -198,6 +198,29 @@ MIGRATIONS = (
     CREATE TRIGGER group_removed AFTER DELETE ON grant_groups
     BEGIN UPDATE meta SET value = random() WHERE key = 'grants_version'; END;
     """,
+    """
+    CREATE INDEX own_bots ON authors (key) WHERE own_bot;
+
+    -- Tells which authors have a message, in a twentieth of the room of an index on them all.
+    CREATE TABLE message_counts (author INTEGER PRIMARY KEY, messages INTEGER NOT NULL) STRICT;
+    INSERT INTO message_counts SELECT author, count(*) FROM messages GROUP BY author;
+    DROP INDEX messages_by_author;
+    CREATE TRIGGER message_added AFTER INSERT ON messages BEGIN
+        INSERT INTO message_counts VALUES (new.author, 1)
+        ON CONFLICT DO UPDATE SET messages = messages + 1;
+    END;
+    CREATE TRIGGER message_removed AFTER DELETE ON messages BEGIN
+        DELETE FROM message_counts WHERE author = old.author AND messages = 1;
+        UPDATE message_counts SET messages = messages - 1 WHERE author = old.author;
+    END;
+    CREATE TRIGGER author_changed AFTER UPDATE OF author ON messages
+    WHEN new.author != old.author BEGIN
+        DELETE FROM message_counts WHERE author = old.author AND messages = 1;
+        UPDATE message_counts SET messages = messages - 1 WHERE author = old.author;
+        INSERT INTO message_counts VALUES (new.author, 1)
+        ON CONFLICT DO UPDATE SET messages = messages + 1;
+    END;
+    """,
 )
 
 LEDGER_MIGRATIONS = (
