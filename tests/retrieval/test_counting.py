@@ -11,6 +11,7 @@ import pytest
 
 from backscroll.index.items import SPANS_AT_ONCE
 from backscroll.retrieval.arguments import CountArguments
+from backscroll.retrieval.counting import HELD_ITEMS
 from backscroll.retrieval.searcher import Searcher
 from backscroll.retrieval.words import holds_all, query_words
 from backscroll.scope.access import Caller
@@ -55,12 +56,24 @@ FORMS = {
     "배포": ["배포를", "배포", "운영배포가"],
     "주차등록": ["주차 등록", "주차등록은"],
     "120만원": ["120만원", "1,200,000원"],
-    "oreilly": ["O'Reilly", "oreilly"],
+    "oreilly": ["O'Reilly", "oreilly", "o’reilly's"],
+    "someone": ["someone", "SOMEONE", "some-one", "x.some_one", "'someone'", "ſomeone"],
     "dev": ["dev"],
     "july": ["July"],
     "hana": ["hana"],
 }
-OTHERS = ["deployx", "police", "device", "1,200원", "주차", "lunch", "and so on; " * 150]
+OTHERS = [
+    "deployx",
+    "handsomeone",
+    "some one",
+    "som'one",
+    "police",
+    "device",
+    "1,200원",
+    "주차",
+    "lunch",
+    "and so on; " * 150,
+]
 
 
 def test_counts_equal_brute_force_on_a_seeded_history(company):
@@ -108,6 +121,7 @@ def test_counts_equal_brute_force_on_a_seeded_history(company):
 
 
 @needs_shared_data
+@pytest.mark.sqlite_only  # for time
 def test_counts_equal_brute_force_on_real_logs(deploy):
     log = [*chat_log("duraspace")[:3000], *chat_log("ubuntu")[-3000:]]
     site, zone = imported(deploy, log, "America/St_Johns"), ZoneInfo("America/St_Johns")
@@ -136,6 +150,38 @@ def test_many_groups_and_spans(deploy):
     assert result["first"]["time"] == "2020-01-01T00:00:00+09:00"
     assert result["last"]["time"][:10] == result["groups"][-1]["key"] == "2023-01-04"
     assert "2020-01-01" in site.read(result["refs"][0], "dev")["hits"][0]["text"]
+
+
+@pytest.mark.sqlite_only  # the tally is in no store
+def test_more_items_than_a_tally_holds(deploy):
+    total, names = HELD_ITEMS + 2500, ("mina", "hana", "sora")
+    rows = [(10**12 + n * 1000, names[n % 3], "walrus") for n in range(total)]
+    rows[-1] = (rows[-1][0], "yuna", "walrus")
+    site = imported(deploy, rows, "UTC")
+    for query in ("walrus", None):
+        result = count(site, query, by="author")
+        assert result["total"] == total and groups(result) == Counter(row[1] for row in rows)
+        (mina,) = (group["refs"] for group in result["groups"] if group["key"] == "mina")
+        own = [row[0] for row in rows if row[1] == "mina"]
+        assert [time_of(site, ref) for ref in mina] == [own[0], *own[-2:]]
+        ends = [rows[0], *rows[-19:]]
+        assert [time_of(site, ref) for ref in result["refs"]] == [row[0] for row in ends]
+
+
+def time_of(site, ref):
+    with site.index("dev") as index:
+        return index.messages.get(index.sources.all()[0].key, ref.rpartition("-")[2]).time_ms
+
+
+def test_many_long_threads(deploy):
+    site = deploy('[departments.dev]\nsources = ["slack:dev"]')
+    threads, posts = SPANS_AT_ONCE + 20, []
+    for root in (f"{1_700_000_000 + n}.000100" for n in range(threads)):
+        reply = f"{float(root) + 86_400:.6f}"
+        posts += [said(root, "walrus?", thread_ts=root), said(reply, "a walrus", thread_ts=root)]
+    site.import_(write_zip(site.root / "export.zip", slack_files({"dev": posts})))
+    assert count(site, "walrus")["total"] == 2 * threads
+    assert count(site, "walrus", after="2023-11-15T12:00Z")["total"] == threads
 
 
 def test_a_document_counts_once_wherever_its_words_are(company):

@@ -11,6 +11,7 @@ CONTRACT = (
     "directory/test_person_access.py",
     "evaluation/test_usage.py",
     "histories/test_histories.py",
+    "retrieval/test_counting.py",
     "retrieval/test_filters.py",
     "retrieval/test_later.py",
     "retrieval/test_people_filters.py",

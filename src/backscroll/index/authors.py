@@ -1,5 +1,6 @@
 """The people and bots that wrote a source's items."""
 
+import json
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -8,9 +9,14 @@ from backscroll.index.scope import HiddenSql
 from backscroll.records import Author
 
 _COLUMNS = "id, username, full_name, nickname, own_bot, title"
-_WITH_SHOWN_ITEMS = """AND (
-    EXISTS (SELECT 1 FROM messages m WHERE {}author = a.key)
-    OR EXISTS (SELECT 1 FROM files WHERE {}author = a.key))"""
+_NAMES = """
+    SELECT json_group_array(key), json_group_array(id), json_group_array(username),
+           json_group_array(full_name), json_group_array(nickname)
+    FROM authors WHERE key IN (SELECT value FROM json_each(?))"""
+_HAS_MESSAGE = "EXISTS (SELECT 1 FROM message_counts WHERE author = authors.key)"
+# This reads the whole source, but messages are hidden only until a forget rule has been applied.
+_HAS_SHOWN_MESSAGE = "key IN (SELECT author FROM messages m WHERE {}m.source = ?1)"
+_HAS_FILE = "EXISTS (SELECT 1 FROM files WHERE {}author = authors.key)"
 
 
 def _author(row: Sequence[Any]) -> Author:
@@ -23,8 +29,10 @@ class Authors:
         self.hidden = HiddenSql()  # see `Index.hide`
 
     def of(self, source: int) -> dict[int, Author]:
-        shown = _WITH_SHOWN_ITEMS.format(*self.hidden) if any(self.hidden) else ""
-        sql = f"SELECT key, {_COLUMNS} FROM authors a WHERE source = ? {shown} ORDER BY key"
+        messages, files = self.hidden
+        has_message = _HAS_SHOWN_MESSAGE.format(messages) if messages else _HAS_MESSAGE
+        shown = f"AND ({has_message} OR {_HAS_FILE.format(files)})" if messages or files else ""
+        sql = f"SELECT key, {_COLUMNS} FROM authors WHERE source = ?1 {shown} ORDER BY key"
         rows = self._db.rows(sql, (source,))
         return {key: _author(row) for key, *row in rows}
 
@@ -32,13 +40,15 @@ class Authors:
         sql = f"SELECT {_COLUMNS} FROM authors WHERE key = ?"
         return _author(self._db.rows(sql, (key,))[0])
 
-    def among(self, keys: Iterable[int]) -> dict[int, Author]:
-        sql = f"SELECT key, {_COLUMNS} FROM authors WHERE key IN (SELECT value FROM json_each(?))"
-        return {row[0]: _author(row[1:]) for row in self._db.rows(sql, (list(keys),))}
+    def names_of(self, keys: Iterable[int]) -> dict[int, Author]:
+        """Return these authors with only their ids and names, as a count needs thousands."""
+        (row,) = self._db.rows(_NAMES, (sorted(keys),))
+        found, *names = (json.loads(column or "[]") for column in row)
+        return dict(zip(found, map(Author, *names), strict=True))
 
     def bots(self) -> set[int]:
         """Return the keys of our own bots."""
-        return set(self._db.column("SELECT key FROM authors WHERE own_bot"))
+        return set(self._db.column("SELECT key FROM authors INDEXED BY own_bots WHERE own_bot"))
 
     def add(self, source: int, author: Author) -> int:
         sql = f"INSERT INTO authors (source, {_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING key"
@@ -48,8 +58,6 @@ class Authors:
         """A person's name goes with their last item. Returns the keys dropped."""
         return self._db.column(
             "DELETE FROM authors WHERE key IN (SELECT value FROM json_each(?2))"
-            " AND NOT EXISTS (SELECT 1 FROM messages WHERE author = authors.key)"
-            " AND NOT EXISTS (SELECT 1 FROM files WHERE author = authors.key) AND source = ?1"
-            " RETURNING key",
+            f" AND NOT {_HAS_MESSAGE} AND NOT {_HAS_FILE.format('')} AND source = ?1 RETURNING key",
             (source, list(keys)),
         )

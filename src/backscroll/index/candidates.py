@@ -87,17 +87,18 @@ class Sought(NamedTuple):
 
     spellings: Sequence[Sequence[str]]
     is_in: Callable[[str], bool]
+    plain: str = ""  # Latin letters. A text that has them between spaces, in any case, holds it
 
 
-class Item(NamedTuple):
-    """A message or a document, without its text."""
+class Items(NamedTuple):
+    """Some of one source's messages, or of its documents, as columns and without their text."""
 
     department: str
     source: int
-    id: str  # a message's id, or a file's handle
-    time_ms: int
-    author: int | None
-    is_file: bool = False
+    times_ms: Sequence[int]
+    ids: Sequence[str]  # messages' ids, or files' handles
+    authors: Sequence[int | None]
+    are_files: bool = False
 
 
 class Subject(NamedTuple):
@@ -179,7 +180,7 @@ class ScopedIndex(Protocol):
     ) -> Matches:
         """Score a query."""
 
-    def items(self, words: Sequence[Sought], filters: Filters) -> Iterator[Item]:
+    def items(self, words: Sequence[Sought], filters: Filters) -> Iterator[Items]:
         """Yield each message and document that holds every word and passes, in no order."""
 
     def related(self, subject: Subject, vector: QueryVector | None) -> list[Related]:

@@ -1,7 +1,8 @@
 """Every message and document that holds some words, for counting.
 
 Postings name only chunks. So they narrow a source to some spans of time, SQL drops the messages
-there that lack a word's letters, and the caller's own test decides on the rest.
+there that lack a word's letters, and the caller's own test decides on those that are not plain.
+A count meets thousands of messages, so they come as whole columns, and not row by row.
 """
 
 from __future__ import annotations
@@ -11,38 +12,41 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import reduce
-from typing import Any
+from itertools import compress, islice
 
 import numpy as np
+from numpy.typing import NDArray
 
 from backscroll.clock import HOUR_MS
-from backscroll.index.candidates import Item, Sought
+from backscroll.index.candidates import Items, Sought
 from backscroll.index.catalog import Catalog, Rows
 from backscroll.index.chunks import Kind, chunk_text
 from backscroll.index.department import Index
 from backscroll.index.filters import Conditions, Filters
 from backscroll.index.scope import DepartmentScope
+from backscroll.index.terms import letters_of, obscured_mark
 from backscroll.index.units import FILE, THREAD
 
 LONG_SPAN_MS = 6 * HOUR_MS  # a thread's chunk that spans more is read by its thread, not by time
-SPANS_AT_ONCE = 500
+SPANS_AT_ONCE = 500  # or threads
+ROWS_AT_ONCE = 2000
 
-_MESSAGE = "SELECT m.id, m.time_ms, m.author, m.text FROM"
-_PERIOD = "m.source = ?1 AND m.time_ms >= ?2 AND m.time_ms < ?3"
+# These take a source, a pattern that messages must match, one that spares their text, and then
+# spans or threads.
+_COLUMNS = """
+    SELECT json_group_array(m.time_ms), json_group_array(m.id), json_group_array(m.author),
+           json_group_array(CASE WHEN ' ' || m.text || ' ' LIKE ?3 THEN NULL ELSE m.text END)"""
 _IN_SPANS = (
-    f"{_MESSAGE} json_each(?4) span CROSS JOIN messages m INDEXED BY {{via}}"
-    " WHERE m.source = ?1 AND m.time_ms BETWEEN CAST(span.key AS INTEGER) AND span.value"
+    f"{_COLUMNS} FROM json_each(?4) span CROSS JOIN messages m INDEXED BY {{via}} ON m.source = ?1"
+    " AND m.time_ms BETWEEN CAST(span.key AS bigint) AND CAST(span.value AS bigint)"
+    " WHERE m.text LIKE ?2"
 )
-_IN_THREADS = (
-    f"{_MESSAGE} json_each(?4) root CROSS JOIN messages m INDEXED BY replies"
-    " ON m.root_id = root.value",
-    f"{_MESSAGE} json_each(?4) root CROSS JOIN messages m INDEXED BY messages_by_id"
-    " ON m.id = root.value",
-)
-# A term may differ from its word by an apostrophe, an accent or a compatibility character.
-_MAY_HOLD_LATIN = """(
-    m.text LIKE ?5 OR (instr(m.text, '''') AND replace(m.text, '''', '') LIKE ?5)
-    OR (length(m.text) < octet_length(m.text) AND m.text GLOB '*[^\x01-\x7f가-힣ㄱ-ㅣ]*'))"""
+_IN_THREADS = [
+    f"{_COLUMNS} FROM json_each(?4) CROSS JOIN messages m INDEXED BY {index}"
+    f" ON m.source = ?1 AND m.{column} = value"
+    " WHERE m.text LIKE ?2 AND m.time_ms >= ?5 AND m.time_ms < ?6"
+    for index, column in (("replies", "root_id"), ("messages_by_id", "id"))
+]
 
 
 class ItemFinder:
@@ -55,7 +59,7 @@ class ItemFinder:
         self._scope, self._filters = scope, filters
         self._only = Conditions.of(filters, index.department)
 
-    def find(self, words: Sequence[Sought]) -> Iterator[Item]:
+    def find(self, words: Sequence[Sought]) -> Iterator[Items]:
         candidates = self._candidates(words)
         if self._filters.kind != "document":
             yield from self._messages(words, candidates)
@@ -92,74 +96,94 @@ class ItemFinder:
         shared = reduce(also_in, map(np.concatenate, found))
         return [[also_in(rows, shared) for rows in spellings] for spellings in found]
 
-    def _messages(self, words: Sequence[Sought], candidates: list[list[Rows]]) -> Iterator[Item]:
-        department, hidden = self._index.department, self._scope.hidden.messages
+    def _messages(self, words: Sequence[Sought], candidates: list[list[Rows]]) -> Iterator[Items]:
+        hidden = self._scope.hidden.messages
         bots = set() if self._filters.admits_bots else self._index.authors.bots()
-        if words:
-            # Any one word will do to find them, and the longest term has the most letters to test.
-            at = max(range(len(words)), key=lambda at: len(words[at].spellings[0][0]))
-            found = self._holding(words, words[at].spellings, candidates[at])
-        else:
-            found = self._every_message()
-        for source, (message_id, time_ms, author) in found:
-            if author not in bots and not (hidden and (source, message_id) in hidden):
-                yield Item(department, source, message_id, time_ms, author)
+        for items in self._holding(words, candidates) if words else self._every_message():
+            if hidden:
+                items = _kept(items, [(items.source, one) not in hidden for one in items.ids])
+            if not bots.isdisjoint(items.authors):
+                items = _kept(items, [author not in bots for author in items.authors])
+            yield items
 
-    def _every_message(self) -> Iterator[tuple[int, Sequence[Any]]]:
+    def _every_message(self) -> Iterator[Items]:
         sql = (
-            f"SELECT m.id, m.time_ms, m.author FROM messages m INDEXED BY {self._only.via}"
-            f" WHERE {_PERIOD} AND {self._only.messages}"
+            f"SELECT m.time_ms, m.id, m.author FROM messages m INDEXED BY {self._only.via}"
+            f" WHERE m.source = ? AND m.time_ms >= ? AND m.time_ms < ? AND {self._only.messages}"
         )
         for source in self._scope.sources:
-            for row in self._db.stream(sql, (source, *self._filters[:2])):
-                yield source, row
+            stream = self._db.stream(sql, (source, *self._filters[:2]))
+            while rows := list(islice(stream, ROWS_AT_ONCE)):
+                times_ms, ids, authors = zip(*rows, strict=True)
+                yield Items(self._index.department, source, times_ms, ids, authors)
 
-    def _holding(
-        self, words: Sequence[Sought], spellings: Sequence[Sequence[str]], candidates: list[Rows]
-    ) -> Iterator[tuple[int, Sequence[Any]]]:
-        columns, tests = self._catalog.columns, [word.is_in for word in words]
-        chats = [rows[columns.kinds[rows] != int(Kind.DOCUMENT)] for rows in candidates]
+    def _holding(self, words: Sequence[Sought], candidates: list[list[Rows]]) -> Iterator[Items]:
+        # Any one word will do to find them, and the longest term has the most letters to test.
+        at = max(range(len(words)), key=lambda at: len(words[at].spellings[0][0]))
+        columns = self._catalog.columns
+        chats = [rows[columns.kinds[rows] != int(Kind.DOCUMENT)] for rows in candidates[at]]
+        searches = [
+            search
+            for terms, rows in zip(words[at].spellings, chats, strict=True)
+            for search in self._patterns(terms[0], rows)
+        ]
+        plain = f"% {words[0].plain} %" if len(words) == 1 and words[0].plain else ""
         for source in np.unique(columns.sources[np.concatenate(chats)]).tolist():
             seen: set[str] = set()
-            for terms, rows in zip(spellings, chats, strict=True):
-                for row in self._near(source, rows[columns.sources[rows] == source], terms[0]):
-                    if row[0] not in seen:
-                        seen.add(row[0])
-                        for is_in in tests:
-                            if not is_in(row[3]):
-                                break
-                        else:
-                            yield source, row[:3]
+            for rows, pattern in searches:
+                for sql, values in self._reads(rows[columns.sources[rows] == source]):
+                    given = (source, pattern, plain, *values)
+                    (row,) = self._db.rows(f"{sql} AND {self._only.messages}", given)
+                    times_ms, ids, authors, texts = (json.loads(one or "[]") for one in row)
+                    holds = [one not in seen for one in ids]
+                    seen.update(ids)
+                    for word in words:
+                        is_in = word.is_in
+                        holds = [
+                            so_far and (text is None or is_in(text))
+                            for so_far, text in zip(holds, texts, strict=True)
+                        ]
+                    yield _kept(
+                        Items(self._index.department, source, times_ms, ids, authors), holds
+                    )
 
-    def _near(self, source: int, rows: Rows, term: str) -> Iterator[Sequence[Any]]:
-        """Yield the messages of these chunks that may hold the term, and some others."""
+    def _patterns(self, term: str, rows: Rows) -> Iterator[tuple[Rows, str]]:
+        """Divide a term's chunks by a `LIKE` pattern that all their messages with it match."""
+        if letters := letters_of(term):
+            obscured = np.isin(rows, self._catalog.postings(self._index, obscured_mark(term)).rows)
+            yield rows[~obscured], f"%{letters}%"
+            yield rows[obscured], "%"
+        else:
+            yield rows, f"%{term[0]}%{term[1]}%" if re.fullmatch("[가-힣]{2}", term) else "%"
+
+    def _reads(self, rows: Rows) -> Iterator[tuple[str, tuple[object, ...]]]:
+        """Yield statements that read these chunks' messages and some others, and their values."""
         if not len(rows):
             return
         columns, (start_ms, end_ms) = self._catalog.columns, self._filters[:2]
-        may_hold, pattern = _letters_test(term)
-        conditions = f"{may_hold} AND {self._only.messages}"
         long = rows[columns.ends_ms[rows] - columns.starts_ms[rows] > LONG_SPAN_MS]
         units = self._units(long)
-        roots = {chunk: unit[2:] for chunk, unit in units.items() if unit.startswith(THREAD)}
-        if roots:
-            rows = rows[~np.isin(columns.ids[rows], list(roots))]
-            values = (source, start_ms, end_ms, json.dumps(list(set(roots.values()))), pattern)
+        threads = {chunk: unit[2:] for chunk, unit in units.items() if unit.startswith(THREAD)}
+        if roots := sorted(set(threads.values())):
+            rows = rows[~np.isin(columns.ids[rows], list(threads))]
+        for first in range(0, len(roots), SPANS_AT_ONCE):
             for sql in _IN_THREADS:
-                yield from self._db.stream(f"{sql} WHERE {_PERIOD} AND {conditions}", values)
+                yield sql, (roots[first : first + SPANS_AT_ONCE], start_ms, end_ms)
         spans = _merged(
             columns.starts_ms[rows].clip(min=start_ms), columns.ends_ms[rows].clip(max=end_ms - 1)
         )
-        sql = f"{_IN_SPANS.format(via=self._only.via)} AND {conditions}"
         for first in range(0, len(spans), SPANS_AT_ONCE):
-            batch = json.dumps(dict(spans[first : first + SPANS_AT_ONCE]))
-            yield from self._db.rows(sql, (source, start_ms, end_ms, batch, pattern))
+            batch = spans[first : first + SPANS_AT_ONCE]
+            # As a JSON object, which this writes in half of the encoder's time.
+            pairs = ",".join(['"%d":%d'] * len(batch)) % tuple(batch.ravel().tolist())
+            yield _IN_SPANS.format(via=self._only.via), (f"{{{pairs}}}",)
 
     def _units(self, rows: Rows) -> dict[int, str]:
-        sql = "SELECT c.id, unit FROM json_each(?) j CROSS JOIN chunks c ON c.id = j.value"
+        sql = "SELECT id, unit FROM chunks WHERE id IN (SELECT value FROM json_each(?))"
         ids = self._catalog.columns.ids[rows].tolist()
-        return dict(self._db.rows(sql, (json.dumps(ids),))) if ids else {}
+        return dict(self._db.rows(sql, (ids,))) if ids else {}
 
-    def _files(self, words: Sequence[Sought], candidates: list[list[Rows]]) -> Iterator[Item]:
+    def _files(self, words: Sequence[Sought], candidates: list[list[Rows]]) -> Iterator[Items]:
         kinds = self._catalog.columns.kinds
         chunks: defaultdict[str, list[list[int]]] = defaultdict(lambda: [[] for _ in words])
         for at, rows in enumerate(map(np.concatenate, candidates)):
@@ -172,33 +196,31 @@ class ItemFinder:
             " WHERE source IN (SELECT value FROM json_each(?)) AND time_ms >= ? AND time_ms < ?"
             f" AND {self._only.files}"
         )
-        values = (json.dumps(list(self._scope.sources)), *self._filters[:2])
+        values = (list(self._scope.sources), *self._filters[:2])
         for key, source, handle, time_ms, author in self._db.rows(sql, values):
             each = zip(words, chunks[f"{FILE}{key}"], strict=True)
             if not self._scope.hidden.has_file(source, key) and all(
                 any(word.is_in(self._text(chunk)) for chunk in own) for word, own in each
             ):
-                yield Item(self._index.department, source, handle, time_ms, author, is_file=True)
+                yield Items(self._index.department, source, [time_ms], [handle], [author], True)
 
     def _text(self, chunk_id: int) -> str:
         chunk = self._index.chunks.get(chunk_id)
         return chunk_text(chunk.context, chunk.body) if chunk else ""
 
 
-def _letters_test(term: str) -> tuple[str, str]:
-    """Return a condition that every message with the term meets, and its `LIKE` pattern."""
-    if re.fullmatch("[a-z]+", term):
-        # Stemming only cuts a word's end, or rewrites it with these letters.
-        return _MAY_HOLD_LATIN, f"%{term.rstrip('eily')}%"
-    if re.fullmatch("[가-힣]{2}", term):
-        return "m.text LIKE ?5", f"%{term[0]}%{term[1]}%"
-    return "m.text LIKE ?5", "%"
+def _kept(items: Items, keeps: Sequence[bool]) -> Items:
+    return items._replace(
+        times_ms=list(compress(items.times_ms, keeps)),
+        ids=list(compress(items.ids, keeps)),
+        authors=list(compress(items.authors, keeps)),
+    )
 
 
-def _merged(starts: np.ndarray[Any, Any], ends: np.ndarray[Any, Any]) -> list[tuple[int, int]]:
+def _merged(starts: NDArray[np.int64], ends: NDArray[np.int64]) -> NDArray[np.int64]:
     """Join the spans that overlap, so that no message is read twice."""
     order = starts.argsort()
     starts, ends = starts[order], np.maximum.accumulate(ends[order])
     apart = np.ones(len(starts) + 1, bool)
     apart[1:-1] = starts[1:] > ends[:-1]
-    return list(zip(starts[apart[:-1]].tolist(), ends[apart[1:]].tolist(), strict=True))
+    return np.column_stack([starts[apart[:-1]], ends[apart[1:]]])

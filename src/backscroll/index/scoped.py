@@ -14,7 +14,7 @@ from backscroll.clock import DAY_MS
 from backscroll.index.candidates import (
     ChunkKey,
     Filters,
-    Item,
+    Items,
     KeywordQuery,
     Neighbours,
     QueryVector,
@@ -332,7 +332,7 @@ class ArrayScope:
         leg, self._vector_leg = self._vector_leg, None
         return ArrayMatches(self, keywords, leg, filters)
 
-    def items(self, words: Sequence[Sought], filters: Filters) -> Iterator[Item]:
+    def items(self, words: Sequence[Sought], filters: Filters) -> Iterator[Items]:
         for part, scope in zip(self.parts, self.arrays.scope, strict=True):
             yield from ItemFinder(part.reader, part.catalog, scope, filters).find(words)
 

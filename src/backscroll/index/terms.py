@@ -3,13 +3,15 @@
 Korean needs no morphological analyser: syllable pairs, taken across spaces too, match a word
 whatever its particle or spacing, and each word's first syllable matches one-syllable nouns.
 Other words are stemmed. `DS-1234` and `v2.3.1` are kept whole beside their parts.
-Those are the literal terms. Canonical terms, from `normaliser`, are added to them.
+Those are the literal terms. Canonical terms, from `normaliser`, are added to them, and so are
+marks that tell counting where a word's letters cannot be looked for as they stand.
 """
 
 import re
 import threading
 import unicodedata
 from functools import lru_cache
+from itertools import chain
 from operator import add
 
 import Stemmer
@@ -18,7 +20,7 @@ from backscroll.chunking.conversation import without_header
 from backscroll.index.normaliser import mentions
 
 # Raise it with any change to the terms: stored ones are then made again.
-ANALYSER_VERSION = 2
+ANALYSER_VERSION = 3
 MAX_TERM_CHARS = 64
 CANONICAL = "_"  # opens a canonical term, and never a literal one
 
@@ -30,6 +32,8 @@ _WORD = re.compile(
     rf"{_LETTER}+(?:(?:[-._'’]|(?<=\d),(?=\d{{3}}(?!\d))){_LETTER}+)*|[{EMOJI}]",
 )
 _SYLLABLE_RUN = re.compile(rf"[{SYLLABLES}]+(?:\s+[{SYLLABLES}]+)*")
+# Any but ASCII and Hangul may be a letter in another form, and an apostrophe may divide a word.
+_OBSCURING = re.compile("[^\0-&(-\x7f가-힣ㄱ-ㅣ]")
 _JOINER = re.compile(r"[-._]")
 _stemmer = Stemmer.Stemmer("english", 0)
 _stemmer_lock = threading.Lock()
@@ -45,7 +49,21 @@ def analyse(text: str) -> str:
         for form in forms
         if not (form.isdigit() and form == said[start:end].rstrip(" 원").replace(",", ""))
     )
-    return " ".join([literal_terms(text), *map(canonical_term, forms)])
+    pieces = [piece for piece in text.split() if "'" in piece or not piece.isascii()]
+    marks = dict.fromkeys(chain(*map(_obscured_marks, filter(_OBSCURING.search, pieces))))
+    return " ".join([literal_terms(text), *map(canonical_term, forms), *marks])
+
+
+def obscured_mark(term: str) -> str:
+    """Return the term of a text that has this one without its letters, as `don't` has `dont`."""
+    return (2 * CANONICAL + term)[:MAX_TERM_CHARS]
+
+
+@lru_cache(maxsize=1024)
+def _obscured_marks(piece: str) -> tuple[str, ...]:
+    visible = piece.encode("ascii", "replace").decode().lower()
+    terms = literal_terms(piece).split()
+    return tuple(obscured_mark(term) for term in terms if letters_of(term) not in visible)
 
 
 def length_of(terms: str) -> int:
@@ -60,6 +78,12 @@ def plain_term(word: str) -> str:
 
 def canonical_term(form: str) -> str:
     return (CANONICAL + plain_term(form))[:MAX_TERM_CHARS]
+
+
+def letters_of(term: str) -> str:
+    """Return how every word with this term begins, or nothing unless the term is Latin letters."""
+    # Stemming only cuts a word's end, or rewrites it with these letters.
+    return term.rstrip("eily") if term.isascii() and term.isalpha() else ""
 
 
 def literal_terms(text: str) -> str:

@@ -14,10 +14,13 @@ _REWRITES = [
         (r"(?<= )\+(?=[a-z])", ""),
         # Lists, which are arrays here.
         (r"\bIN \(SELECT value FROM json_each\((\$\d+)\)\)", r"= ANY(\1)"),
+        (r"\bjson_each\((\$\d+)\) span\b", r"json_each_text(CAST(\1 AS json)) span"),  # an object
         (r"\bjson_each\((\$\d+)\)", r"unnest(CAST(\1 AS text[])) AS listed(value)"),
         (r"\bjson_each\((\w+)\)", r"json_array_elements_text(CAST(\1 AS json))"),
         # Other names.
+        (r"\bjson_group_array\(([^()]*)\)", r"CAST(json_agg(\1) AS text)"),  # null for no rows
         (r"\binstr\(", "strpos("),
+        (r"\bmessage_counts\b", "messages"),  # which has an index by author here
         (r"\bLIKE\b", "ILIKE"),
         (r"\boffset\b", '"offset"'),
     )
