@@ -155,6 +155,7 @@ class Drill:
         return word, f"{word} of{department} {' '.join(rng.choices(WORDS, k=8))}"
 
     def _finds(self, replica, department, word):
+        time.sleep(0.1)
         status, answer = call(replica.url, department, query=word, mode="keyword")
         return status == 200 and any(word in hit["text"] for hit in answer["hits"])
 

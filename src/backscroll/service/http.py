@@ -12,6 +12,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
+from backscroll.index.opening import storage_of
 from backscroll.messages import translate_fields, with_codes
 from backscroll.scope.access import Caller
 from backscroll.service.callers import authenticate, header, page_language, viewing
@@ -41,7 +42,8 @@ def make_app(registry: Registry) -> Starlette:
 
     def metrics(request: Request) -> Response:
         with viewing(registry, Caller(authenticate(registry, request), anonymous=True)) as view:
-            text = metrics_text(view, registry.calls, leads=registry.listener.is_started)
+            leads = registry.listener.is_started if storage_of(view.settings).has_replicas else None
+            text = metrics_text(view, registry.calls, leads=leads)
         return Response(text, headers=NO_STORE, media_type=MEDIA_TYPE)
 
     async def call_tool(request: Request) -> Response:

@@ -10,7 +10,8 @@ from backscroll.service.registry import Registry
 
 log = logging.getLogger("backscroll")
 
-LOOK_EVERY_SECONDS = 1.0  # for a vacancy, or to renew the lead
+LOOK_EVERY_SECONDS = 0.5  # for a vacancy
+RENEW_EVERY_SECONDS = 1.0
 STOP_WAIT_SECONDS = 10
 
 
@@ -49,7 +50,7 @@ class Leadership:
         try:
             nightly.start()
             self._registry.listener.start()
-            while not self._stopping.wait(LOOK_EVERY_SECONDS):
+            while not self._stopping.wait(RENEW_EVERY_SECONDS):
                 if not storage_of(live.settings).renew_lead():
                     self._say(logging.WARNING, "This replica no longer leads.")
                     break

@@ -150,7 +150,7 @@ def _embed_settled(settings: Settings, ended: threading.Event) -> None:
             report = writer.embed(now_ms() - round(settle_seconds * 1000))
             lines = {*report.log_lines(), *report.warnings}
             for line in sorted(lines - logged):
-                log.warning("%s", line)
+                log.warning("%s", line.removeprefix(": "))  # a failure of no one source
             logged = lines
             if report.embedded == MOST_CHUNKS_EMBEDDED:
                 seconds = 0

@@ -46,21 +46,23 @@ class CallTally:
             return [(*key[1:], self._calls[key], self._seconds[key]) for key in keys]
 
 
-def metrics_text(view: View, calls: CallTally, *, leads: bool) -> bytes:
+def metrics_text(view: View, calls: CallTally, *, leads: bool | None) -> bytes:
+    """`leads` is None where there are no replicas."""
     from prometheus_client import generate_latest  # a service that nobody scrapes does without it
 
     return generate_latest(_Collector(view, calls.of(view.caller.department), leads))
 
 
 class _Collector:
-    def __init__(self, view: View, calls: list[Tally], leads: bool) -> None:
+    def __init__(self, view: View, calls: list[Tally], leads: bool | None) -> None:
         self._view, self._calls, self._leads = view, calls, leads
 
     def collect(self) -> Iterator["Metric"]:
         from prometheus_client.metrics_core import GaugeMetricFamily
 
-        meaning = "1 while this process schedules and listens."
-        yield GaugeMetricFamily("backscroll_leader", meaning, int(self._leads))
+        if self._leads is not None:
+            meaning = "1 while this replica schedules and listens."
+            yield GaugeMetricFamily("backscroll_leader", meaning, int(self._leads))
         yield from self._source_metrics()
         yield from self._call_metrics()
 
