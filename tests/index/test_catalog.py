@@ -8,7 +8,6 @@ from backscroll.index.candidates import Filters, KeywordQuery, QueryVector
 from backscroll.index.chunks import LOGGED_CHANGES
 from backscroll.index.readers import Readers
 from backscroll.index.scope import DepartmentScope
-from backscroll.index.sqlite.storage import SqliteStorage
 from tests.support.vector_index import leaning_vectors
 
 
@@ -16,7 +15,7 @@ from tests.support.vector_index import leaning_vectors
 def scoped(numbered):
     """Call a function with the reader's chunks, in a snapshot, through one long-lived catalog."""
     index = numbered.reader
-    readers = Readers(SqliteStorage(index.database.path.parent))
+    readers = Readers(numbered.storage)
 
     def call(function):
         with index.snapshot():

@@ -35,11 +35,11 @@ def test_reading_whole_blocks_agrees_with_sqlite_vec_through_churn(numbered, vec
         assert np.array_equal(stored.get_run(np.array(wanted)), stored.get(wanted))
 
 
-def test_a_removed_vector_leaves_the_bytes_on_disk(numbered, vectors, tmp_path):
+def test_a_removed_vector_leaves_the_bytes_on_disk(numbered, vectors):
     gone, kept = (row.tobytes()[:32] for row in numbered.reader.vectors.get([42, 43]))
     numbered.remove([41])
     numbered.writer.scrub()
-    on_disk = b"".join(path.read_bytes() for path in tmp_path.iterdir())
+    on_disk = b"".join(path.read_bytes() for path in numbered.storage.folder.iterdir())
     assert kept in on_disk
     assert gone not in on_disk
 

@@ -12,6 +12,7 @@ CONTRACT = (
     "evaluation/test_usage.py",
     "histories/test_histories.py",
     "retrieval/test_counting.py",
+    "index/test_catalog.py",
     "retrieval/test_filters.py",
     "retrieval/test_later.py",
     "retrieval/test_people_filters.py",

@@ -25,7 +25,15 @@ _cursor_numbers = count()
 
 
 def _bound(values: Sequence[Any]) -> list[Any]:
-    return [list(value) if type(value) is tuple else value for value in values]
+    return list(map(_storable, values))
+
+
+def _storable(value: Any) -> Any:
+    if type(value) is str:  # its text cannot hold a NUL, which a title or a cursor may
+        return value.replace("\0", "\ufffd")
+    if type(value) in (tuple, list):
+        return _bound(value) if value and type(value[0]) is str else list(value)
+    return value
 
 
 class PostgresDatabase(Database):
@@ -105,7 +113,7 @@ class PostgresDatabase(Database):
         if sql != self._deferred_sql:
             with self.connection():
                 self._deferred_sql = sql
-        self._deferred.append(values)
+        self._deferred.append(_bound(values))
 
     def _flush(self, connection: Connection) -> None:
         if self._deferred:
