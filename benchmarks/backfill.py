@@ -1,16 +1,19 @@
 """Backfill a real channel's whole history from the test Mattermost.
 
-    scripts/bench backfill
+    scripts/bench backfill [--postgres]
 
 Each backfill is a `backscroll backfill` process of its own, start-up included.
 """
 
+import argparse
 import json
 import math
 import sys
 import tempfile
+from contextlib import closing
 from importlib.util import find_spec
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 
@@ -23,11 +26,14 @@ from tests.support.mattermost import MattermostServer
 SOURCE = "mattermost:acme/duraspace"
 LATENCY_SECONDS = 0.2
 PROBES = 200
+ROUNDS = 3
 
 
-def backfill(server: MattermostServer, folder: Path, embedding: str = ""):
+def backfill(server: MattermostServer, folder: Path, embedding: str = "", cluster=None):
     department = f'[departments.chat]\nsources = ["{SOURCE}"]\n'
-    site = Deployment(folder, embedding + server.connection() + department, server.env)
+    site = Deployment(
+        folder, embedding + server.connection() + department, server.env, cluster=cluster
+    )
     return site, run_backscroll(site.config, "backfill", SOURCE, "--json")
 
 
@@ -92,14 +98,40 @@ def with_embedding(server: MattermostServer, folder: Path):
         yield "Second sync: other requests", len(server.requests) - for_channel, "a few"
 
 
+def on_both_stores(server: MattermostServer, posts: dict[str, str], folder: Path):
+    """The stores take turns. PostgreSQL has its default settings, and shares the machine."""
+    from tests.support.postgres import Cluster
+
+    rates: dict[str, list[float]] = {"SQLite": [], "PostgreSQL": []}
+    with closing(Cluster(fsync="on")) as postgres:
+        for number in range(ROUNDS):
+            for (name, own), cluster in zip(rates.items(), (None, postgres), strict=True):
+                site, run = backfill(server, folder / f"{name}{number}", cluster=cluster)
+                if site.messages("chat").keys() != posts.keys():
+                    sys.exit(f"{name} lacks messages")
+                own.append(len(posts) / run.seconds)
+                site.close()
+    for name, own in rates.items():
+        yield f"Messages a second without embedding, {name}", f"{median(own):,.0f}", ""
+    share = median(rates["PostgreSQL"]) / median(rates["SQLite"])
+    yield "PostgreSQL against SQLite", f"{share:.2f}", "0.33, aim 0.67"
+
+
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--postgres", action="store_true", help="compare the two stores instead")
+    options = parser.parse_args()
     with MattermostServer() as server, tempfile.TemporaryDirectory() as scratch:
         channel = server.add_channel(SOURCE.partition(":")[2])
         server.load(channel, chat_log("duraspace"))
-        rows = [
-            *without_embedding(server, server.truth(channel), Path(scratch) / "keyword"),
-            *with_embedding(server, Path(scratch) / "hybrid"),
-        ]
+        posts, folder = server.truth(channel), Path(scratch)
+        if options.postgres:
+            rows = list(on_both_stores(server, posts, folder))
+        else:
+            rows = [
+                *without_embedding(server, posts, folder / "keyword"),
+                *with_embedding(server, folder / "hybrid"),
+            ]
     print_table(("Measure", "Result", "Target"), rows)
 
 
