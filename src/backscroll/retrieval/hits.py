@@ -71,7 +71,7 @@ def _base(source: OpenSource, kind: str) -> Json:
     return base | {"restricted": True} if source.restricted else base
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Transcript:
     """Messages on their way to becoming one hit, whose length is always known."""
 

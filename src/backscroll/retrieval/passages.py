@@ -54,13 +54,15 @@ class Passages:
         self._filters = filters
         self._weigh = weigh  # how much of the query a line holds
         self._read_ahead: dict[ChunkKey, _Stored] = {}
+        self._written: dict[Transcript, Json] = {}
 
     def read_ahead(self, key: ChunkKey) -> None:
-        """Read a chunk that is likely to be shown."""
+        """Read a chunk that is likely to be shown, and write it as a hit of its own."""
         if stored := self._read(key):
             self._read_ahead[key] = stored
             if isinstance(content := stored[2], Transcript):
-                self._best_line(key.department, content.lines)  # whose weights are remembered
+                best = self._best_line(key.department, content.lines)
+                self._written[content] = content.hit(best.post)
 
     def load(
         self, ranked: Iterable[Ranked], next_keys: Mapping[ChunkKey, ChunkKey]
@@ -156,9 +158,12 @@ class Passages:
                 locators=[first.chunk.place.locator],
             )
         transcript = first.content
+        is_whole = len(members) == 1 and transcript.chars <= room
+        if is_whole and transcript in self._written:
+            return self._written.pop(transcript)
         lines = _joined_lines(members) if members[1:] else transcript.lines
         best = self._best_line(first.key.department, lines)
-        if members[1:] or transcript.chars > room:
+        if not is_whole:
             transcript = transcript.with_lines(lines, room)
             if best not in transcript.lines:
                 transcript = transcript.with_lines(lines[lines.index(best) :], room)

@@ -54,18 +54,13 @@ def search_ranked(
         words = in_scope(words, index, skip_common=True)
     terms, matches = _match(view, index, filters, query, words, vector, by_meaning=by_meaning)
     cursor, _, order = (arguments.cursor or "").partition(ORDER_MARK)
-    weigh = cache(LineWeigher(terms, words))
+    weigh = LineWeigher(terms, words)
     passages = Passages(view, index, filters, weigh)
     neighbours_of = cache(partial(index.neighbours, count=len(ranking.LIFTS), pause_ms=PAUSE_MS))
     best = matches.best(ranking.KEYWORD_CANDIDATES)
-    # The best keyword matches are likely to be shown, so time spent waiting goes to reading them.
-    # Not under a reranker, as they could be deleted while it is asked.
-    for place, one in enumerate(best[: arguments.limit] if reranker is None else ()):
-        if matches.has_nearest:
-            break
-        passages.read_ahead(one.key)
-        if place < ranking.LEADERS:
-            neighbours_of(one.key)
+    # Not under a reranker, as what was read could be deleted while it is asked.
+    if reranker is None and not arguments.cursor and arguments.sort != "newest":
+        _read_ahead(matches, best[: arguments.limit], passages, neighbours_of)
     nearest = matches.nearest()
     if arguments.sort == "newest":
         by_time = _by_time(matches, _pool(best, nearest))
@@ -142,6 +137,26 @@ def _match(
     return terms | respelled, checked_against_text(matches, words, keywords, index)
 
 
+def _read_ahead(
+    matches: Matches,
+    best: list[Candidate],
+    passages: Passages,
+    neighbours_of: Callable[[ChunkKey], Neighbours],
+) -> None:
+    """Until the vector leg is done, do the work that the best keyword matches will likely need."""
+    likely = [one.key for one in best[: len(best) - len(best) // ranking.RESERVED_RANKS[0]]]
+    for key in likely:
+        if matches.has_nearest:
+            return
+        passages.read_ahead(key)
+    if not matches.has_nearest:
+        matches.among(_beside(map(neighbours_of, likely[: ranking.LEADERS])))
+
+
+def _beside(neighbours: Iterable[Neighbours]) -> list[ChunkKey]:
+    return [key for sides in neighbours for side in sides for key in side]
+
+
 def _pool(*legs: Iterable[Candidate]) -> list[Candidate]:
     return list({one.key: one for leg in legs for one in leg}.values())
 
@@ -156,8 +171,7 @@ def _by_relevance(
     """Return the whole ranking, made as it is read, and the neighbours of its leading chunks."""
     pool = _pool(best, nearest)
     neighbours = {key: neighbours_of(key) for key in ranking.leading(pool, agreement)}
-    beside = [key for sides in neighbours.values() for side in sides for key in side]
-    pool = _pool(pool, matches.among(beside))
+    pool = _pool(pool, matches.among(_beside(neighbours.values())))
     return _in_rounds(matches, pool, best, neighbours, agreement), neighbours
 
 
