@@ -20,14 +20,17 @@ from importlib.util import find_spec
 from pathlib import Path
 from statistics import mean, median
 from typing import NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 
 from backscroll.clock import iso_time
 from backscroll.index.candidates import KeywordQuery, QueryVector
 from backscroll.index.department import Index
+from backscroll.retrieval import ranked_search
 from backscroll.retrieval.arguments import CountArguments, SearchArguments
 from backscroll.retrieval.filters import apply_filters
+from backscroll.retrieval.later import LaterFinder
 from backscroll.retrieval.query import K1, B
 from backscroll.retrieval.searcher import Searcher
 from backscroll.scope.access import Caller
@@ -66,6 +69,18 @@ def time_ours(searcher: Searcher, question: str, _: np.ndarray | None = None) ->
     if trouble := searcher._embed(question)[1]:
         raise SystemExit(trouble)
     return timed(lambda: searcher.search(CALLER, SearchArguments(query=question))["hits"])
+
+
+def time_bare(searcher: Searcher, question: str, _: np.ndarray) -> Took:
+    """Ours with no other spellings and no `later`, to show what those cost."""
+    no_spellings = patch.multiple(
+        ranked_search,
+        query_words=lambda query: [],
+        in_scope=lambda words, index, skip_common: words,
+        checked_against_text=lambda matches, words, keywords, index: matches,
+    )
+    with no_spellings, patch.object(LaterFinder, "leaders", lambda finder, passages: []):
+        return time_ours(searcher, question)
 
 
 class System(NamedTuple):
@@ -120,7 +135,8 @@ def lance_systems(lance: Lance, vectors, cosines, our_recall: float):
             return
 
 
-def compare(site: Deployment, index: Index, model: WordModel, searcher: Searcher, options):
+def compare(site: Deployment, index: Index, model: WordModel, searchers: list[Searcher], options):
+    searcher, bare = searchers  # each with caches of its own
     exact = Exact(site.root / "exact", index, model)
     plain = PlainSqlite(site.root / "plain", index, exact) if options.plain else None
     with_lance = not options.no_peers and find_spec("lancedb")
@@ -129,7 +145,10 @@ def compare(site: Deployment, index: Index, model: WordModel, searcher: Searcher
     vectors = model(TIMED).astype(np.float32)
     cosines = exact.cosines(vectors)
     ours = our_recall(searcher, vectors, cosines)
-    systems = [System("Backscroll", partial(time_ours, searcher), ours, site.data)]
+    systems = [
+        System("Backscroll", partial(time_ours, searcher), ours, site.data),
+        System("Without spellings and `later`", partial(time_bare, bare), ours, site.data),
+    ]
     if plain:
         scan = partial(timed, plain.search)
         systems.append(System("Plain FTS5 and float scan", scan, 1, plain.folder, PLAIN_QUESTIONS))
@@ -141,7 +160,7 @@ def compare(site: Deployment, index: Index, model: WordModel, searcher: Searcher
         (
             system.name,
             *(f"{value:,.1f}" for value in (median(ms), np.quantile(ms, 0.95), median(cpu_ms))),
-            f"{median(ms) / median(times[0][0]):.1f}",
+            f"{median(ms) / median(times[0][0]):.2f}",
             f"{system.recall:.3f}",
             f"{folder_mb(system.folder):,.0f}",
         )
@@ -153,6 +172,8 @@ def compare(site: Deployment, index: Index, model: WordModel, searcher: Searcher
     yield f"Recall@10 within a period that holds {NARROW_SHARE:.0%} of the chunks", f"{narrow:.3f}"
     if lance:
         yield "Disk against LanceDB", f"{folder_mb(site.data) / folder_mb(lance.folder):.2f}"
+    wall, cpu = np.median(times[0], axis=1) / np.median(times[1], axis=1)
+    yield "With spellings and `later` against without", f"{wall:.2f} ({cpu:.2f} in CPU time)"
     yield "Median of the first ten searches, ms", f"{median(took.ms for took in first):,.1f}"
 
 
@@ -197,7 +218,8 @@ def main() -> None:
         toml = embedder.toml + department_table(DEPARTMENT)
         site = Deployment(corpus(options.chunks, embedder), toml)
         with site.index(DEPARTMENT) as index, closing(Searcher(site.settings)) as searcher:
-            rows = list(compare(site, index, model, searcher, options))
+            with closing(Searcher(site.settings)) as bare:
+                rows = list(compare(site, index, model, [searcher, bare], options))
             rows += counting(searcher)
     command = ("search", "-d", DEPARTMENT, "--mode", "keyword", "--")
     seconds = median(run_backscroll(site.config, *command, asked).seconds for asked in COLD)
