@@ -72,7 +72,6 @@ CERTAIN = 3.0  # a link to the hit, or a newer version of its file
 NAME_LIKENESS, TEXT_LIKENESS, VERSION_SIMILARITY = 0.75, 0.4, 0.8
 REPEAT_LIKENESS = 0.95  # a line so like an earlier one adds nothing
 
-_CIRCUMSTANCES = max(SAME_QUANTITY.values()) + SAME_AUTHOR + SAME_SOURCE
 # Addresses, addressees and Korean units.
 _NOT_SUBJECT = re.compile(r"https?://\S+|@[\w.-]+|^[a-zA-Z][\w.|-]*[:,] |(?<=\d)[가-힣]+")
 
@@ -205,7 +204,7 @@ class LaterFinder:
         )
         judge = _Judge(hit, words, link)
         for related in proposed[:MOST_READ]:
-            most = _promise(related) + _CIRCUMSTANCES + SAME_THREAD * bool(thread)
+            most = _promise(related) + judge.most_by_circumstances + SAME_THREAD * bool(thread)
             if most < ENOUGH and related.key not in thread:
                 continue
             statements = self._read(related.key)
@@ -334,6 +333,8 @@ class _Judge:
     def __init__(self, hit: _Statement, words: dict[_Word, float], link: str | None) -> None:
         self._hit, self._words, self._link = hit, words, link
         self._quantities = changes.quantity_kinds(changes.fold(hit.text))
+        by_quantity = max(map(SAME_QUANTITY.__getitem__, self._quantities), default=0)
+        self.most_by_circumstances = by_quantity + SAME_AUTHOR + SAME_SOURCE
 
     def evidence(self, other: _Statement, by_meaning: float) -> float:
         hit, text = self._hit, changes.fold(other.text)
