@@ -5,7 +5,7 @@ import pytest
 
 from backscroll.index import catalog as catalog_module
 from backscroll.index.candidates import Filters, KeywordQuery, QueryVector
-from backscroll.index.chunks import LOGGED_CHANGES
+from backscroll.index.chunks import LOGGED_CHANGES, Chunk, Place
 from backscroll.index.readers import Readers
 from backscroll.index.scope import DepartmentScope
 from tests.support.vector_index import leaning_vectors
@@ -112,3 +112,43 @@ def test_a_reader_that_missed_more_than_the_change_log_holds_catches_up(numbered
     for number in range(10, 11 + LOGGED_CHANGES):
         numbered.add([number], lambda number: "word")
     assert holding(scoped, "word").keys() == numbered.live.keys()
+
+
+def test_cached_postings_keep_long_gaps_and_high_counts_as_they_grow(numbered, scoped):
+    counts = {0: 1, 62: 2, 125: 3, 189: 4, 190: 1, 380: 300, 570: 2, 571: 3, 900: 1}
+    for end in (190, 380, 570, 760, 950):  # few enough at a time to be added to the cache
+        numbered.add(range(end - 190, end), lambda number: "x " + "word " * counts.get(number, 0))
+        expected = {number: count for number, count in counts.items() if number < end}
+        assert holding(scoped, "word") == holding(scoped, "word") == expected
+
+
+@pytest.mark.parametrize("count", [1, 2, 20])
+def test_neighbours_are_in_order_where_chunks_start_at_one_moment(numbered, count):
+    places = [(time_ms, name) for time_ms in (1, 2, 3) for name in "ab"] + [(3, "c"), (4, "a")]
+    stored = random.Random(0).sample(places, len(places))
+    with numbered.writer.transaction():
+        numbered.writer.chunks.add(
+            [
+                Chunk(Place(1, "", 0, time_ms, time_ms, name, 1, 0, 0, ",1,", None, 0), "", "text")
+                for time_ms, name in stored
+            ]
+        )
+    ids = [1 + stored.index(place) for place in places]
+    for at, chunk_id in enumerate(ids):
+        expected = ids[:at][::-1][:count], ids[at + 1 :][:count]
+        assert numbered.reader.chunks.neighbours(chunk_id, count, 10) == expected
+    assert numbered.reader.chunks.neighbours(99, count, 10) == ([], [])
+
+
+@pytest.mark.parametrize("dimensions", [3, 100, 1536, 4096])
+def test_a_cosine_is_that_of_the_query_and_the_stored_bytes(numbered, scoped, dimensions):
+    vectors = leaning_vectors(50, dimensions)
+    vectors[0] = -1 / np.sqrt(dimensions)  # the largest sums that bytes can make
+    numbered.embed(numbered.add(range(50)), vectors)
+    stored = np.rint(vectors * 127 / np.abs(vectors).max(axis=1, keepdims=True))
+    for query in vectors[:2]:
+        vector, keywords = QueryVector("model", query), KeywordQuery(1.2, 0.75)
+        found = scoped(lambda index, v=vector, k=keywords: index.match(k, v, Filters()).nearest())
+        expected = stored @ query / np.linalg.norm(stored, axis=1)
+        cosines = [one.cosine for one in sorted(found, key=lambda one: one.time_ms)]
+        assert cosines == pytest.approx(expected, abs=5e-5)

@@ -65,6 +65,7 @@ def bm25(
     size = len(lengths)
     scores, coverage, respelled = np.zeros((3, size), np.float32)
     identifiers = np.zeros(size, np.uint8)
+    best = np.zeros(size if query.alternatives else 0, np.float32)  # of one word, while it is added
     slope, base = np.float32(query.k1 * query.b / mean_length), np.float32(query.k1 * (1 - query.b))
 
     def gains(term: str, weight: float) -> tuple[Rows, Floats]:
@@ -81,14 +82,15 @@ def bm25(
         return reduce(shared_rows, [postings(term).rows for term in terms])
 
     def add_best(total: Floats, clauses: list[Clause], pieces: Sequence[Clause] = ()) -> None:
-        if clauses or pieces:
-            best = np.zeros(size, np.float32)
-            for terms, weight in pieces:
-                best[holding(terms)] += weight
-            for terms, weight in clauses:
-                rows = holding(terms)
-                best[rows] = best.take(rows).clip(min=weight)
-            total += best
+        """Add the most that any clause gives a row, or the pieces together."""
+        held = [holding(one.terms) for one in (*pieces, *clauses)]
+        for rows, (_, weight) in zip(held, pieces, strict=False):
+            np.add.at(best, rows, np.float32(weight))
+        for rows, (_, weight) in zip(held[len(pieces) :], clauses, strict=True):
+            np.maximum.at(best, rows, np.float32(weight))
+        for rows in held:
+            np.add.at(total, rows, best.take(rows))
+            best[rows] = 0
 
     for term, weight in query.weights.items():
         np.add.at(scores, *gains(term, weight))
