@@ -1,6 +1,7 @@
 """Backscroll as an operator gets it: installed in a clean environment, outside the checkout."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -8,7 +9,7 @@ import pytest
 
 from tests.support.chat_model import ChatModel
 from tests.support.company import request
-from tests.support.deployment import Deployment, wait_for
+from tests.support.deployment import POSTGRES_LINE, Deployment, wait_for
 from tests.support.erp import free_port
 from tests.support.hermes import HermesHome
 from tests.support.mattermost import MattermostServer
@@ -52,6 +53,41 @@ def test_demo_runs_from_a_git_url(programs, tmp_path):
     where = run(programs / "python", "-c", "import backscroll; print(backscroll)", **options)
     assert str(tmp_path / "git") in where
     assert "Rolled back to v2.3.0" in run(programs / "backscroll", "demo", **options)
+
+
+def test_without_the_extra_no_postgresql_code_is_imported(programs, tmp_path, monkeypatch):
+    monkeypatch.setattr("tests.support.deployment.COMMAND", [str(programs / "backscroll")])
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")  # which lists failed imports too
+    toml = '[departments.dev]\ntoken_env = "TOKEN"\nsources = ["folder:notes"]\n'
+    site = Deployment(tmp_path, toml, {"TOKEN": "fake-token"})
+    (tmp_path / "notes").mkdir()
+    (tmp_path / "notes" / "one.txt").write_text("walrus")
+    results = [site.cli(*one.split()) for one in ("sync", "search walrus -d dev", "doctor")]
+    assert [one.returncode for one in results] == [0, 0, 0] and "one.txt" in results[1].stdout
+    with site.serve(schedule=True) as url:
+        body = {"query": "walrus"}
+        assert request(url, "/v1/tools/rag_search", body, token="fake-token")[1]["hits"]
+    for log in (*(one.stderr for one in results), site.log.read_text()):
+        imported = re.findall(r"^import time:.*\| +(\S+)$", log, re.MULTILINE)
+        assert "backscroll.index.sqlite.store" in imported
+        assert [name for name in imported if "psycopg" in name or "postgres" in name] == []
+
+    site.configure(POSTGRES_LINE + toml)
+    for command in ("sync", "search walrus -d dev", "serve --port 0", "transfer"):
+        refused = site.cli(*command.split())
+        assert refused.returncode == 2 and 'pip install ".[postgres]"' in refused.stderr, command
+
+
+def test_the_store_and_erp_tools_each_have_their_extra(programs):
+    code = "from importlib.metadata import requires; print(*requires('backscroll'), sep='\\n')"
+    declared = run(programs / "python", "-c", code)
+    pattern = r"^([\w-]+).*; extra == .(postgres\w*).$"
+    assert sorted(re.findall(pattern, declared, re.MULTILINE)) == [
+        ("psycopg", "postgres"),
+        ("psycopg", "postgresql"),
+        ("psycopg-pool", "postgres"),
+        ("sqlalchemy", "postgresql"),
+    ]
 
 
 def test_from_nothing_to_a_cited_answer_and_its_deletion(programs, tmp_path, monkeypatch):

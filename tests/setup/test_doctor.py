@@ -7,7 +7,9 @@ import pytest
 
 from backscroll.hermes import installer
 from backscroll.hermes.plugin.files import read_env
+from backscroll.index import folder_checks
 from backscroll.index.opening import open_store
+from backscroll.index.sqlite import storage
 from backscroll.setup import doctor
 from tests.support.embeddings import EmbeddingServer
 from tests.support.hermes import snapshot
@@ -146,9 +148,9 @@ def test_ocr_needs_its_languages(make):
 def test_the_data_folder(make, monkeypatch):
     assert "data_dir" in found(make('data_dir = ".env/data"'), "failed")["data folder"]
     site = make()
-    monkeypatch.setattr(doctor, "shared_file_system", lambda _: "virtiofs")
+    monkeypatch.setattr(storage, "shared_file_system", lambda _: "virtiofs")
     assert "named volume" in found(site, "warning")["data folder"]
-    monkeypatch.setattr(doctor, "LEAST_FREE_BYTES", 2 * shutil.disk_usage(site.root).total)
+    monkeypatch.setattr(folder_checks, "LEAST_FREE_BYTES", 2 * shutil.disk_usage(site.root).total)
     assert "free some space" in found(site, "failed")["data folder"]
 
 

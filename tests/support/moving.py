@@ -43,9 +43,10 @@ class Move:
         sharing = GeneratedSharing(
             self.drive, emails, random.Random(1), files=8, text="budget {}".format
         )
-        site = self.database = deploy(
-            "", self.chat.env | {"DEV_TOKEN": TOKEN}, cluster=cluster or shared_cluster()
-        )
+        place = {"cluster": shared_cluster()}
+        if cluster:
+            place = {"cluster": cluster, "database": cluster.new_database()}
+        site = self.database = deploy("", self.chat.env | {"DEV_TOKEN": TOKEN}, **place)
         key = self.drive.write_key(site.root / "key.json")
         self.toml = (
             f"{self.embedder.toml}{self.chat.connection(retries=0)}"

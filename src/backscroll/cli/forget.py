@@ -87,6 +87,7 @@ def forget(
 
 def _as_json(loaded: "Settings", outcome: "Forgetting") -> dict[str, Any]:
     from backscroll.clock import iso_time
+    from backscroll.index.opening import storage_of
     from backscroll.sync.forgetting import ELSEWHERE
 
     if outcome.rule_id is not None:
@@ -109,7 +110,7 @@ def _as_json(loaded: "Settings", outcome: "Forgetting") -> dict[str, Any]:
             }
             for call in outcome.shown
         ],
-        "copies_may_remain_in": ELSEWHERE,
+        "copies_may_remain_in": [*storage_of(loaded).remnants(), *ELSEWHERE],
     }
 
 
@@ -130,7 +131,7 @@ def _print_outcome(outcome: dict[str, Any]) -> None:
         lines.append(f"  {asker or 'an unnamed asker'} through {department}, last at {time}")
     lines += ["Copies may remain in:", *(f"  {place}" for place in outcome["copies_may_remain_in"])]
     if done and not outcome["erased"]:
-        lines.append("Erasing it from the disk did not finish; the next sync does that.")
+        lines.append("Erasing it did not finish; the next sync does that.")
     undo = f"To undo it: backscroll forget --lift {outcome['rule']}"
     lines.append(undo if done else "Nothing was changed. Add --yes to do it.")
     print(clean("\n".join(lines)))

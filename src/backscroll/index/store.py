@@ -1,12 +1,13 @@
 """The interface of a store: where a site's data is kept, and one thread's access to it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple, Protocol, Self
 
 from backscroll.errors import StorageError
+from backscroll.findings import Finding
 from backscroll.index.audit import AuditLog
 from backscroll.index.database import Mode
 from backscroll.index.department import Index
@@ -133,6 +134,11 @@ class Storage(ABC):
         self.folder = folder
         self.scratch = Scratch(folder)
 
+    @property
+    def exists(self) -> bool:
+        """False if there is no such place until a writer makes it."""
+        return True
+
     @abstractmethod
     def open(self, mode: Mode, *, background: bool = False) -> Store: ...
 
@@ -182,6 +188,14 @@ class Storage(ABC):
     @abstractmethod
     def caution(self) -> str | None:
         """Return what a writer should warn of about the place itself."""
+
+    @abstractmethod
+    def examine(self) -> Iterator[Finding]:
+        """Check the place for `doctor`."""
+
+    def remnants(self) -> list[str]:
+        """Name the places here that keep what has been erased."""
+        return []
 
     @abstractmethod
     def back_up(self, departments: Iterable[str], folder: Path) -> Backup: ...

@@ -8,8 +8,8 @@ from backscroll.config.platforms import is_chat
 from backscroll.connectors.protocol import Members
 from backscroll.deadline import deadline
 from backscroll.directory.identifying import member_connections, open_members
+from backscroll.findings import Finding, guarded
 from backscroll.scope.routing import Known, Routing
-from backscroll.setup.findings import Finding, guarded
 from backscroll.text import some_of
 
 DEADLINE_SECONDS = 60

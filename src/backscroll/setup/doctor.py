@@ -1,7 +1,5 @@
 """`doctor`: the configuration against the real services. It writes only the ERP log-in record."""
 
-import os
-import shutil
 from collections.abc import Iterator
 from contextlib import closing
 from datetime import UTC, datetime
@@ -12,16 +10,15 @@ from backscroll.embed import Embedder
 from backscroll.erp import LiveTools
 from backscroll.errors import UsageError
 from backscroll.extract.ocr import check_installed
+from backscroll.findings import Finding, guarded
 from backscroll.hermes.checks import check_plugin
 from backscroll.hermes.profiles import DEFAULT_PROFILE, Profile, exposures, read_profiles
-from backscroll.index.filesystem import shared_file_system
-from backscroll.index.opening import open_store
+from backscroll.index.opening import open_store, storage_of
 from backscroll.lookup.health import Health
 from backscroll.rerank.client import RerankClient
 from backscroll.retrieval.balance import measure_balance
 from backscroll.scheduler import Schedule
 from backscroll.scope.access import Tokens
-from backscroll.setup.findings import Finding, guarded
 from backscroll.setup.servers import IMPATIENT
 from backscroll.setup.source_checks import check_sources
 from backscroll.sync.notifying import WEBHOOK_ADVICE
@@ -29,8 +26,6 @@ from backscroll.sync.status import UNROUTED, Json, status, unhealthy
 from backscroll.text import some_of
 
 SHORTEST_TOKEN_CHARS = 16
-LEAST_FREE_BYTES = 200_000_000
-AMPLE_FREE_BYTES = 1_000_000_000
 _PROBE = "Backscroll doctor"  # the only text that the embedder is sent
 # All that the reranker is sent: a question, a passage on something else, and the answer.
 _QUESTION = "When does the office open?"
@@ -52,8 +47,7 @@ def examine(file: Path, home: Path | None) -> Iterator[Finding]:
     for name in settings.erp.connections if settings.erp else ():
         yield from guarded(f"ERP {name}", _erp(settings, name))
     yield from guarded("OCR", _ocr(settings))
-    yield from guarded("data folder", _data_folder(settings.data_path))
-    yield from guarded("data files", _ledger_and_audit_log(settings))
+    yield from guarded("storage", _storage(settings))
     for name in settings.departments:
         yield from guarded(f"sync {name}", _last_sync(settings, name))
         yield from guarded(f"balance {name}", _balance(settings, name))
@@ -156,29 +150,8 @@ def _ocr(settings: Settings) -> Iterator[Finding]:
         yield Finding("ok", "OCR", f"Tesseract reads {settings.files.ocr_languages}")
 
 
-def _data_folder(folder: Path) -> Iterator[Finding]:
-    subject = "data folder"
-    nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
-        raise UsageError(f"{folder} cannot be written; check its owner, or set `data_dir`.")
-    if kind := shared_file_system(nearest):
-        advice = "which is slower and less safe; use a local disk or a Docker named volume."
-        yield Finding("warning", subject, f"{folder} is on a shared file system ({kind}), {advice}")
-    free = shutil.disk_usage(nearest).free
-    largest = max((file.stat().st_size for file in folder.glob("*.db")), default=0)
-    room = f"{folder} has {free / 1e9:,.1f} GB free"
-    if free < LEAST_FREE_BYTES:
-        yield Finding("failed", subject, f"{room}; free some space, or move `data_dir`.")
-    elif free < max(AMPLE_FREE_BYTES, largest):
-        yield Finding("warning", subject, f"{room}, little for a reindex or a backup; free more.")
-    else:
-        yield Finding("ok", subject, room)
-
-
-def _ledger_and_audit_log(settings: Settings) -> Iterator[Finding]:
-    with open_store(settings, "read") as store:
-        store.check_audit()
-    yield Finding("ok", "data files", "neither the ledger nor the audit log is lost")
+def _storage(settings: Settings) -> Iterator[Finding]:
+    yield from storage_of(settings).examine()
 
 
 def _last_sync(settings: Settings, name: str) -> Iterator[Finding]:

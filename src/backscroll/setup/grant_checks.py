@@ -8,11 +8,11 @@ from backscroll.config.platforms import is_chat
 from backscroll.connectors import connect
 from backscroll.connectors.grants import ReadsGrants
 from backscroll.errors import StorageError
+from backscroll.findings import Finding, guarded
 from backscroll.index.opening import open_store
 from backscroll.records import Source
 from backscroll.scope.grants import is_current, needs_grants
 from backscroll.scope.routing import Known, Routing
-from backscroll.setup.findings import Finding, guarded
 from backscroll.sync.grants import grant_warnings
 
 

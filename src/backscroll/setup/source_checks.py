@@ -8,11 +8,11 @@ from backscroll.config.platforms import is_chat
 from backscroll.connectors import connect
 from backscroll.connectors.protocol import ChecksEvents, Connector, NotWatched, Watches
 from backscroll.errors import BackscrollError, StorageError, UsageError
+from backscroll.findings import Finding, guarded
 from backscroll.index.opening import open_store
 from backscroll.records import Source
 from backscroll.scope.routing import Known, Routing, channel_key
 from backscroll.setup.access_checks import check_access
-from backscroll.setup.findings import Finding, guarded
 from backscroll.setup.grant_checks import check_grants
 from backscroll.setup.servers import impatient
 from backscroll.sync.moved_ids import MovedIds

@@ -39,7 +39,7 @@ EXAMPLE_CHARS = 80
 MATCH_CHARS = 400
 ELSEWHERE = (
     "the original on its platform, and messages that quote it",
-    "earlier backups of the data folder, and export files",
+    "earlier backups and export files",
     "the bots' own sessions and memories, and answers that they have posted",
     "questions in the audit log, until `service.audit_days` have passed",
     "the embedding provider's and the chat model's logs",

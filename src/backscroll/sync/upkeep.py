@@ -117,9 +117,9 @@ def backup(settings: Settings, folder: Path) -> Backup:
 
 def recover(settings: Settings, *, confirmed: bool) -> list[str]:
     """Make a lost ledger again. Returns what the operator should know; nothing if it is sound."""
-    if not settings.data_path.is_dir():
-        return []
     storage = storage_of(settings)
+    if not storage.exists:
+        return []
     with storage.claim(BULK_RUN, wait=False), storage.recovery() as recovery:
         if recovery is None:
             return []

@@ -305,6 +305,11 @@ LEDGER = Layout("backscroll_ledger", _LEDGER)
 AUDIT = Layout("backscroll_audit", _AUDIT)
 RUNNING = Layout("backscroll_running", _RUNNING)
 _DEPARTMENT_PREFIX = "backscroll_d_"
+# ANALYZE would keep samples of these columns' text, terms and vectors after they were erased.
+_SAMPLED = """
+    SELECT relname, attname FROM pg_namespace n JOIN pg_class c ON relnamespace = n.oid
+    JOIN pg_attribute ON attrelid = c.oid JOIN pg_type t ON t.oid = atttypid
+    WHERE nspname = $1 AND relkind = 'r' AND attnum > 0 AND typcategory NOT IN ('N', 'B')"""
 _NOTE_MADE = f"INSERT INTO {LEDGER.schema}.made_schemas VALUES ($1) ON CONFLICT DO NOTHING"
 
 
@@ -405,4 +410,6 @@ def _migrate(connection: Connection, layout: Layout) -> None:
     for step in layout.migrations[version:]:
         step = step.replace(" TEXT", ' text COLLATE "C"').replace("PGVECTOR.", f"{extension}.")
         connection.execute(step, prepare=False)
+    for table, column in connection.execute(_SAMPLED, (layout.schema,)).fetchall():
+        connection.execute(f'ALTER TABLE {table} ALTER "{column}" SET STATISTICS 0', prepare=False)
     connection.execute("UPDATE format SET version = $1", (len(layout.migrations),))

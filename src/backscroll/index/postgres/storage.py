@@ -8,8 +8,10 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from backscroll.errors import UsageError
+from backscroll.findings import Finding, guarded
 from backscroll.index.audit import AuditLog
 from backscroll.index.database import Mode
+from backscroll.index.folder_checks import SUBJECT, free_space
 from backscroll.index.ledger import Ledger
 from backscroll.index.live_status import LiveStatus
 from backscroll.index.postgres.arrival import check_finished, check_nothing_left_behind
@@ -17,6 +19,7 @@ from backscroll.index.postgres.database import PostgresDatabase
 from backscroll.index.postgres.department import PostgresIndex
 from backscroll.index.postgres.key_values import KeyValueTable
 from backscroll.index.postgres.leading import lead, renew_lead
+from backscroll.index.postgres.examining import examine_server
 from backscroll.index.postgres.locks import WRITER_WAIT_MS, AdvisoryLock
 from backscroll.index.postgres.running import (
     LiveStatusRow,
@@ -33,6 +36,13 @@ from backscroll.index.store import Backup, Storage, Store
 class AuditTable(AuditLog):
     def __init__(self, server: Server, mode: Mode) -> None:
         super().__init__(PostgresDatabase(server, AUDIT, mode, shared=True))
+
+
+def _copy_in(folder: Path) -> str:
+    return (
+        f"{folder} holds a copy of the site that nothing written to PostgreSQL reaches; take "
+        "[postgres] out of the configuration to use it, or delete its files."
+    )
 
 
 class PostgresStorage(Storage):
@@ -86,11 +96,36 @@ class PostgresStorage(Storage):
 
     def caution(self) -> str | None:
         if (left := leftovers(self.folder)) and not left.transferred:
-            return (
-                f"{self.folder} holds a copy of the site that nothing written to PostgreSQL "
-                "reaches; take [postgres] out of the configuration to use it, or delete its files."
-            )
+            return _copy_in(self.folder)
         return None
+
+    def examine(self) -> Iterator[Finding]:
+        yield from guarded(SUBJECT, self._examine_folder())
+        findings = list(guarded("PostgreSQL", examine_server(self.server)))
+        yield from findings
+        if all(finding.status != "failed" for finding in findings):
+            yield from guarded("schemas", self._examine_schemas())
+
+    def _examine_folder(self) -> Iterator[Finding]:
+        yield free_space(self.folder)
+        if (left := leftovers(self.folder)) and left.transferred:
+            warning = (
+                f"{self.folder} still holds the files that were transferred, with text that later "
+                "deletions do not erase; delete them once `backscroll verify` passes."
+            )
+            yield Finding("warning", SUBJECT, warning)
+        elif left:
+            yield Finding("warning", SUBJECT, _copy_in(self.folder))
+
+    def _examine_schemas(self) -> Iterator[Finding]:
+        with self.open("read") as store:
+            store.ledger.check()
+            store.check_audit()
+        yield Finding("ok", "schemas", "neither the ledger nor the audit log is lost")
+
+    def remnants(self) -> list[str]:
+        places = ["PostgreSQL's dead rows, write-ahead log and stand-bys (see docs/postgres.md)"]
+        return places + [f"the files in {self.folder}"] * (leftovers(self.folder) is not None)
 
     def back_up(self, departments: Iterable[str], folder: Path) -> Backup:
         raise UsageError(
@@ -98,7 +133,8 @@ class PostgresStorage(Storage):
         )
 
     def recovery(self) -> AbstractContextManager[None]:
-        self.open_ledger("read")  # which says what to do if it is lost
+        with self.open("read") as store:
+            store.ledger.check()  # which says what to do if it is lost
         return nullcontext()
 
 

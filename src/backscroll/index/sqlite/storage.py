@@ -4,9 +4,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
+from backscroll.findings import Finding, guarded
 from backscroll.index.audit import AuditLog
 from backscroll.index.database import Mode
 from backscroll.index.filesystem import shared_file_system
+from backscroll.index.folder_checks import SUBJECT, free_space, writable_ancestor
 from backscroll.index.ledger import Ledger
 from backscroll.index.live_status import LiveStatus
 from backscroll.index.sqlite.backup import back_up
@@ -21,10 +23,16 @@ from backscroll.index.sqlite.site_files import AUDIT_FILE, LEDGER_FILE, AuditFil
 from backscroll.index.sqlite.store import SqliteStore
 from backscroll.index.store import Backup, Storage
 
+AMPLE_FREE_BYTES = 1_000_000_000
+
 
 class SqliteStorage(Storage):
     ledger_name, audit_name = LEDGER_FILE, AUDIT_FILE
     has_replicas = False
+
+    @property
+    def exists(self) -> bool:
+        return self.folder.is_dir()
 
     def open(self, mode: Mode, *, background: bool = False) -> SqliteStore:
         return SqliteStore(self, mode, background=background)
@@ -68,18 +76,42 @@ class SqliteStorage(Storage):
         return LiveStatusFile(self.folder)
 
     def caution(self) -> str | None:
+        if kind := shared_file_system(self.folder):
+            return (
+                f"{self.folder} is on a shared file system ({kind}), so the slower rollback "
+                "journal is used; a local disk or a Docker named volume is safer."
+            )
+        return self._left_behind()
+
+    def _left_behind(self) -> str | None:
         if (note := self.folder / LEFT_FILE).exists():
             return (
                 "This site was copied to PostgreSQL, and these files know nothing that was deleted "
                 f"or forgotten there; run `backscroll transfer --back`, or delete {note} to go on "
                 "from them."
             )
-        if kind := shared_file_system(self.folder):
-            return (
-                f"{self.folder} is on a shared file system ({kind}), so the slower rollback "
-                "journal is used; a local disk or a Docker named volume is safer."
-            )
         return None
+
+    def examine(self) -> Iterator[Finding]:
+        yield from guarded(SUBJECT, self._examine_folder())
+        yield from guarded("data files", self._examine_files())
+
+    def _examine_folder(self) -> Iterator[Finding]:
+        folder = self.folder
+        if kind := shared_file_system(writable_ancestor(folder)):
+            advice = "which is slower and less safe; use a local disk or a Docker named volume."
+            problem = f"{folder} is on a shared file system ({kind}), {advice}"
+            yield Finding("warning", SUBJECT, problem)
+        largest = max((file.stat().st_size for file in folder.glob("*.db")), default=0)
+        yield free_space(folder, max(AMPLE_FREE_BYTES, largest))
+
+    def _examine_files(self) -> Iterator[Finding]:
+        with self.open("read") as store:
+            store.check_audit()
+        if warning := self._left_behind():
+            yield Finding("warning", "data files", warning)
+        else:
+            yield Finding("ok", "data files", "neither the ledger nor the audit log is lost")
 
     def back_up(self, departments: Iterable[str], folder: Path) -> Backup:
         return back_up(self.folder, departments, folder)
