@@ -49,7 +49,7 @@ def test_everything_arrives_and_the_next_sync_is_an_ordinary_one(move, back):
     move.fill(source)
     usual, before = traffic(move, source.sync), everything(source)
     tables = {key[1] if isinstance(key, tuple) else key for key in before}
-    assert tables >= {*DEPARTMENT_TABLES, *LEDGER_TABLES, *AUDIT_TABLES, "tokens", "vectors"}
+    assert tables >= {*DEPARTMENT_TABLES, *LEDGER_TABLES, *AUDIT_TABLES, "tokens", "vectors", "erp"}
     hits = source.search("배포 견적서", "dev")["hits"]
 
     assert traffic(move, lambda: move.transfer(back=back)) == [[], [], []]
@@ -292,6 +292,7 @@ def test_a_folder_from_release_0_1_0_goes_there_and_back(tmp_path, monkeypatch):
             then = json.loads((tmp_path / "answers.json").read_text())
             for back, now in ((False, site), (True, without_postgres(site))):
                 transfer(site.settings, back=back)
+                assert transfer(site.settings, back=back).already_there
                 assert not problems(now) and now.sync(full=True).ok and not embedder.texts
                 stored = {name: [now.messages(name), now.files(name)] for name in then["stored"]}
                 assert stored == then["stored"] and not problems(now)

@@ -39,9 +39,7 @@ def killed(move, moment, **options):
     """It also waits for the server to notice, and let the locks go."""
     site = move.database
     was_killed = run_until(moment, lambda: move.transfer(**options))
-    sql = (
-        "SELECT 1 FROM pg_locks JOIN pg_database d ON d.oid = database WHERE locktype = 'advisory'"
-    )
+    sql = "SELECT 1 FROM pg_locks JOIN pg_database ON oid = database WHERE locktype = 'advisory'"
     wait_for(lambda: not site.cluster.run(f"{sql} AND datname = '{site.database}'"), "the locks")
     return was_killed
 

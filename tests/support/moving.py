@@ -87,6 +87,8 @@ class Move:
         site.sync()
         for number in range(3):
             log_call(site, number)
+        with (record := storage_of(site.settings).key_values("erp")).lock("ecount.lock", 1):
+            record.put("ecount.json", '{"failures": 2}')
 
     def forget(self, site, item):
         return forget(site.settings, "item", item, department=None, confirmed=True).rule_id
@@ -106,7 +108,7 @@ def log_call(site, number):
 
 def everything(site):
     """Each table's rows with their keys, and the vectors, terms, tokens and calls."""
-    held = {}
+    held = {"erp": storage_of(site.settings).key_values("erp").all()}
     with open_store(site.settings, "read") as store, closing(store.audit()) as log:
         ledger = store.ledger
         held["calls"] = log.recent(None, 10**6)

@@ -71,9 +71,10 @@ class Tables(ABC):
     def columns(self, table: str) -> Sequence[str]:
         return _TABLES[table].columns or sorted(self._expressions(table))
 
-    def pages(self, table: str, skip: int = 0) -> Iterator[list[Row]]:
+    def pages(self, table: str, skip: int = 0, *, without: str = "") -> Iterator[list[Row]]:
         """Call it inside a transaction."""
-        listed = ", ".join(map(self._expressions(table).__getitem__, self.columns(table)))
+        expressions = self._expressions(table)
+        listed = ", ".join(expressions[name] for name in self.columns(table) if name != without)
         sql = f"SELECT {listed} FROM {table} ORDER BY {_TABLES[table].order}"
         rows = islice(self.database.stream(sql), skip, None)
         while page := list(islice(rows, PAGE_ROWS)):
@@ -84,7 +85,7 @@ class Tables(ABC):
         digest = hashlib.sha256(repr(settings).encode())
         for table in tables:
             digest.update(table.encode())
-            for page in self.pages(table):
+            for page in self.pages(table, without="length"):  # which changes with the analyser
                 digest.update(marshal.dumps(page, 2))  # later versions depend on objects' identity
         return digest.hexdigest()
 

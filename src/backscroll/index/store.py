@@ -59,6 +59,8 @@ class KeyValues(Protocol):
 
     def get(self, key: str) -> str | None: ...
 
+    def all(self) -> dict[str, str]: ...
+
     def put(self, key: str, value: str) -> None:
         """Store it durably."""
 

@@ -26,6 +26,7 @@ from backscroll.index.terms import analyse, length_of
 
 _SPACE = ("space", "dimensions")
 _GENERATIONS = ("generation", "vector_generation")
+_KEY_VALUE_KINDS = ("erp",)  # its count of failed log-ins keeps an account from being locked
 _COPIED = "copied"  # in a department's settings: the attempt, the source's digest, rows by table
 # A ledger's settings that are about its own store.
 _LOCAL_SETTINGS = (ARRIVAL, "file ", "cut ", "making ", "unsealed", "unfinished", "last key of ")
@@ -137,6 +138,7 @@ def transfer(
         with closing(store.audit()) as log, closing(target.open_audit()) as audit:
             calls = _merge_calls(source.tables(log.database), target.tables(audit))
         if not already_there:
+            _copy_key_values(source.storage, target.storage)
             with target.finishing() as ledger:
                 _copy_ledger(source.tables(store.ledger.database), target.tables(ledger.database))
                 stamps = tuple(rule.stamp for rule in ledger.rules())
@@ -289,6 +291,14 @@ def _copy_ledger(source: Tables, target: Tables) -> None:
     target.copy_counters(source, LEDGER_TABLES)
     for key, value in _ledger_settings(source.database).items():
         target.database.set_setting(key, value)
+
+
+def _copy_key_values(source: Storage, target: Storage) -> None:
+    for kind in _KEY_VALUE_KINDS:
+        if held := source.key_values(kind).all():
+            with (copy := target.key_values(kind)).lock("transfer.lock", 1):
+                for key, value in held.items():
+                    copy.put(key, value)
 
 
 def _merge_calls(source: Tables, target: Tables) -> int:

@@ -22,6 +22,10 @@ class KeyValueTable:
         value: str | None = self._table().value(sql, (self._kind, key))
         return value
 
+    def all(self) -> dict[str, str]:
+        sql = "SELECT key, value FROM key_values WHERE kind = ?"
+        return dict(self._table().rows(sql, (self._kind,)))
+
     def put(self, key: str, value: str) -> None:
         self._table().run(
             "INSERT INTO key_values VALUES (?1, ?2, ?3)"

@@ -17,9 +17,9 @@ from backscroll.index.live_status import LiveStatus
 from backscroll.index.postgres.arrival import check_finished, check_nothing_left_behind
 from backscroll.index.postgres.database import PostgresDatabase
 from backscroll.index.postgres.department import PostgresIndex
+from backscroll.index.postgres.examining import examine_server
 from backscroll.index.postgres.key_values import KeyValueTable
 from backscroll.index.postgres.leading import lead, renew_lead
-from backscroll.index.postgres.examining import examine_server
 from backscroll.index.postgres.locks import WRITER_WAIT_MS, AdvisoryLock
 from backscroll.index.postgres.running import (
     LiveStatusRow,

@@ -30,6 +30,10 @@ class KeyValueFiles:
         except FileNotFoundError:
             return None
 
+    def all(self) -> dict[str, str]:
+        names = (path.name for path in self._folder.glob("*") if path.suffix != ".tmp")
+        return {name: value for name in names if (value := self.get(name))}  # a lock is empty
+
     def put(self, key: str, value: str) -> None:
         draft = self._folder / f"{key}.tmp"
         draft.touch(0o600)
