@@ -146,7 +146,8 @@ class Deployment:
     def restore_copy(self):
         self.drop_everything()
         if self.cluster:
-            self._run_client("pg_restore", "--no-comments", "--exit-on-error", self.root / "dump")
+            options = ("--no-owner", "--no-comments", "--single-transaction")
+            self._run_client("pg_restore", *options, self.root / "dump")
         else:
             shutil.copytree(self.root / "copy of data", self.data)
 
