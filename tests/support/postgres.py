@@ -51,9 +51,12 @@ def require_programs(*, pgvector):
 
 
 class Cluster:
-    """`settings` are the server's. Unless they say otherwise, it does not wait for the disk."""
+    """`settings` are the server's. Unless they say otherwise, it does not wait for the disk.
 
-    def __init__(self, *, pgvector=True, **settings):
+    One that was stopped in a given `folder` starts again with its databases.
+    """
+
+    def __init__(self, *, pgvector=True, folder=None, **settings):
         self.programs = require_programs(pgvector=pgvector)
         self.port = free_port()
         self._settings = {"fsync": "off", "max_connections": 200} | settings
@@ -61,7 +64,13 @@ class Cluster:
         self._process = None
         # PostgreSQL refuses to run as root, and its user cannot enter pytest's folders.
         self._user = "nobody" if os.geteuid() == 0 else None
-        self.folder = Path(tempfile.mkdtemp(prefix="postgres-"))
+        self.folder = folder or Path(tempfile.mkdtemp(prefix="postgres-"))
+        if (self.folder / "data").exists():
+            self.start()
+        else:
+            self._create(pgvector)
+
+    def _create(self, pgvector):
         (self.folder / "password").write_text(PASSWORD)
         if self._user:
             shutil.chown(self.folder, self._user)

@@ -136,6 +136,7 @@ class Readers:
             self._failed.add(department)
 
     def _load_some(self, index: Index, vectors: bool) -> bool:
+        vectors = vectors and index.vectors.graph is None
         with index.snapshot():
             catalog = self._catalog(index)
             rows = catalog.unloaded(catalog.columns.present & (catalog.columns.vector_keys > 0))

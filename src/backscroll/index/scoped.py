@@ -28,6 +28,7 @@ from backscroll.index.chunks import Chunk, Kind, chunk_text
 from backscroll.index.department import Index
 from backscroll.index.filters import Conditions
 from backscroll.index.granted_rows import granted_rows
+from backscroll.index.graph_leg import GraphLeg
 from backscroll.index.items import ItemFinder
 from backscroll.index.matches import ArrayMatches, shared_rows, unit_rows
 from backscroll.index.nearest import ReadVectors, VectorLeg
@@ -134,6 +135,10 @@ class ArrayScope:
         return {part.reader.department: part for part in self.parts}
 
     @property
+    def _has_graph(self) -> bool:
+        return any(part.reader.vectors.graph for part in self.parts)
+
+    @property
     def chunk_count(self) -> int:
         return self.arrays.count
 
@@ -238,7 +243,7 @@ class ArrayScope:
 
     def vector_state(self, vector: QueryVector) -> VectorState:
         embedded, ready = self.embedded(vector), True
-        if self._load_later is not None:
+        if self._load_later is not None and not self._has_graph:
             for index, catalog, start, stop in self.parts:
                 if len(catalog.unloaded(embedded[start:stop])) > MOST_LOADED_IN_A_SEARCH:
                     ready &= not self._load_later(index.department)
@@ -320,7 +325,7 @@ class ArrayScope:
     def look_ahead(self, vector: QueryVector, filters: Filters) -> None:
         leg = self._vector_leg
         if leg is None or leg.vector is not vector or leg.filters is not filters:
-            self._vector_leg = VectorLeg(self, vector, filters)
+            self._vector_leg = (GraphLeg if self._has_graph else VectorLeg)(self, vector, filters)
 
     def match(
         self, keywords: KeywordQuery, vector: QueryVector | None, filters: Filters

@@ -235,23 +235,23 @@ def _copy_department(
         if not copied and (space := original.vectors.space):
             with index.transaction():
                 index.vectors.begin_space(space, original.vectors.dimensions)
-        with ExitStack():
-            for table in DEPARTMENT_TABLES:
-                columns, done = rows.columns(table), copied.get(table, 0)
-                total = original.database.value(f"SELECT count(*) FROM {table}")
-                progress.begin(f"{name}: {table}", total - done)
-                for page in rows.pages(table, done) if done < total else ():
-                    with index.transaction():
-                        if table == "embeddings":
-                            target.load_vectors(index, _with_vectors(original, page))
-                        else:
-                            tables.load(table, columns, page)
-                        if table == "chunk_texts":
-                            _add_terms(index, page, measure=not original.chunks.terms_are_current)
-                        copied[table] = copied.get(table, 0) + len(page)
-                        database.set_setting(_COPIED, json.dumps([stamp, copied]))
-                    progress.advance(len(page))
-            progress.begin(f"{name}: indexes")
+        for table in DEPARTMENT_TABLES:
+            columns, done = rows.columns(table), copied.get(table, 0)
+            total = original.database.value(f"SELECT count(*) FROM {table}")
+            progress.begin(f"{name}: {table}", total - done)
+            for page in rows.pages(table, done) if done < total else ():
+                with index.transaction():
+                    if table == "embeddings":
+                        target.load_vectors(index, _with_vectors(original, page))
+                    else:
+                        tables.load(table, columns, page)
+                    if table == "chunk_texts":
+                        _add_terms(index, page, measure=not original.chunks.terms_are_current)
+                    copied[table] = copied.get(table, 0) + len(page)
+                    database.set_setting(_COPIED, json.dumps([stamp, copied]))
+                progress.advance(len(page))
+        progress.begin(f"{name}: indexes")
+        index.vectors.tend()
         with index.transaction():
             tables.copy_counters(rows, DEPARTMENT_TABLES)
             for key in _GENERATIONS:  # beyond any that a reader may have seen of either copy

@@ -15,11 +15,26 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
+    Keys = NDArray[np.uint32]
+
 PAGE_ROWS = 256
+MOST_READ_WHOLE = 2000  # vectors; a store with a graph searches so few without it
 # A new message can move the border between a conversation's last two chunks.
 _SETTLED = f"""(unit LIKE '{FILE}%' OR (end_ms <= ?4 AND coalesce((
     SELECT next.end_ms FROM chunks next WHERE next.source = c.source AND next.unit = c.unit
     AND next.start_ms > c.start_ms ORDER BY next.start_ms LIMIT 1), 0) <= ?4))"""
+
+
+class Graph(ABC):
+    """The store's own search of the vectors' sign bits, nearest first. Any thread may use it."""
+
+    @abstractmethod
+    def walk(self, query: NDArray[np.float32], depth: int) -> Keys:
+        """Return the keys of so many near vectors, of the whole department. It may miss some."""
+
+    @abstractmethod
+    def scan(self, query: NDArray[np.float32], keys: Keys, count: int) -> Keys:
+        """Return the nearest of these keys."""
 
 
 class Vectors(ABC):
@@ -27,6 +42,14 @@ class Vectors(ABC):
 
     def __init__(self, database: Database) -> None:
         self._db = database
+
+    @property
+    def graph(self) -> Graph | None:
+        """Without one, readers keep sign bits in memory."""
+        return None
+
+    def tend(self) -> None:  # noqa: B027
+        """Bring the graph up to date after many changes. Call it outside a transaction."""
 
     @property
     def space(self) -> str | None:

@@ -49,6 +49,9 @@ class PostgresDatabase(Database):
         self.writes = 0  # counts whatever may have changed a row, except deferred statements
         prepare(server, layout)
 
+    def another_reader(self) -> "PostgresDatabase":
+        return PostgresDatabase(self._server, self._layout, "read")
+
     def _take(self) -> Connection:
         if self.mode == "rehearse":
             return self._copy or self._copy_tables()

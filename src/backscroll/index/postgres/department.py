@@ -51,7 +51,10 @@ class PostgresIndex(Index):
     ) -> None:
         """Vacuum after removals. A `quick` scrub leaves that to the next run, or to autovacuum."""
         database = self.database
-        if database.mode == "write" and not quick and database.setting("churn"):
+        if database.mode != "write" or quick:
+            return
+        self.vectors.tend()
+        if database.setting("churn"):
             database.release_removed()
             with lock or nullcontext():
                 database.set_setting("churn", 0)

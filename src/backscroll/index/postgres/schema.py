@@ -13,7 +13,7 @@ from backscroll.index.postgres.locks import lock_key
 from backscroll.index.postgres.server import Connection, Server
 
 LEAST_PGVECTOR = (0, 8)
-SIGN_BITS = 2048
+SIGN_BITS = 4096
 
 _META = "CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT);  -- values are JSON"
 
@@ -161,9 +161,19 @@ _DEPARTMENT = (
         id bigserial PRIMARY KEY,
         hash bigint NOT NULL UNIQUE,
         crc bigint NOT NULL,
-        signs bit({SIGN_BITS}) NOT NULL,
         vector bytea NOT NULL
     ) WITH (toast_tuple_target = 8160);
+
+    -- See `graph_building.py`, which replaces `signs` with a table that has an HNSW index.
+    CREATE TABLE centre (vector bytea NOT NULL);
+    CREATE TABLE signs (id bigint PRIMARY KEY, bits bit({SIGN_BITS}) NOT NULL);
+    CREATE FUNCTION drop_signs() RETURNS trigger LANGUAGE plpgsql
+    SET search_path FROM CURRENT AS $$ BEGIN
+        DELETE FROM signs WHERE id = old.id;
+        RETURN NULL;
+    END $$;
+    CREATE TRIGGER vector_removed AFTER DELETE ON embeddings
+    FOR EACH ROW EXECUTE FUNCTION drop_signs();
 
     CREATE TABLE grant_sets (
         key bigserial PRIMARY KEY,
@@ -317,7 +327,7 @@ def department_layout(department: str) -> Layout:
     name = department
     if not re.fullmatch(r"[a-z0-9_]{1,40}", name):  # a schema's name has at most 63 bytes
         name = "-" + hashlib.sha256(department.encode()).hexdigest()[:16]
-    return Layout(_DEPARTMENT_PREFIX + name, _DEPARTMENT, department, ("postings",))
+    return Layout(_DEPARTMENT_PREFIX + name, _DEPARTMENT, department, ("postings", "signs"))
 
 
 def stored_departments(connection: Connection) -> list[str]:

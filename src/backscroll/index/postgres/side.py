@@ -12,7 +12,7 @@ from backscroll.index.postgres.arrival import UNFINISHED
 from backscroll.index.postgres.database import PostgresDatabase
 from backscroll.index.postgres.department import PostgresIndex
 from backscroll.index.postgres.locks import WRITER_WAIT_MS, AdvisoryLock
-from backscroll.index.postgres.schema import SIGN_BITS, department_layout
+from backscroll.index.postgres.schema import department_layout
 from backscroll.index.postgres.storage import AuditTable, PostgresStorage, PostgresStore
 from backscroll.index.store import Storage
 from backscroll.index.transfer import Side
@@ -95,14 +95,7 @@ class DatabaseSide(Side):
         self._server.prepared.discard(schema)
 
     def load_vectors(self, index: Index, rows: Sequence[Row]) -> None:
-        import numpy as np
-
-        def signs(vector: bytes) -> str:
-            packed = np.packbits(np.frombuffer(vector, np.int8) > 0).tobytes()[: SIGN_BITS // 8]
-            return "x" + packed.ljust(SIGN_BITS // 8, b"\0").hex()
-
-        columns = ("id", "hash", "crc", "vector", "signs")
-        self.tables(index.database).load("embeddings", columns, ((*r, signs(r[3])) for r in rows))
+        self.tables(index.database).load("embeddings", ("id", "hash", "crc", "vector"), rows)
 
     def open_audit(self) -> Database:
         return AuditTable(self._server, "write").database

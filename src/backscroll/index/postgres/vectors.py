@@ -1,42 +1,64 @@
-"""Vectors in the `embeddings` table: the same bytes as SQLite keeps, and their sign bits."""
+"""Vectors in the `embeddings` table: the same bytes as SQLite keeps."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING
 from zlib import crc32
 
 from backscroll.index.postgres.database import PostgresDatabase
-from backscroll.index.postgres.schema import SIGN_BITS
-from backscroll.index.vectors import Vectors
+from backscroll.index.vectors import Graph, Vectors
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
-_STORE = f"""WITH added AS (
-        INSERT INTO embeddings (hash, crc, signs, vector)
-        SELECT hash, crc, CAST(signs AS bit({SIGN_BITS})), bytes FROM unnest(
-            CAST(?1 AS bigint[]), CAST(?2 AS bigint[]), CAST(?3 AS text[]), CAST(?4 AS bytea[])
-        ) AS given(hash, crc, signs, bytes)
+_STORE = """WITH added AS (
+        INSERT INTO embeddings (hash, crc, vector)
+        SELECT * FROM unnest(CAST(?1 AS bigint[]), CAST(?2 AS bigint[]), CAST(?3 AS bytea[]))
+        AS given(hash, crc, bytes)
         WHERE EXISTS (SELECT 1 FROM chunks c WHERE c.hash = given.hash AND c.vector IS NULL)
-        ON CONFLICT DO NOTHING RETURNING id, hash)
-    UPDATE chunks c SET vector = added.id FROM added WHERE c.hash = added.hash AND c.vector IS NULL
-"""
+        ON CONFLICT DO NOTHING RETURNING id, hash),
+    waiting AS (
+        UPDATE chunks c SET vector = added.id FROM added
+        WHERE c.hash = added.hash AND c.vector IS NULL)
+    SELECT id, hash FROM added"""
 
 
 class PostgresVectors(Vectors):
+    """The graph's modules are imported late, as a sync that embeds nothing does without NumPy."""
+
     _db: PostgresDatabase
+
+    @cached_property
+    def graph(self) -> Graph:
+        from backscroll.index.postgres.graph import HnswGraph
+
+        return HnswGraph(self._db)
+
+    def tend(self) -> None:
+        if dimensions := self.dimensions:
+            from backscroll.index.postgres.graph_building import tend
+
+            tend(self._db, dimensions, self._db.setting("churn") or 0)
 
     def _create(self, dimensions: int) -> None:
         """One table serves every space."""
 
     def _store(self, hashes: Sequence[int], vectors: NDArray[np.int8]) -> None:
-        import numpy as np
+        from backscroll.index.postgres.graph_building import add_signs
 
-        signs = [f"x{one.tobytes().hex()}" for one in np.packbits(vectors > 0, axis=1)]
         stored = [vector.tobytes() for vector in vectors]
-        self._db.run(_STORE, (list(hashes), list(map(crc32, stored)), signs, stored))
+        added = self._db.rows(_STORE, (list(hashes), list(map(crc32, stored)), stored))
+        if added and self._db.mode == "write":
+            row_of = {hashed: row for row, hashed in enumerate(hashes)}
+            rows = [row_of[hashed] for _, hashed in added]
+            add_signs(self._db, [key for key, _ in added], vectors[rows])
+
+    def clear(self) -> None:
+        super().clear()
+        self._db.run("DELETE FROM centre")
 
     def get(self, keys: Sequence[int], *, strict: bool = True) -> NDArray[np.int8]:
         import numpy as np
