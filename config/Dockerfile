@@ -7,7 +7,8 @@ COPY requirements/dev.txt requirements/
 COPY src src
 # The pins are the versions that the tests ran on. As constraints, they install nothing themselves.
 RUN python -m venv /opt/backscroll \
- && /opt/backscroll/bin/pip install --no-cache-dir --constraint requirements/dev.txt ".[postgresql]"
+ && /opt/backscroll/bin/pip install --no-cache-dir --constraint requirements/dev.txt \
+      ".[postgres,postgresql]"
 
 FROM python:3.11-slim-bookworm
 # true adds Tesseract, with Korean and English, for `files.ocr`.

@@ -30,6 +30,36 @@ services:
       # A named volume, as SQLite's log is unsafe on a folder that is shared into Docker's VM.
       - index:/srv/backscroll/data
 
+  # With COMPOSE_PROFILES=postgres and a [postgres] table, `backscroll` is the first of two replicas.
+  backscroll-2:
+    <<: *backscroll
+    profiles: [postgres]
+    restart: unless-stopped
+    networks: # Docker gives a bot the address of each replica that is running
+      default: { aliases: [backscroll] }
+      terminal: { aliases: [backscroll] }
+    ports:
+      - 127.0.0.1:8751:8750
+    volumes:
+      - ./site:/srv/backscroll
+      # Only scratch space. It is shared so that, without the table, both still serve one index.
+      - index:/srv/backscroll/data
+
+  postgres:
+    image: pgvector/pgvector:${PGVECTOR_TAG:-pg18}
+    profiles: [postgres]
+    restart: unless-stopped
+    shm_size: 1gb # for building a vector index
+    environment: # from config/.env
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-}
+      BACKSCROLL_DATABASE_PASSWORD: ${BACKSCROLL_DATABASE_PASSWORD:-}
+    healthcheck:
+      test: [CMD, pg_isready, --host, 127.0.0.1]
+      interval: 5s
+    volumes:
+      - postgres:/var/lib/postgresql
+      - ./postgres-init.sql:/docker-entrypoint-initdb.d/backscroll.sql:ro
+
   # `docker compose run --rm setup COMMAND`. Only this container sees both sides, and not for long.
   setup:
     <<: *backscroll
@@ -60,3 +90,4 @@ networks:
 
 volumes:
   index:
+  postgres:

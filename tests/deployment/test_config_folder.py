@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import subprocess
 import tomllib
 
 import pytest
@@ -15,6 +16,8 @@ from backscroll.cli.serve import DEFAULT_PORT
 from backscroll.config.settings import Postgres, Reranker, Service
 from backscroll.scheduler import Schedule
 from backscroll.setup.template import RECOMMENDED_EXCLUDE
+from tests.support.deployment import DATABASE_VARIABLE, POSTGRES_LINE
+from tests.support.postgres import PASSWORD, shared_cluster
 from tests.support.shared import CHECKOUT
 
 EXAMPLE = (CHECKOUT / "config/backscroll.example.toml").read_text("utf-8")
@@ -85,6 +88,46 @@ def test_compose_keeps_the_index_and_secrets_from_hermes():
         [mount] = services[name]["volumes"]
         assert mount.startswith("${HERMES_") and mount.endswith(":/opt/data")
     parse(services["setup"]["command"])
+
+
+def test_the_postgres_profile_adds_a_replica_and_a_database_that_is_not_published():
+    services = COMPOSE["services"]
+    assert {name for name, one in services.items() if "profiles" not in one} == {
+        "backscroll",
+        "hermes",
+    }
+    first, second, database = (services[one] for one in ("backscroll", "backscroll-2", "postgres"))
+    assert second["profiles"] == database["profiles"] == ["postgres"]
+    assert {key for key in {*first, *second} if first.get(key) != second.get(key)} == {
+        "profiles",
+        "networks",
+        "ports",
+    }
+    assert second["networks"] == {name: {"aliases": ["backscroll"]} for name in first["networks"]}
+    assert all(port.startswith("127.0.0.1:") for port in second["ports"])
+    assert not {"ports", "networks"} & database.keys()  # so no bot with a terminal reaches it
+    assert all(value == f"${{{name}:-}}" for name, value in database["environment"].items())
+    assert "postgres" in re.search(r'"\.\[(.*)\]"', DOCKERFILE)[1].split(",")
+
+
+def test_the_databases_script_makes_a_role_that_can_sync(deploy):
+    cluster, service = shared_cluster(), COMPOSE["services"]["postgres"]
+    script = CHECKOUT / "config" / service["volumes"][1].partition(":")[0]
+    passwords = dict.fromkeys(service["environment"], "fake-compose-password")
+    psql = [cluster.programs / "psql", "-h", "127.0.0.1", "-p", str(cluster.port), "-U", "postgres"]
+    subprocess.run(
+        [*psql, "--quiet", "--set", "ON_ERROR_STOP=1", "--file", script],
+        env=passwords | {"PGPASSWORD": PASSWORD},
+        check=True,
+    )
+    url = f"postgresql://backscroll:fake-compose-password@127.0.0.1:{cluster.port}/backscroll"
+    site = deploy(
+        f'{POSTGRES_LINE}[departments.dev]\nsources = ["folder:notes"]', {DATABASE_VARIABLE: url}
+    )
+    (site.root / "notes").mkdir()
+    (site.root / "notes/map.txt").write_text("harbour map")
+    assert site.sync().ok and site.found("harbour", "dev")
+    assert cluster.run("SELECT rolsuper FROM pg_roles WHERE rolname = 'backscroll'") == [(False,)]
 
 
 def test_compose_defaults_to_the_hermes_release_that_is_tested():
