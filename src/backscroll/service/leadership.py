@@ -48,8 +48,8 @@ class Leadership:
     def _lead(self) -> None:
         live, nightly = self._registry.live, Nightly(self._registry.live)
         try:
-            nightly.start()
             self._registry.listener.start()
+            nightly.start()
             while not self._stopping.wait(RENEW_EVERY_SECONDS):
                 if not storage_of(live.settings).renew_lead():
                     self._say(logging.WARNING, "This replica no longer leads.")
