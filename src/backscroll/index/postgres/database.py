@@ -197,6 +197,10 @@ class PostgresDatabase(Database):
             finally:
                 self._held, self._deferred = None, []
 
+    def check_fence(self, connection: Connection) -> None:
+        """Call it last in a transaction that `transaction` did not begin."""
+        check_fence(self._server, connection)
+
     @contextmanager
     def _savepoint(self) -> Iterator[None]:
         self._run_once("SAVEPOINT step")

@@ -37,7 +37,7 @@ def add_signs(database: PostgresDatabase, keys: Sequence[int], vectors: NDArray[
         if (centre := _centre(connection)) is not None:
             _copy(connection, "signs", keys, vectors, centre)
         elif _count(connection, MOST_READ_WHOLE + 1) > MOST_READ_WHOLE:
-            _rebuild(connection, database.schema, vectors.shape[1])
+            _rebuild(database, connection, vectors.shape[1])
 
 
 def tend(database: PostgresDatabase, dimensions: int, removed: int) -> None:
@@ -49,7 +49,7 @@ def tend(database: PostgresDatabase, dimensions: int, removed: int) -> None:
             enough = int(removed / MOST_VACUUMED_SHARE)
             due = _count(connection, enough) < enough or _has_drifted(connection, centre)
         if due:
-            _rebuild(connection, database.schema, dimensions)
+            _rebuild(database, connection, dimensions)
 
 
 def _has_drifted(connection: Connection, centre: Floats) -> bool:
@@ -58,11 +58,12 @@ def _has_drifted(connection: Connection, centre: Floats) -> bool:
     return bool(np.linalg.norm(mean - centre) > MOST_DRIFT * spread)
 
 
-def _rebuild(connection: Connection, schema: str, dimensions: int) -> None:
+def _rebuild(database: PostgresDatabase, connection: Connection, dimensions: int) -> None:
     """Build beside the old table, so that searches and writers wait only for the swap.
 
     If another is at it, or the swap cannot be made in time, a later run tries again.
     """
+    schema = database.schema
     with suppress(psycopg.errors.LockNotAvailable), connection.transaction():
         sql = "SELECT pg_try_advisory_xact_lock($1)"
         if not connection.execute(sql, (lock_key(f"graph of {schema}"),)).fetchall()[0][0]:
@@ -85,6 +86,7 @@ def _rebuild(connection: Connection, schema: str, dimensions: int) -> None:
             prepare=False,
         )
         connection.execute("INSERT INTO centre VALUES ($1)", (centre.astype("<f4").tobytes(),))
+        database.check_fence(connection)
 
 
 def _fill(connection: Connection, centre: Floats, last: int) -> int:
