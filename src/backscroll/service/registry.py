@@ -38,6 +38,7 @@ from backscroll.service.auditing import Auditor
 from backscroll.service.fresh_reading import FreshReader
 from backscroll.service.limits import RateLimiter, TooManyRequests
 from backscroll.service.listener import Listener
+from backscroll.service.memory import Bursts
 from backscroll.service.metrics import CallTally
 from backscroll.service.relay import Relay
 from backscroll.service.state import LiveState, State
@@ -110,6 +111,7 @@ class Registry:
         self._reader = FreshReader(lambda handle: self.listener.is_behind(handle))
         self.auditor = Auditor()
         self.calls = CallTally()
+        self._bursts = Bursts()
         self._limiter = RateLimiter()
 
     def _new_listener(self) -> Listener:
@@ -148,7 +150,8 @@ class Registry:
         """`call`, off the event loop. An ERP call can wait for minutes, so it gets a thread of its
         own: one from the pool would be taken from search, and waited for at exit."""
         if name.startswith("rag_"):
-            return await to_thread.run_sync(self.call, caller, name, arguments)
+            with self._bursts.call():
+                return await to_thread.run_sync(self.call, caller, name, arguments)
         outcome: Future[Json] = Future()
         outcome.set_running_or_notify_cancel()
 

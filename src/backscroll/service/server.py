@@ -1,8 +1,6 @@
 """`serve`."""
 
-import ctypes
 import logging
-import platform
 import signal
 import socket
 import sys
@@ -17,6 +15,7 @@ from backscroll.clock import now_ms
 from backscroll.errors import BackscrollError, describe_error
 from backscroll.service.http import make_app
 from backscroll.service.leadership import Leadership
+from backscroll.service.memory import tune_allocator
 from backscroll.service.registry import Registry
 
 log = logging.getLogger("backscroll")
@@ -26,8 +25,6 @@ UPKEEP_SECONDS = 2
 # A search gives up Python's lock at each row that it reads. At the default of 5 ms, a quick search
 # would wait that long each time behind a slow one of another department.
 THREAD_SWITCH_SECONDS = 0.0002
-M_MMAP_THRESHOLD, M_ARENA_MAX = -3, -8  # from glibc's malloc.h
-LEAST_MAPPED_BYTES = 256 << 10
 
 
 class _LibraryFailures(logging.Handler):
@@ -47,11 +44,7 @@ def serve(
     on_ready: Callable[[str], None] | None = None,
 ) -> None:
     """Run until SIGTERM or Ctrl-C."""
-    if platform.libc_ver()[0] == "glibc":
-        # Otherwise each thread that has ever searched keeps a heap of its own.
-        ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
-        # And the arrays of a burst of searches would stay in that heap.
-        ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, LEAST_MAPPED_BYTES)
+    tune_allocator()
     sys.setswitchinterval(THREAD_SWITCH_SECONDS)
     for library in ("uvicorn", "apscheduler", "asyncio"):
         logging.getLogger(library).addHandler(_LibraryFailures(logging.ERROR))

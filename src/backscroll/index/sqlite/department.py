@@ -14,7 +14,7 @@ from backscroll.index.sqlite.vectors import SqliteVectors
 
 # The file is rewritten once this share of its chunks has been replaced or removed.
 COMPACT_AT_CHURN = 0.25
-READER_CACHE_KB = 1000  # a search seldom reads a page twice, and the system caches them anyway
+READER_CACHE_KB = 250  # a search seldom reads a page twice, and the system caches them anyway
 
 
 class SqliteIndex(Index):
