@@ -89,3 +89,10 @@ def test_long_postings_name_the_right_chunks_where_ids_have_gaps(world):
     with closing(Readers(SqliteStorage(folder))) as readers, opened(readers) as scope:
         found = [key.id for key in scope.keys(scope.postings("m0").rows)]
     assert found == sorted(chunk for number, chunk in numbered.live.items() if number % 3 == 0)
+
+
+def test_the_nearest_so_far_come_from_the_first_read(world):
+    with opened(world[1]) as scope:
+        matches = scope.match(KeywordQuery(1.2, 0.75), QueryVector("model", VECTORS[7]), Filters())
+        wait_for(lambda: matches.has_nearest, "the vector leg", 30)
+        assert matches.nearest_so_far(1) == [matches.nearest()[0].key]

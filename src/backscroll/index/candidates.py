@@ -138,6 +138,9 @@ class Matches(Protocol):
     def has_nearest(self) -> bool:
         """False while `nearest` would wait for another thread."""
 
+    def nearest_so_far(self, count: int) -> list[ChunkKey]:
+        """Guess at the first of `nearest` without waiting. It varies, so it is only a hint."""
+
     def nearest(self) -> list[Candidate]:
         """Return a hundred or more of the nearest vectors, nearest first."""
 

@@ -250,6 +250,9 @@ class ArrayMatches:
     def has_nearest(self) -> bool:
         return self._vector_leg is None or self._vector_leg.is_done
 
+    def nearest_so_far(self, count: int) -> list[ChunkKey]:
+        return self._scope.keys(self._vector_leg.nearest_so_far(count)) if self._vector_leg else []
+
     def nearest(self) -> list[Candidate]:
         if self._vector_leg is None:
             return []

@@ -60,6 +60,7 @@ class VectorLeg:
         self._bytes = _QueryBytes(self._values)
         self._embedded = scope.embedded(vector)
         self._cosines: dict[int, float] = {}
+        self._first: tuple[Rows, Cosines] = np.empty(0, np.intp), np.empty(0)  # that were read
         scale = max(1, AT_DIMENSIONS / len(self._values)) ** 2
         self._first_read = min(int(FIRST_READ * scale), MOST_FIRST_READ)
         self._shortlist = self._start(self._embedded & self.allowed)
@@ -67,6 +68,10 @@ class VectorLeg:
     @property
     def is_done(self) -> bool:
         return self._shortlist.done()
+
+    def nearest_so_far(self, count: int) -> Rows:
+        rows, cosines = self._first
+        return rows.take(np.argsort(-cosines)[:count])
 
     def nearest(self) -> Rows:
         """Return the rows whose cosines were worth finding, nearest first."""
@@ -136,6 +141,7 @@ class VectorLeg:
     def _rescore(self, shortlist: Rows, read: ReadVectors) -> Cosines:
         """Return the cosines of as much of the shortlist's start as is worth reading."""
         cosines = self._read(shortlist[: self._first_read], read)
+        self._first = shortlist, cosines
         while len(cosines) < len(shortlist) and not _is_enough(cosines):
             more = self._read(shortlist[len(cosines) :][:READ_AT_ONCE], read)
             cosines = np.concatenate([cosines, more])

@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial
-from itertools import islice, pairwise
+from itertools import islice, pairwise, takewhile
 
 from backscroll.chunking.conversation import PAUSE_MS
 from backscroll.index.candidates import (
@@ -60,7 +60,7 @@ def search_ranked(
     best = matches.best(ranking.KEYWORD_CANDIDATES)
     # Not under a reranker, as what was read could be deleted while it is asked.
     if reranker is None and not arguments.cursor and arguments.sort != "newest":
-        _read_ahead(matches, best[: arguments.limit], passages, neighbours_of)
+        _read_ahead(matches, best, arguments.limit, passages, neighbours_of)
     nearest = matches.nearest()
     if arguments.sort == "newest":
         by_time = _by_time(matches, _pool(best, nearest))
@@ -140,17 +140,22 @@ def _match(
 def _read_ahead(
     matches: Matches,
     best: list[Candidate],
+    limit: int,
     passages: Passages,
     neighbours_of: Callable[[ChunkKey], Neighbours],
 ) -> None:
-    """Until the vector leg is done, do the work that the best keyword matches will likely need."""
-    likely = [one.key for one in best[: len(best) - len(best) // ranking.RESERVED_RANKS[0]]]
-    for key in likely:
-        if matches.has_nearest:
-            return
-        passages.read_ahead(key)
+    """Until the vector leg is done, do the work that the first page is likely to need."""
+    reserved = sum(rank <= limit for rank in ranking.RESERVED_RANKS)
+    by_keyword = [one.key for one in best[: limit - reserved]]
+
+    def read(keys: list[ChunkKey]) -> None:
+        for key in takewhile(lambda _: not matches.has_nearest, keys):
+            passages.read_ahead(key)
+
+    read(by_keyword)
     if not matches.has_nearest:
-        matches.among(_beside(map(neighbours_of, likely[: ranking.LEADERS])))
+        matches.among(_beside(map(neighbours_of, by_keyword[: ranking.LEADERS])))
+        read([key for key in matches.nearest_so_far(reserved) if key not in by_keyword])
 
 
 def _beside(neighbours: Iterable[Neighbours]) -> list[ChunkKey]:

@@ -54,6 +54,9 @@ class _CheckedMatches:
     def has_nearest(self) -> bool:
         return self._matches.has_nearest
 
+    def nearest_so_far(self, count: int) -> list[ChunkKey]:
+        return self._matches.nearest_so_far(count)
+
     def nearest(self) -> list[Candidate]:
         return self._check_all(self._matches.nearest())
 

@@ -179,7 +179,8 @@ def _add_sources(
     view: View, store: Store, snapshots: _Snapshots, live: LiveStatus, routes: Routes
 ) -> None:
     settings, caller = view.settings, view.caller
-    bindings, rules = store.ledger.bindings(), store.ledger.rules()
+    ledger = store.ledger
+    bindings, rules = ledger.bindings(), ledger.rules()
     unfilled: list[Selector] = []
     doubts: set[str] = set()
     for department in caller.departments(settings):
