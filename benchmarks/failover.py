@@ -19,7 +19,8 @@ MOST_SECONDS = 15
 def _row(name: str, rounds: list[Round]) -> tuple[object, ...]:
     seconds = [one.seconds for one in rounds]
     in_sync = sum(one.in_sync for one in rounds)
-    return name, len(rounds), in_sync, f"{median(seconds):.1f}", f"{max(seconds):.1f}"
+    down = max(one.down_seconds for one in rounds)
+    return name, len(rounds), in_sync, *(f"{s:.1f}" for s in (median(seconds), max(seconds), down))
 
 
 def main(count: int, seed: int) -> bool:
@@ -28,11 +29,11 @@ def main(count: int, seed: int) -> bool:
         for number, fault in enumerate(drill.faults(count), 1):
             rounds.append(drill.strike(fault))
             loads.append(os.getloadavg()[0])
-            note(f"{number}: {rounds[-1]}, with {len(drill.wrong)} wrong answers so far")
+            note(f"{number}: {rounds[-1]}, at load {loads[-1]:.1f}. Wrong: {drill.wrong[-1:]}")
         differences = drill.finish()
     groups = {fault: [one for one in rounds if one.fault == fault] for fault in FAULTS}
     print_table(
-        ("Fault", "Times", "During a sync", "Live again, median s", "Worst, s"),
+        ("Fault", "Times", "In a sync", "Live again, median s", "Worst, s", "Longest restart, s"),
         [_row(name, own) for name, own in (groups | {"All": rounds}).items() if own],
     )
     counts = drill.counts

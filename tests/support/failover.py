@@ -41,6 +41,7 @@ sources = ["mattermost:acme/sales"]
 class Round(NamedTuple):
     fault: str
     seconds: float  # until live again
+    down_seconds: float  # of which PostgreSQL itself was stopping or starting
     in_sync: bool  # whether the leader was running a sync
 
 
@@ -52,10 +53,8 @@ class Drill:
         self.cluster = stack.enter_context(closing(Cluster(fsync="on", max_connections=100)))
         for name in DEPARTMENTS:
             chat.add_channel(f"acme/{name}")
+            chat.post(f"acme/{name}", f"anchor of{name}")  # which every search for it must find
         history = chat.add_channel("acme/history")
-        self._anchors = {
-            name: chat.post(f"acme/{name}", f"anchor of{name}") for name in DEPARTMENTS
-        }
         chat.before_request = lambda request: time.sleep(
             BULK_REQUEST_SECONDS if request.path.endswith(f"{history}/posts") else 0
         )
@@ -101,7 +100,7 @@ class Drill:
         time.sleep(self._rng.uniform(0, LONGEST_CALM_SECONDS))
         miss_a_sync(self.site)
         in_sync = bool(lock_holders(self.site, "job run"))
-        started = time.monotonic()
+        started, down_seconds = time.monotonic(), 0
         if fault == KILL:
             leader.kill()
         else:
@@ -112,11 +111,12 @@ class Drill:
             self.chat.post("acme/dev", text)
             if fault != KILL and not number:
                 self.cluster.start()
+                down_seconds = time.monotonic() - started
             wait_for(lambda word=word: self._finds(other, "dev", word), f"a post after: {fault}")
         seconds = time.monotonic() - started
         if fault == KILL:
             leader.launch()
-        return Round(fault, seconds, in_sync)
+        return Round(fault, seconds, down_seconds, in_sync)
 
     def finish(self):
         """Return how the site differs from a clean run, once the replicas alone have settled it."""
@@ -160,7 +160,7 @@ class Drill:
         return status == 200 and any(word in hit["text"] for hit in answer["hits"])
 
     def _change(self, rng):
-        posts = []  # (department, id, word)
+        posts, roots = [], {}  # (department, id, word); each department's latest thread
         while not self._calm.wait(1 / CHANGES_PER_SECOND):
             deed = rng.choice(["post", "post", "reply", "edit", "delete"]) if posts else "post"
             department = rng.choice(DEPARTMENTS)
@@ -175,7 +175,9 @@ class Drill:
             if deed == "edit":
                 self.chat.edit(post, text)
             else:
-                root = self._anchors[department] if deed == "reply" else ""
+                if deed == "reply" and (department not in roots or rng.random() < 0.1):
+                    roots[department] = self.chat.post(f"acme/{department}", "a new thread")
+                root = roots[department] if deed == "reply" else ""
                 post = self.chat.post(f"acme/{department}", text, root=root)
             posts.append((department, post, word))
             self._words.append((department, word))
