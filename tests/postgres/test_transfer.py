@@ -16,7 +16,7 @@ from backscroll.sync.claims import BULK_RUN
 from backscroll.sync.forgetting import lift, list_rules
 from backscroll.sync.report import ProgressReporter
 from backscroll.sync.transferring import transfer
-from backscroll.sync.upkeep import backup, recover
+from backscroll.sync.upkeep import backup, recover, reindex
 from tests.compatibility import release_site
 from tests.support.company import request
 from tests.support.contents import problems
@@ -62,6 +62,16 @@ def test_everything_arrives_and_the_next_sync_is_an_ordinary_one(move, back):
     assert target.found("okapi", "dev", mode="keyword") == [post]
     assert not target.found("quokka", "dev", mode="keyword") and not problems(target)
     assert move.forget(target, post) == 3
+
+
+def test_a_nul_that_sqlite_holds_does_not_stop_it(move):
+    move.chat.rename("acme/dev", "dev", "De\0v")
+    post = move.say("okapi")
+    assert move.files.sync().ok and "\\x00" in str(everything(move.files)["dev", "sources"])
+    move.transfer()
+    assert move.database.found("okapi", "dev") == [post]
+    # It is stored as U+FFFD, so the text that holds it no longer fits its hash.
+    assert reindex(move.database.settings).ok and not problems(move.database)
 
 
 def test_no_table_is_left_out(move):

@@ -158,6 +158,13 @@ class PostgresDatabase(Database):
                         connection.cursor().executemany(translate(sql), map(_bound, page))
                     page = list(islice(rows, PAGE_ROWS))
 
+    def copy(self, table: str, columns: Sequence[str], rows: Iterable[Row]) -> None:
+        """Insert many rows, inside a transaction."""
+        sql = f"""COPY {table} ("{'", "'.join(columns)}") FROM STDIN"""
+        with self.connection() as connection, connection.cursor().copy(sql) as copy:
+            for row in rows:
+                copy.write_row(_bound(row))
+
     def setting(self, key: str) -> Any:
         return json.loads(super().setting(key) or "null")
 

@@ -30,13 +30,7 @@ class PostgresTables(Tables):
         return {name: f"CAST({name} AS integer)" if flag else name for name, flag in columns}
 
     def load(self, table: str, columns: Sequence[str], rows: Iterable[Row]) -> None:
-        listed = ", ".join(f'"{name}"' for name in columns)
-        with (
-            self.database.connection() as connection,
-            connection.cursor().copy(f"COPY {table} ({listed}) FROM STDIN") as copy,
-        ):
-            for row in rows:
-                copy.write_row(row)
+        self.database.copy(table, columns, rows)
 
     def _counter(self, table: str, key: str) -> int:
         sql = "SELECT pg_sequence_last_value(CAST(pg_get_serial_sequence(?, ?) AS regclass))"

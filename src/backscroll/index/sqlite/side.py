@@ -132,6 +132,7 @@ class FolderSide(Side):
 
     def _write(self, name: str, text: str) -> None:
         try:
+            (self._folder / name).touch(0o600)
             with (self._folder / name).open("w") as file:
                 file.write(text)
                 file.flush()
