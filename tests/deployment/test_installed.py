@@ -85,7 +85,6 @@ def test_the_store_and_erp_tools_each_have_their_extra(programs):
     assert sorted(re.findall(pattern, declared, re.MULTILINE)) == [
         ("psycopg", "postgres"),
         ("psycopg", "postgresql"),
-        ("psycopg-pool", "postgres"),
         ("sqlalchemy", "postgresql"),
     ]
 
