@@ -19,7 +19,7 @@ _NOT_SHOWN = re.compile(r"log\.\w+|re\.\w+|example|typer\.(Option|Argument|Typer
 _PROSE = re.compile(r"[A-Za-z}`][,;:]? [a-z]{2,}|[A-Za-z]{2} [{`]")
 _SQL = re.compile(
     r"\b(SELECT|INSERT|UPDATE|DELETE|CREATE|ALTER|DROP|PRAGMA|WHERE|AND|SET|BY|JOIN|IN|CAST|CASE"
-    r"|COPY|VACUUM|ANALYZE|DECLARE|FETCH|CLOSE|LISTEN|NOTIFY|SHOW|FROM)\b|= \?"
+    r"|COPY|VACUUM|ANALYZE|DECLARE|FETCH|CLOSE|LISTEN|NOTIFY|SHOW|FROM|LIMIT)\b|= \?"
 )
 _SENTENCE = re.compile(r"; .*[a-z`]\.$")  # a cause and a remedy, which may quote SQL
 
