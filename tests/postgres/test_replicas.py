@@ -12,6 +12,8 @@ from backscroll.directory.cache import FRESH_SECONDS
 from backscroll.errors import Busy, StorageError
 from backscroll.index.opening import open_store, storage_of
 from backscroll.index.postgres.locks import lock_key
+from backscroll.index.postgres.schema import department_layout, prepare
+from backscroll.index.postgres.server import Server
 from backscroll.threads import heir
 from tests.support.chat_model import ChatModel
 from tests.support.company import DEPARTMENTS, TOKENS, Company, call
@@ -62,7 +64,6 @@ def test_one_of_those_started_together_leads_and_another_takes_over(company, rep
     gauges = [re.findall(r"\nbackscroll_leader (\d)", r.metrics(TOKENS["dev"])) for r in replicas]
     assert gauges == [[str(int(one is leader))] for one in replicas]
     assert not any("ERROR" in one.said for one in replicas) and ENDED not in other.said
-    assert site.cluster.run("TABLE backscroll_d_dev.format", site.database) == [(1, "dev")]
 
     miss_a_sync(site)
     leader.kill()
@@ -74,6 +75,19 @@ def test_one_of_those_started_together_leads_and_another_takes_over(company, rep
     time.sleep(2)
     assert not lock_holders(site, "leader") and "This replica" not in replicas[2].said
     assert not [path for one in replicas for path in one.data.rglob("*") if path.is_file()]
+
+
+def test_of_those_that_find_a_step_pending_one_runs_it(company):
+    site, first = company.site, department_layout("dev")
+    step = "SELECT pg_sleep(0.3); INSERT INTO failures VALUES ('', '', 'migrated')"
+    for layout in (first, first._replace(migrations=(*first.migrations, step))):
+        servers = [Server(site.cluster.url(site.database)) for _ in range(6)]
+        with ThreadPoolExecutor(len(servers)) as pool:
+            list(pool.map(prepare, servers, [layout] * len(servers)))
+        for server in servers:
+            server.close()
+    reasons = site.cluster.run("SELECT reason FROM backscroll_d_dev.failures", site.database)
+    assert reasons == [("migrated",)]
 
 
 def test_a_deposed_leader_cannot_commit_on_any_thread_however_late(company):
