@@ -153,8 +153,9 @@ def test_a_leader_whose_lock_is_ended_stores_nothing_that_it_was_fetching(compan
             leader.thaw()
             wait_for(lambda: "stands by" in leader.said, "it to stand down")
             company.say("dev", "narwhal")
+            assert lock_holders(site, "job embed-dev")  # so only its tenure can stop it
             release.set()
-            wait_for(lambda: "lost its lock" in leader.said, "the late commit to be refused")
+            wait_for(lambda: not lock_holders(site, "job embed-dev"), "its try at a commit")
             with site.index("dev") as index:
                 assert index.database.column("SELECT vector FROM chunks") == [None]
             assert not found(leader, "narwhal", mode="keyword")
