@@ -1,13 +1,12 @@
 """Whether each file's sharing can be read, as person access needs."""
 
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 
 from backscroll.config import Settings
 from backscroll.config.platforms import is_chat
 from backscroll.connectors import connect
 from backscroll.connectors.grants import ReadsGrants
-from backscroll.errors import StorageError
 from backscroll.findings import Finding, guarded
 from backscroll.index.opening import open_store
 from backscroll.records import Source
@@ -38,12 +37,13 @@ def _source(
             yield Finding("warning", subject, problem)
             return
         warnings = connector.check_grants(source)
+    yield from (Finding("warning", subject, one) for one in warnings)  # even if the store is down
     stored = ["It has not been read lately, so no asker is shown a file; run `backscroll sync`."]
-    with suppress(StorageError), open_store(settings, "read") as store:  # reported later
+    with open_store(settings, "read") as store:
         index = store.index(department)
         row = index.sources.by_id(source)
         if row and (read := index.grants.last_read(row.key)) and is_current(settings, row, read):
             stored = grant_warnings(index, row.key)
-    yield from (Finding("warning", subject, one) for one in dict.fromkeys(warnings + stored))
+    yield from (Finding("warning", subject, one) for one in stored if one not in warnings)
     if not (warnings or stored):
         yield Finding("ok", subject, "each file's grants and each group's members are known")
