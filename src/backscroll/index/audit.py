@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from backscroll.clock import DAY_MS, now_ms
-from backscroll.index.database import Database, Row
+from backscroll.index.database import Database, Row, is_listed
 
 NO_HITS, WEAK = "no_hits", "weak"  # outcomes of a query, besides `ok` and an error's code
 
@@ -93,7 +93,7 @@ class AuditLog:
         with self._lock:
             rows = self._db.rows(
                 f"{_CALLS} WHERE EXISTS (SELECT 1 FROM json_each(refs)"
-                " WHERE value IN (SELECT value FROM json_each(?))) ORDER BY rowid",
+                f" WHERE {is_listed('value', '?')}) ORDER BY rowid",
                 (list(refs),),
             )
         return list(map(_call, rows))

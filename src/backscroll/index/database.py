@@ -16,6 +16,14 @@ Row = tuple[Any, ...]
 NO_LIMIT = 2**62
 
 
+def is_listed(column: str, parameter: str) -> str:
+    """Return a test of each row against a long list of texts, where no index finds the rows.
+
+    PostgreSQL hashes the list only in this form, and otherwise walks it for every row.
+    """
+    return f"(({column} IN (SELECT value FROM json_each({parameter}))) IS TRUE)"
+
+
 class Database(ABC):
     """Every method raises `StorageError` for a fault of the store."""
 

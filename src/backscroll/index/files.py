@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
-from backscroll.index.database import Database
+from backscroll.index.database import Database, is_listed
 from backscroll.index.filters import Conditions
 from backscroll.index.scope import HiddenSql
 from backscroll.records import Section
@@ -50,6 +50,8 @@ _REPLACE = f"INSERT INTO files VALUES (?, {_VALUES}) ON CONFLICT (key) {_UPDATE}
 
 
 class Files:
+    _HAS_ID = "id = ?2"
+
     def __init__(self, database: Database) -> None:
         self._db = database
         self.hidden = HiddenSql()  # see `Index.hide`
@@ -62,7 +64,7 @@ class Files:
 
     def copies(self, source: int, file_id: str) -> list[FileRow]:
         """One row, or for an upload one for each message that shares it."""
-        return self._where("source = ? AND id = ? ORDER BY message_id", source, file_id)
+        return self._where(f"source = ?1 AND {self._HAS_ID} ORDER BY message_id", source, file_id)
 
     def uploads(self, source: int, *message_ids: str) -> list[FileRow]:
         among = "message_id IN (SELECT value FROM json_each(?))"
@@ -118,7 +120,7 @@ class Files:
     def mark_missing(self, source: int, listed: frozenset[str]) -> None:
         self._db.run(
             "UPDATE files SET missing = NOT missing WHERE source = ? AND message_id = ''"
-            " AND missing = (id IN (SELECT value FROM json_each(?)))",
+            f" AND missing = {is_listed('id', '?')}",
             (source, list(listed)),
         )
 

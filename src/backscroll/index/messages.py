@@ -10,7 +10,7 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from backscroll.clock import QUARTER_HOUR_MS, local_time
-from backscroll.index.database import NO_LIMIT, Database
+from backscroll.index.database import NO_LIMIT, Database, is_listed
 from backscroll.index.filters import Conditions
 from backscroll.index.scope import HiddenSql
 from backscroll.index.units import STREAM, THREAD
@@ -201,7 +201,7 @@ class Messages:
         self._db.run(
             f"UPDATE messages INDEXED BY {index} SET missing = 1 - missing"
             f" WHERE source = ?2 AND time_ms >= ?3 AND time_ms < ?4 AND origin = 0 AND {scope}"
-            " AND missing = CAST(id IN (SELECT value FROM json_each(?1)) AS INTEGER)",
+            f" AND missing = CAST({is_listed('id', '?1')} AS INTEGER)",
             values,
         )
 

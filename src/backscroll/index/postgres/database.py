@@ -17,6 +17,9 @@ from backscroll.index.postgres.schema import Layout, prepare
 from backscroll.index.postgres.server import Connection, Server
 
 PAGE_ROWS = 2000
+# Statements of a writer. A plan that was made for a small table may read the whole of it, and the
+# server plans again only after ANALYZE, which is late in a backfill and never comes in a dry run.
+REPLAN_AFTER = 2000
 _SNAPSHOT = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
 _TABLES = "SELECT tablename FROM pg_tables WHERE schemaname = $1"
 _WRITES = ("INSERT", "UPDATE", "DELETE")
@@ -130,6 +133,10 @@ class PostgresDatabase(Database):
                 with self.transaction():  # which checks the writer's locks
                     return self.rows(sql, values, binary=binary)
         with self.connection() as connection:
+            connection.statements += self.mode != "read"
+            if connection.statements >= REPLAN_AFTER:
+                connection.statements = 0
+                connection.execute("DISCARD PLANS", prepare=False)
             cursor = connection.execute(translate(sql), _bound(values), binary=binary)
             return cursor.fetchall() if cursor.rownumber is not None else []
 

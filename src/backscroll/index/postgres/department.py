@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 
 from backscroll.index.database import Mode
 from backscroll.index.department import Index
+from backscroll.index.files import Files
 from backscroll.index.postgres.database import PostgresDatabase
 from backscroll.index.postgres.messages import PostgresMessages
 from backscroll.index.postgres.schema import department_layout
@@ -12,6 +13,10 @@ from backscroll.index.postgres.server import Server
 from backscroll.index.postgres.term_index import PostingsTable
 from backscroll.index.postgres.vectors import PostgresVectors
 from backscroll.index.scope import Granted, Hidden, HiddenSql
+
+
+class _PostgresFiles(Files):
+    _HAS_ID = "hashtextextended(id, 0) = hashtextextended(?2, 0) AND id = ?2"  # as it is indexed
 
 
 class PostgresIndex(Index):
@@ -22,6 +27,7 @@ class PostgresIndex(Index):
         database = PostgresDatabase(server, department_layout(department), mode)
         terms, vectors = PostingsTable(database), PostgresVectors(database)
         super().__init__(department, database, terms, vectors, PostgresMessages(database))
+        self.files = _PostgresFiles(database)
 
     @property
     def identity(self) -> Hashable:

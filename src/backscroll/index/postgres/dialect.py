@@ -12,8 +12,13 @@ _REWRITES = [
         (r" (?:NOT INDEXED|INDEXED BY \w+)", ""),
         (r"\bCROSS JOIN\b", "JOIN"),
         (r"(?<= )\+(?=[a-z])", ""),
-        # Lists, which are arrays here.
-        (r"\bIN \(SELECT value FROM json_each\((\$\d+)\)\)", r"= ANY(\1)"),
+        # The planner takes a span for a ninth of all time, and would sooner read the whole source.
+        (
+            r"\bspan JOIN (\w+) (\w+) ON (.+?) WHERE\b",
+            r"span, LATERAL (SELECT * FROM \1 \2 WHERE \3 OFFSET 0) \2 WHERE",
+        ),
+        # Lists, which are arrays here. For the exception, see `is_listed`.
+        (r"\bIN \(SELECT value FROM json_each\((\$\d+)\)\)(?!\) IS TRUE)", r"= ANY(\1)"),
         (r"\bjson_each\((\$\d+)\) span\b", r"json_each_text(CAST(\1 AS json)) span"),  # an object
         (r"\bjson_each\((\$\d+)\)", r"unnest(CAST(\1 AS text[])) AS listed(value)"),
         (r"\bjson_each\((\w+)\)", r"json_array_elements_text(CAST(\1 AS json))"),

@@ -109,7 +109,8 @@ _DEPARTMENT = (
         outdated integer NOT NULL,
         missing boolean NOT NULL
     );
-    CREATE UNIQUE INDEX files_by_id ON files (source, id, message_id);
+    -- A folder's file has its path for an id, which may be too long for a B-tree.
+    CREATE UNIQUE INDEX files_by_id ON files (source, hashtextextended(id, 0), message_id);
     CREATE INDEX uploads ON files (source, message_id);
     CREATE INDEX files_by_handle ON files (handle);
     CREATE INDEX files_by_time ON files (source, time_ms, handle);

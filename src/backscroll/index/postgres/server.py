@@ -47,6 +47,8 @@ _SESSION = """
     SET tcp_keepalives_idle = 4; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 3;
     SET tcp_user_timeout = 10000; SET client_connection_check_interval = 1000;
     SET lock_timeout = 30000; SET statement_timeout = 0; SET idle_session_timeout = 0;
+    SET idle_in_transaction_session_timeout = 0;
+    SET default_transaction_isolation = 'read committed';
     SET standard_conforming_strings = on; SET client_min_messages = error; SET jit = off;
     -- The server would log a failed statement, and with it stored text.
     SET log_parameter_max_length_on_error = 0;
@@ -76,6 +78,7 @@ class Connection(psycopg.Connection[Row]):
     schema: str | None = None  # its search path
     backend = 0  # the server's process
     idle_since = 0.0
+    statements = 0  # of writers, since its plans were last discarded
     waiting_since: float | None = None  # for the server
 
     def wait(self, *arguments: Any, **options: Any) -> Any:

@@ -14,15 +14,17 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
+# Each `ANY` keeps to these chunks even when the statistics say that none is waiting.
 _STORE = """WITH added AS (
         INSERT INTO embeddings (hash, crc, vector)
         SELECT * FROM unnest(CAST(?1 AS bigint[]), CAST(?2 AS bigint[]), CAST(?3 AS bytea[]))
         AS given(hash, crc, bytes)
-        WHERE EXISTS (SELECT 1 FROM chunks c WHERE c.hash = given.hash AND c.vector IS NULL)
+        WHERE (hash IN (SELECT c.hash FROM chunks c WHERE c.hash = ANY(?1) AND c.vector IS NULL))
+        IS TRUE
         ON CONFLICT DO NOTHING RETURNING id, hash),
     waiting AS (
         UPDATE chunks c SET vector = added.id FROM added
-        WHERE c.hash = added.hash AND c.vector IS NULL)
+        WHERE c.hash = added.hash AND c.hash = ANY(?1) AND c.vector IS NULL)
     SELECT id, hash FROM added"""
 
 
