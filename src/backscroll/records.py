@@ -20,6 +20,11 @@ class Source:
     # Archiving closed it to us, so `read` raises `SourceArchived`. This is not stored.
     archived: bool = field(default=False, compare=False)
 
+    def __post_init__(self) -> None:
+        # The title is part of each chunk, whose text and hash must be the same in either store.
+        if "\0" in self.title:
+            object.__setattr__(self, "title", self.title.replace("\0", "\ufffd"))
+
     @property
     def current_id(self) -> str:
         """Slack may give a channel a new id, which its links show. `id` stays the first one."""

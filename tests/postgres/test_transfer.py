@@ -1,6 +1,7 @@
 """`transfer`, there and back."""
 
 import json
+import random
 import shutil
 import threading
 import zipfile
@@ -12,11 +13,12 @@ import pytest
 from backscroll.errors import BackscrollError, Busy, StorageError, UsageError
 from backscroll.index.copying import AUDIT_TABLES, DEPARTMENT_TABLES, LEDGER_TABLES
 from backscroll.index.opening import open_store, storage_of
+from backscroll.retrieval.view import SUPERSEDED
 from backscroll.sync.claims import BULK_RUN
 from backscroll.sync.forgetting import lift, list_rules
 from backscroll.sync.report import ProgressReporter
 from backscroll.sync.transferring import transfer
-from backscroll.sync.upkeep import backup, recover, reindex
+from backscroll.sync.upkeep import backup, recover
 from tests.compatibility import release_site
 from tests.support.company import request
 from tests.support.contents import problems
@@ -64,14 +66,29 @@ def test_everything_arrives_and_the_next_sync_is_an_ordinary_one(move, back):
     assert move.forget(target, post) == 3
 
 
-def test_a_nul_that_sqlite_holds_does_not_stop_it(move):
+@pytest.mark.parametrize("stored", [False, True], ids=["fetched", "stored"])
+def test_a_nul_in_a_title_does_not_stop_it(move, stored):
     move.chat.rename("acme/dev", "dev", "De\0v")
     post = move.say("okapi")
-    assert move.files.sync().ok and "\\x00" in str(everything(move.files)["dev", "sources"])
+    assert move.files.sync().ok
+    if stored:
+        with closing(apsw.Connection(str(move.files.data / "dev.db"))) as file:
+            file.execute("UPDATE sources SET title = ? WHERE name = 'acme/dev'", ("De\0v",))
     move.transfer()
-    assert move.database.found("okapi", "dev") == [post]
-    # It is stored as U+FFFD, so the text that holds it no longer fits its hash.
-    assert reindex(move.database.settings).ok and not problems(move.database)
+    assert move.database.found("okapi", "dev") == [post] and not problems(move.database)
+
+
+def test_a_path_too_long_for_a_b_tree_is_transferred_and_synced(move):
+    rng, share = random.Random(0), move.files.root / "share"
+    folder = share.joinpath(*(rng.randbytes(120).hex() for _ in range(14)))
+    folder.mkdir(parents=True)
+    (folder / "a.txt").write_text("okapi")
+    move.configure(move.toml + f'[departments.notes]\nsources = ["folder:{share}"]\n')
+    assert move.files.sync().ok
+    move.transfer()
+    (folder / "b.txt").write_text("badger")
+    assert move.database.sync().ok
+    assert sorted(move.database.files("notes").values()) == ["badger", "okapi"]
 
 
 def test_no_table_is_left_out(move):
@@ -127,6 +144,8 @@ def test_going_on_with_the_source_is_warned_of_and_never_overwrites_newer_data(m
     move.say("okapi")
     assert any("PostgreSQL" in warning for warning in source.sync().warnings)
     target.sync()
+    warned = [SUPERSEDED in one.search("okapi", "dev")["warnings"] for one in ends(move, False)]
+    assert warned == [not back, False]
     before = everything(source), everything(target)
     for way in (True, False):
         with pytest.raises(BackscrollError, match="nothing was changed"):

@@ -195,6 +195,10 @@ class Storage(ABC):
     def examine(self) -> Iterator[Finding]:
         """Check the place for `doctor`."""
 
+    def is_superseded(self) -> bool:
+        """Whether the site has moved on from here, so that this may hold what it has erased."""
+        return False
+
     def remnants(self) -> list[str]:
         """Name the places here that keep what has been erased."""
         return []

@@ -42,6 +42,10 @@ IN_DOUBT = (
     "The asker's access could not be confirmed in full, so some sources may have been left out; "
     "try again in a minute."
 )
+SUPERSEDED = (
+    "This index was left behind by a transfer, so it may show what has since been deleted or "
+    "forgotten; have its operator run `backscroll doctor`."
+)
 
 
 class _Snapshots:
@@ -171,6 +175,8 @@ def open_view(
         view = View(settings, caller, readers, snapshots)
         live = readers.storage.live_status()
         view.live = live.sources
+        if readers.storage.is_superseded():
+            view.warnings.append(SUPERSEDED)
         _add_sources(view, store, snapshots, live, routes)
         yield view
 

@@ -121,7 +121,7 @@ class PostgresStorage(Storage):
         with self.open("read") as store:
             store.ledger.check()
             store.check_audit()
-        yield Finding("ok", "schemas", "neither the ledger nor the audit log is lost")
+        yield Finding("ok", "schemas", "the ledger and the audit log can be read")
 
     def remnants(self) -> list[str]:
         places = ["PostgreSQL's dead rows, write-ahead log and stand-bys (see docs/postgres.md)"]

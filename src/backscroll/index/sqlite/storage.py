@@ -1,5 +1,6 @@
 """The data folder as a site's storage."""
 
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
@@ -83,8 +84,12 @@ class SqliteStorage(Storage):
             )
         return self._left_behind()
 
+    def is_superseded(self) -> bool:
+        return os.access(f"{self.folder}/{LEFT_FILE}", os.F_OK)  # every search asks
+
     def _left_behind(self) -> str | None:
-        if (note := self.folder / LEFT_FILE).exists():
+        if self.is_superseded():
+            note = self.folder / LEFT_FILE
             return (
                 "This site was copied to PostgreSQL, and these files know nothing that was deleted "
                 f"or forgotten there; run `backscroll transfer --back`, or delete {note} to go on "
