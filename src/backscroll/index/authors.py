@@ -2,11 +2,13 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from itertools import repeat
 from typing import Any
 
 from backscroll.index.database import Database
 from backscroll.index.scope import HiddenSql
 from backscroll.records import Author
+from backscroll.tuples import made
 
 _COLUMNS = "id, username, full_name, nickname, own_bot, title"
 _NAMES = """
@@ -44,7 +46,8 @@ class Authors:
         """Return these authors with only their ids and names, as a count needs thousands."""
         (row,) = self._db.rows(_NAMES, (sorted(keys),))
         found, *names = (json.loads(column or "[]") for column in row)
-        return dict(zip(found, map(Author, *names), strict=True))
+        authors = made(Author, zip(*names, repeat(False), repeat("")))
+        return dict(zip(found, authors, strict=True))
 
     def bots(self) -> set[int]:
         """Return the keys of our own bots."""
