@@ -168,3 +168,15 @@ def test_names_that_tell_the_order_of_versions(older, newer):
         1,
         -1,
     )
+
+
+def test_a_line_over_a_year_on_needs_more_than_two_shared_words(company):
+    soon, late = "A photo of the Lisbon banner", "A photo of the Madrid stand"
+    change = "Zephyr is postponed"
+    company.say("dev", "Halcyon gets a banner in Lisbon", "minsu", "2025-01-01T10:00")
+    company.say("dev", "Zephyr gets a stand in Madrid", "minsu", "2025-01-02T10:00")
+    for text, day in ((soon, "2025-03-01"), (late, "2026-03-01"), (change, "2026-04-01")):
+        company.say("dev" if text == change else "town-square", text, "hana", f"{day}T10:00")
+    site = company.sync()
+    assert later_of(site, "Halcyon") == [soon]
+    assert later_of(site, "Zephyr") == [change]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from backscroll.chunking.conversation import is_question
-from backscroll.clock import iso_time
+from backscroll.clock import DAY_MS, iso_time
 from backscroll.index.candidates import (
     Candidate,
     ChunkKey,
@@ -68,6 +68,7 @@ SAME_THREAD = 0.5
 SIMILARITY, SIMILAR_RANGE = 0.8, (0.35, 0.9)  # in full at the top of this range of cosines
 LEAST_BY_MEANING = 0.55  # for a line that shares no word, or one word and nothing else
 QUESTION = -0.3
+YEAR_MS, A_YEAR_ON = 365 * DAY_MS, -0.1  # in so much chat, some line shares its words by chance
 CERTAIN = 3.0  # a link to the hit, or a newer version of its file
 NAME_LIKENESS, TEXT_LIKENESS, VERSION_SIMILARITY = 0.75, 0.4, 0.8
 REPEAT_LIKENESS = 0.95  # a line so like an earlier one adds nothing
@@ -356,6 +357,8 @@ class _Judge:
         evidence += SAME_SOURCE * same_source
         if isinstance(hit.item, Post) and isinstance(other.item, Post):
             evidence += SAME_AUTHOR * (hit.item.speaker == other.item.speaker)
+            if not is_close and other.item.time_ms - hit.item.time_ms > YEAR_MS:
+                evidence += A_YEAR_ON
         if is_question(other.text):
             news = QUESTION
         else:
