@@ -38,6 +38,7 @@ MOST_GROUPS = 10_000
 # Figures, codes and symbols, whose forms only the product's own test of a text knows.
 NOTATIONS = ("1.6", "apt-get", "x86_64", "c++")
 _WORD = re.compile(r"[^\W_]+(?:[-._'’][^\W_]+)*")
+_JOINED = re.compile("(?<![0-9a-z])[0-9a-z]{1,20}(?:[-_][0-9a-z]{1,20}(?![0-9a-z]))+")
 _HUMP = re.compile("[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 stem = cache(Stemmer.Stemmer("english").stemWord)
 
@@ -62,19 +63,22 @@ def period_of(day, by):
 
 
 @cache
-def stems_of(text):
-    """Those of each word and its parts, of joined words run together, and of camel case's parts."""
-    text, words = unicodedata.normalize("NFKC", text), []
-    for word in _WORD.findall(text.casefold()):
-        bare = "".join(
-            c for c in unicodedata.normalize("NFD", word) if not unicodedata.combining(c)
-        )
-        words += re.split("[-._]", bare.replace("’", "'").removesuffix("'s").replace("'", ""))
-    for joined in re.findall(
-        "(?<![0-9a-z])[0-9a-z]{1,20}(?:[-_][0-9a-z]{1,20}(?![0-9a-z]))+", text.lower()
-    ):
-        words.append(re.sub("[-_]", "", joined))
-    for word in re.findall("[0-9A-Za-z]+", text):
+def stems_of(piece):
+    """Return the stems of the words in a run without spaces, and of their parts."""
+    words = []
+    for word in _WORD.findall(unicodedata.normalize("NFKC", piece).casefold()):
+        letters = unicodedata.normalize("NFD", word.replace("’", "'"))
+        bare = "".join(c for c in letters if not unicodedata.combining(c))
+        words += re.split("[-._]", bare.removesuffix("'s").replace("'", ""))
+    return {stem(word) for word in words if word.isalpha()}
+
+
+@cache
+def joined_stems_of(piece):
+    """Return those of hyphenated words run together, and of one to three parts of camel case."""
+    piece = unicodedata.normalize("NFKC", piece)
+    words = [re.sub("[-_]", "", joined) for joined in _JOINED.findall(piece.lower())]
+    for word in re.findall("[0-9A-Za-z]+", piece):
         parts = _HUMP.findall(word) if re.search("[a-z0-9][A-Z]|[A-Z]{3}[a-z]{2}", word) else ()
         if word[0].isalpha() and len(word) <= 64 and 1 < len(parts) <= min(8, len(word) / 2.5):
             for size in range(1, min(4, len(parts))):
@@ -109,10 +113,18 @@ def backfill(folder):
 
 def queries(messages, count, chance):
     """Yield each kind and query with the messages that hold it, oldest first."""
-    holding = defaultdict(list)
+    plain, joined = defaultdict(list), defaultdict(list)
     for message in messages:
-        for one in set().union(*map(stems_of, message.text.split())):
-            holding[one].append(message)
+        for found, stems in ((plain, stems_of), (joined, joined_stems_of)):
+            for one in set().union(*map(stems, message.text.split())):
+                found[one].append(message)
+
+    def holding(word):
+        (one,) = stems_of(word)
+        return {
+            *plain[one],
+            *(joined[one] if word.isalpha() else ()),
+        }  # `don't` is not in `DontZap`
 
     def draw(size):
         """Neighbouring words of a random message, so that common and rare ones both come."""
@@ -128,8 +140,7 @@ def queries(messages, count, chance):
         while len(drawn) < wanted:
             drawn.add(draw(size or chance.randint(2, 3)))
         for query in sorted(drawn):
-            first, *others = (holding[one] for one in stems_of(query))
-            yield kind, query, sorted(set(first).intersection(*others))
+            yield kind, query, sorted(set.intersection(*map(holding, query.split())))
     for query in NOTATIONS:
         words = query_words(query)
         yield "Figures and codes", query, [one for one in messages if holds_all(one.text, words)]
