@@ -9,7 +9,7 @@ from backscroll.index.files import FileRow
 from backscroll.index.opening import open_store
 from backscroll.index.postgres import database as postgres
 from backscroll.index.postgres.dialect import translate
-from backscroll.records import ListedMessages
+from backscroll.records import ListedMessages, Source
 from backscroll.retrieval.arguments import CountArguments
 from backscroll.retrieval.searcher import Searcher
 from backscroll.scope.access import Caller
@@ -102,3 +102,20 @@ def test_storing_vectors_reads_only_their_chunks(store):
         index.vectors.add("model", [ROWS + 1, ROWS + 2], np.ones((2, 4), np.float32))
         assert rows_read(database, "chunks") - before < 20
         assert index.vectors.count_wanted("model") == 2 * ROWS - 2
+
+
+def test_removing_a_sources_files_checks_their_grants_once(store):
+    index = store.index("dev")
+    database, row = index.database, index.sources.add("drive", Source("drive", "a", "a", "A"))
+    with index.transaction():
+        for name in map(str, range(100)):
+            key = index.files.put(FileRow(None, row.key, name, "", name, name, None, 0, None, None))
+            index.grants.put(row.key, key, (), "")
+    version = index.grants.version
+    updates = "SELECT pg_stat_get_xact_tuples_updated(to_regclass('meta'))"
+    with index.transaction():
+        before = rows_read(database, "file_grants"), database.value(updates)
+        index.remove_source(row)
+        assert rows_read(database, "file_grants") - before[0] < 400
+        assert database.value(updates) - before[1] == 1
+    assert index.grants.version != version and not database.rows("SELECT * FROM grant_sets")

@@ -209,8 +209,15 @@ _DEPARTMENT = (
         old.text_hash != new.text_hash OR old.parent IS DISTINCT FROM new.parent
         OR (old.state = 'forgotten') != (new.state = 'forgotten')
     ) EXECUTE FUNCTION drop_file_grants();
-    CREATE TRIGGER file_removed AFTER DELETE ON files
-    FOR EACH ROW EXECUTE FUNCTION drop_file_grants();
+
+    -- Once for a statement: row by row, each would walk past those that went before it.
+    CREATE FUNCTION drop_files_grants() RETURNS trigger LANGUAGE plpgsql
+    SET search_path FROM CURRENT AS $$ BEGIN
+        DELETE FROM file_grants WHERE file = ANY(ARRAY(SELECT key FROM gone));
+        RETURN NULL;
+    END $$;
+    CREATE TRIGGER files_removed AFTER DELETE ON files REFERENCING OLD TABLE AS gone
+    FOR EACH STATEMENT EXECUTE FUNCTION drop_files_grants();
 
     CREATE FUNCTION drop_source_grants() RETURNS trigger LANGUAGE plpgsql
     SET search_path FROM CURRENT AS $$ BEGIN
@@ -221,21 +228,24 @@ _DEPARTMENT = (
     CREATE TRIGGER source_removed AFTER DELETE ON sources
     FOR EACH ROW EXECUTE FUNCTION drop_source_grants();
 
-    CREATE FUNCTION drop_unused_set() RETURNS trigger LANGUAGE plpgsql
+    CREATE FUNCTION drop_unused_sets() RETURNS trigger LANGUAGE plpgsql
     SET search_path FROM CURRENT AS $$ BEGIN
-        DELETE FROM grant_sets WHERE key = old.grant_set
-        AND NOT EXISTS (SELECT 1 FROM file_grants WHERE grant_set = old.grant_set);
+        DELETE FROM grant_sets WHERE key = ANY(ARRAY(SELECT DISTINCT grant_set FROM gone))
+        AND NOT EXISTS (SELECT 1 FROM file_grants WHERE grant_set = grant_sets.key);
         RETURN NULL;
     END $$;
-    CREATE TRIGGER grants_removed AFTER DELETE ON file_grants
-    FOR EACH ROW EXECUTE FUNCTION drop_unused_set();
+    CREATE TRIGGER grants_removed AFTER DELETE ON file_grants REFERENCING OLD TABLE AS gone
+    FOR EACH STATEMENT EXECUTE FUNCTION drop_unused_sets();
 
     -- One new version serves a whole transaction.
     INSERT INTO meta VALUES ('grants_version', '0');
     CREATE FUNCTION note_grants() RETURNS trigger LANGUAGE plpgsql
     SET search_path FROM CURRENT AS $$ BEGIN
-        UPDATE meta SET value = CAST(floor(random() * 2 ^ 52) AS bigint)
-        WHERE key = 'grants_version' AND xmin != CAST(pg_current_xact_id() AS xid);
+        IF current_setting('backscroll.grants_noted', TRUE) IS DISTINCT FROM tg_table_schema THEN
+            PERFORM set_config('backscroll.grants_noted', tg_table_schema, TRUE);
+            UPDATE meta SET value = CAST(floor(random() * 2 ^ 52) AS bigint)
+            WHERE key = 'grants_version';
+        END IF;
         RETURN NULL;
     END $$;
     CREATE TRIGGER grants_changed AFTER INSERT OR DELETE ON file_grants
