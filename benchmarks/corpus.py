@@ -4,12 +4,8 @@ import shutil
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from zlib import crc32
-
-import numpy as np
 
 from backscroll.index.chunks import chunk_text
-from backscroll.index.department import Index
 from backscroll.index.sqlite.database import SqliteDatabase
 from backscroll.index.sqlite.schema import MIGRATIONS
 from backscroll.index.sqlite.storage import SqliteStorage
@@ -22,7 +18,6 @@ from tests.support.mattermost import MattermostServer
 DEPARTMENT = "chat"
 MESSAGES_PER_CHUNK = 7  # a first guess, for cutting the last channel short
 MOST_BACKFILLED = 100_000  # chunks; a larger department is made of copies of that one
-COPY_NOISE = 0.3  # beside a vector of length 1
 
 
 def department_table(name: str) -> str:
@@ -74,6 +69,7 @@ def _multiply(folder: Path, times: int) -> None:
         db.run("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -500000")
         tables = ("sources", "authors", "messages", "chunks", "embeddings")
         last = {table: db.value(f"SELECT max(rowid) FROM {table}") for table in tables}
+        db.run("CREATE TEMP TABLE first AS SELECT rowid AS id, vector FROM vectors")
         for copy in range(1, times):
             note(f"Copy {copy} of {times - 1}")
             source, author, message, chunk, vector = (last[table] * copy for table in tables)
@@ -98,27 +94,11 @@ def _multiply(folder: Path, times: int) -> None:
             with index.transaction():
                 for table, changed in changes.items():
                     _copy_rows(db, table, last.get(table, last["chunks"]), changed)
-                _copy_vectors(index, last["embeddings"], vector)
+                db.run(
+                    "INSERT INTO vectors (rowid, vector)"
+                    f" SELECT id + {vector}, vec_int8(vector) FROM first"
+                )
         db.set_setting("analyser", 0)  # the copies have no terms yet
-
-
-def _copy_vectors(index: Index, last_key: int, shift: int) -> None:
-    """With noise, since a graph would make one node of equal vectors."""
-    db, chance = index.database, np.random.default_rng(shift)
-    keys = db.column("SELECT id FROM embeddings WHERE id <= ?", (last_key,))
-    for start in range(0, len(keys), 1024):
-        page = keys[start : start + 1024]
-        vectors = index.vectors.get(page).astype(np.float32)
-        noise = chance.standard_normal(vectors.shape, np.float32)
-        vectors += COPY_NOISE * vectors.std(axis=1, keepdims=True) * noise
-        scaled = np.rint(vectors * (127 / np.abs(vectors).max(axis=1, keepdims=True)))
-        rows = [
-            (key + shift, one.tobytes())
-            for key, one in zip(page, scaled.astype(np.int8), strict=True)
-        ]
-        db.run_many("INSERT INTO vectors (rowid, vector) VALUES (?, vec_int8(?))", rows)
-        sums = ((crc32(vector), key) for key, vector in rows)
-        db.run_many("UPDATE embeddings SET crc = ? WHERE id = ?", sums)
 
 
 def _renew_copied_terms(folder: Path, times: int) -> None:
