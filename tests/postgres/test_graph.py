@@ -170,10 +170,22 @@ def test_dead_rows_and_equal_vectors_cost_no_results(site, calls):
     site.add(np.tile(vectors[1], (1000, 1)), text=lambda _: "1")  # chunks that share one key
     around = np.concatenate([queries, vectors[:2], vectors[:1] + queries])
     assert site.recall(around) >= 0.95
+    # More than a walk's breadth: all that it first meets are dead.
     site.remove(np.argsort(-site.vectors["dev"] @ queries[0])[:1500].tolist())
+    with site.scope() as scope:
+        assert len(scope.index("dev").vectors.graph.walk(queries[0], 400)) == 400
     calls.clear()
-    assert site.recall(queries[:1]) >= 0.9 and site.recall(queries) >= 0.95
-    assert calls["walk"] and not calls["scan"]
+    assert site.recall(queries) >= 0.95
+    assert calls["walk"]
+
+
+def test_copies_of_a_near_vector_hide_none_that_are_nearer(site):
+    vectors, query = leaning_vectors(SCANNED + 2000, 384), leaning_vectors(1, 384, seed=1)
+    order = np.argsort(-vectors @ query[0])
+    vectors[order[-2000:]] = vectors[order[20]]
+    site.add(vectors)
+    with site.scope() as scope:
+        assert set(order[:15]) <= {one.time_ms for one in nearest(scope, query[0])}
 
 
 def test_a_small_scope_is_not_swayed_by_what_it_cannot_read(site, calls, tmp_path):

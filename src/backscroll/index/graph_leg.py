@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 READ_AT_ONCE = 200  # stored vectors
 DEPTH = 400  # vectors that a walk of `AT_CHUNKS` returns, if all are eligible
 DEEPER = 3  # times, for a second try
+LEAST_DISTINCT = 128  # cosines, since copies of one vector may fill a shortlist
 SCANNED_FOR_ONE_WALKED = 20  # at the same cost
 # A walk that meets under this much of its due share of eligible vectors is in another topic.
 LEAST_MET = 0.5
@@ -95,9 +96,11 @@ class _Search:
 
     def run(self) -> tuple[Rows, Cosines]:
         """Return the rows whose vectors were read, and their cosines."""
-        for effort in (1, DEEPER):
-            if self._read_until_sure(*self._shortlist(effort)):
+        effort = 1
+        while not self._read_until_sure(*self._shortlist(effort)):
+            if effort > 1 and len(set(self._known.values())) >= LEAST_DISTINCT:
                 break
+            effort *= DEEPER
         rows = self._rows_with(np.fromiter(self._known, np.uint32))
         keys = self._columns.vector_keys[rows].tolist()
         return rows + self._start, np.fromiter(map(self._known.__getitem__, keys), np.float64)
@@ -131,7 +134,8 @@ class _Search:
             new = [key for key in listed[start : start + step] if key not in self._known]
             cosines = self._read(np.array([row_of[key] for key in new], np.intp) + self._start)
             self._known.update(zip(new, cosines.tolist(), strict=True))
-            if not whole and _is_enough(np.array([self._known[k] for k in listed[: start + step]])):
+            distinct = list(dict.fromkeys(map(self._known.__getitem__, listed[: start + step])))
+            if not whole and len(distinct) >= LEAST_DISTINCT and _is_enough(np.array(distinct)):
                 return True
         return whole
 

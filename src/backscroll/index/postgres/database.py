@@ -23,6 +23,8 @@ REPLAN_AFTER = 2000
 _SNAPSHOT = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
 _TABLES = "SELECT tablename FROM pg_tables WHERE schemaname = $1"
 _WRITES = ("INSERT", "UPDATE", "DELETE")
+_SEARCH_KEYS = ("generation", "vector_generation", "space", "dimensions", "grants_version")
+_SEARCH_SETTINGS = f"SELECT key, value FROM meta WHERE key IN {_SEARCH_KEYS}"
 
 _cursor_numbers = count()
 
@@ -47,6 +49,7 @@ class PostgresDatabase(Database):
         self._server, self._layout, self._shared = server, layout, shared
         self._held: Connection | None = None
         self._copy: Connection | None = None  # whose temporary tables a rehearsal writes to
+        self._unchanging: dict[str, list[Row]] = {}
         self._deferred_sql = ""
         self._deferred: list[Sequence[Any]] = []
         self.writes = 0  # counts whatever may have changed a row, except deferred statements
@@ -172,7 +175,17 @@ class PostgresDatabase(Database):
             for row in rows:
                 copy.write_row(_bound(row))
 
+    def unchanging(self, sql: str) -> list[Row]:
+        """As `rows`, but asked only once in a reader's snapshot."""
+        if self._held is None or self.mode != "read":
+            return self.rows(sql)
+        if (rows := self._unchanging.get(sql)) is None:
+            rows = self._unchanging[sql] = self.rows(sql)
+        return rows
+
     def setting(self, key: str) -> Any:
+        if key in _SEARCH_KEYS:
+            return json.loads(dict(self.unchanging(_SEARCH_SETTINGS)).get(key, "null"))
         return json.loads(super().setting(key) or "null")
 
     def set_setting(self, key: str, value: Any) -> None:
@@ -209,7 +222,7 @@ class PostgresDatabase(Database):
                     connection.execute("ROLLBACK")
                 raise
             finally:
-                self._held, self._deferred = None, []
+                self._held, self._deferred, self._unchanging = None, [], {}
 
     def check_fence(self, connection: Connection) -> None:
         """Call it last in a transaction that `transaction` did not begin."""
@@ -229,6 +242,7 @@ class PostgresDatabase(Database):
 
     def renew_snapshot(self) -> None:
         self._run_once(f"COMMIT; {_SNAPSHOT}")
+        self._unchanging = {}
 
     def release_removed(self) -> None:
         """Free the dead rows for reuse. Their bytes stay until they are written over."""

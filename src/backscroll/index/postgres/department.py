@@ -33,7 +33,7 @@ class PostgresIndex(Index):
     def identity(self) -> Hashable:
         # A dump is restored into new tables, and a base backup or a stand-by is another start.
         sql = "SELECT tableoid, extract(epoch FROM pg_postmaster_start_time()) FROM format"
-        return self.database.rows(sql)[0]
+        return self.database.unchanging(sql)[0]
 
     @property
     def can_read_aside(self) -> bool:

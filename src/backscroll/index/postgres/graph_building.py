@@ -70,6 +70,7 @@ def _rebuild(database: PostgresDatabase, connection: Connection, dimensions: int
             return
         centre = _mean(connection, dimensions)
         connection.execute("CREATE TABLE next_signs (LIKE signs)")
+        connection.execute("ALTER TABLE next_signs ALTER bits SET STATISTICS 0")  # see `schema.py`
         last = _fill(connection, centre, 0)
         _index(connection)
         connection.execute("SELECT pg_advisory_xact_lock($1)", (lock_key(schema),))  # a turn

@@ -48,7 +48,10 @@ class PostingsTable(TermIndex):
         return np.unique(_ids(self._db.rows(sql, (list(terms),), binary=True)[0][0]))
 
     def count(self, term: str, most: int) -> int:
-        ids = self.instances(term)
+        # Each row holds at least one chunk.
+        rows = "SELECT chunks FROM postings WHERE term = ? ORDER BY block LIMIT ?"
+        sql = f"SELECT string_agg(chunks, '') FROM ({rows}) first_rows"
+        ids = _ids(self._db.rows(sql, (term, most), binary=True)[0][0])
         return min(most, int((ids[1:] != ids[:-1]).sum()) + bool(len(ids)))
 
     def occurring(self, terms: Sequence[str]) -> set[str]:
