@@ -74,7 +74,7 @@ def in_postgres(cluster: Cluster, chunks: int, embedder: EmbeddingServer) -> Dep
         with open_store(site.settings, "write") as store:
             _multiply(store.index(DEPARTMENT), round(chunks / MOST_BACKFILLED))
     else:
-        if not cluster.run(f"SELECT FROM pg_database WHERE datname = '{site.database}'"):
+        if not cluster.run(f"SELECT 1 FROM pg_database WHERE datname = '{site.database}'"):
             cluster.new_database(site.database)
         # A transfer marks its source, so it is given a copy.
         shutil.copytree(corpus(chunks, embedder) / "data", site.data, dirs_exist_ok=True)

@@ -34,7 +34,8 @@ if TYPE_CHECKING:
     from backscroll.index.vectors import Keys
 
 READ_AT_ONCE = 200  # stored vectors
-DEPTH = 400  # vectors that a walk of `AT_CHUNKS` returns, if all are eligible
+SHORTLIST = 400  # keys that a scan returns, and the fewest that a walk does
+DEPTH = 800  # keys that a walk of `AT_CHUNKS` returns, if all are eligible
 DEEPER = 3  # times, for a second try
 LEAST_DISTINCT = 128  # cosines, since copies of one vector may fill a shortlist
 SCANNED_FOR_ONE_WALKED = 20  # at the same cost
@@ -111,8 +112,8 @@ class _Search:
         if self._count > MOST_READ_WHOLE:
             total = int(np.count_nonzero(self._columns.present & (every > 0)))
             share = self._count / total
-            depth = DEPTH * effort * max(1, total / AT_CHUNKS) ** 0.5 / share**0.5
-            depth = int(max(depth, READ_AT_ONCE / LEAST_MET / share))
+            unfiltered = max(SHORTLIST, DEPTH * (total / AT_CHUNKS) ** 0.5)
+            depth = int(effort * max(unfiltered / share**0.5, SHORTLIST / share))
             if self._count > depth * SCANNED_FOR_ONE_WALKED:
                 walked = self._graph.walk(self._query, depth)
                 met = walked[np.isin(walked, every[self._rows_with(walked)])]
@@ -120,7 +121,7 @@ class _Search:
                     return met, False
         keys = np.sort(every[self._eligible])
         keys = keys[np.diff(keys, prepend=0) != 0]
-        if len(keys) > max(MOST_READ_WHOLE, count := DEPTH * effort):
+        if len(keys) > max(MOST_READ_WHOLE, count := SHORTLIST * effort):
             scanned = self._graph.scan(self._query, keys, count)
             if len(scanned) == count:  # or else the signs are not there yet
                 return scanned, False
