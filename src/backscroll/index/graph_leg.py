@@ -21,10 +21,10 @@ from backscroll.index.nearest import (
     AT_CHUNKS,
     Cosines,
     ReadVectors,
+    Shortlist,
     VectorLeg,
-    _is_enough,
-    _Shortlist,
-    _workers,
+    is_enough,
+    workers,
 )
 from backscroll.index.signs import Floats
 from backscroll.index.vectors import MOST_READ_WHOLE
@@ -46,32 +46,32 @@ CENTRING = 0.5
 
 
 class GraphLeg(VectorLeg):
-    def _start(self, eligible: Mask) -> Future[_Shortlist]:
+    def _start(self, eligible: Mask) -> Future[Shortlist]:
         self._eligible, self._query = eligible, self._values
         chunks = np.count_nonzero(eligible)
         if chunks > MOST_READ_WHOLE:
             direction = self._scope.sample(self.vector).direction
             along = np.float32(CENTRING * (self._values @ direction))
             self._query = self._values - along * direction
-        return _workers.submit(self._search_aside) if chunks > READ_AT_ONCE else self._search_here()
+        return workers.submit(self._search_aside) if chunks > READ_AT_ONCE else self._search_here()
 
     def nearest(self) -> Rows:
         if self._shortlist.result().cosines is None:
             self._shortlist = self._search_here()
         return super().nearest()
 
-    def _search_aside(self) -> _Shortlist:
+    def _search_aside(self) -> Shortlist:
         # After any trouble, `nearest` searches again in the call's own snapshot.
         with suppress(StorageError), self._scope.vectors_aside() as read:
             return self._search(read)
-        return _Shortlist(np.empty(0, np.intp))
+        return Shortlist(np.empty(0, np.intp))
 
-    def _search_here(self) -> Future[_Shortlist]:
-        done: Future[_Shortlist] = Future()
+    def _search_here(self) -> Future[Shortlist]:
+        done: Future[Shortlist] = Future()
         done.set_result(self._search(self._scope.stored_vectors))
         return done
 
-    def _search(self, read: ReadVectors) -> _Shortlist:
+    def _search(self, read: ReadVectors) -> Shortlist:
         found = [(np.empty(0, np.intp), np.empty(0))]
         for part in self._scope.parts:
             if (eligible := self._eligible[part.start : part.stop]).any():
@@ -79,7 +79,7 @@ class GraphLeg(VectorLeg):
                 found.append(search.run())
         rows, cosines = map(np.concatenate, zip(*found, strict=True))
         best = np.lexsort((-self._scope.arrays.ends_ms[rows], -cosines))[: self._first_read]
-        return _Shortlist(rows[best], cosines[best])
+        return Shortlist(rows[best], cosines[best])
 
 
 class _Search:
@@ -136,7 +136,7 @@ class _Search:
             cosines = self._read(np.array([row_of[key] for key in new], np.intp) + self._start)
             self._known.update(zip(new, cosines.tolist(), strict=True))
             distinct = list(dict.fromkeys(map(self._known.__getitem__, listed[: start + step])))
-            if not whole and len(distinct) >= LEAST_DISTINCT and _is_enough(np.array(distinct)):
+            if not whole and len(distinct) >= LEAST_DISTINCT and is_enough(np.array(distinct)):
                 return True
         return whole
 

@@ -41,10 +41,10 @@ LEAST_SEARCHED_APART = 20_000  # rows; more are searched on another core, beside
 Cosines = NDArray[np.float64]
 ReadVectors = Callable[[Rows, int], NDArray[np.int8]]  # some rows' vectors, of so many dimensions
 
-_workers = ThreadPoolExecutor(thread_name_prefix="vectors")
+workers = ThreadPoolExecutor(thread_name_prefix="vectors")
 
 
-class _Shortlist(NamedTuple):
+class Shortlist(NamedTuple):
     rows: Rows  # nearest first, by their sign bits
     cosines: Cosines | None = None  # of as many of the first as were worth reading
 
@@ -90,11 +90,11 @@ class VectorLeg:
             self._cosines.update(zip(new, cosines.tolist(), strict=True))
         return list(map(self._cosines.get, listed))
 
-    def _start(self, eligible: Mask) -> Future[_Shortlist]:
+    def _start(self, eligible: Mask) -> Future[Shortlist]:
         chunks = int(np.count_nonzero(eligible))
-        done: Future[_Shortlist] = Future()
+        done: Future[Shortlist] = Future()
         if chunks <= self._first_read:
-            done.set_result(_Shortlist(np.flatnonzero(eligible)))
+            done.set_result(Shortlist(np.flatnonzero(eligible)))
             return done
         for index, catalog, start, stop in self._scope.parts:
             catalog.load_signs(index, catalog.unloaded(eligible[start:stop]))
@@ -103,19 +103,19 @@ class VectorLeg:
         query = QueryBits(self._values - along * direction)
         count = int(self._first_read * max(1, chunks / AT_CHUNKS) ** 0.5)
         if chunks < LEAST_SEARCHED_APART:
-            done.set_result(_Shortlist(self._scan(query, eligible, count)))
+            done.set_result(Shortlist(self._scan(query, eligible, count)))
             return done
         read_aside = self._scope.can_read_aside
 
-        def search() -> _Shortlist:
+        def search() -> Shortlist:
             rows = self._scan(query, eligible, count)
             if read_aside:
                 # After any trouble, `nearest` reads them in the call's own snapshot.
                 with suppress(StorageError), self._scope.vectors_aside() as read:
-                    return _Shortlist(rows, self._rescore(rows, read))
-            return _Shortlist(rows)
+                    return Shortlist(rows, self._rescore(rows, read))
+            return Shortlist(rows)
 
-        return _workers.submit(search)
+        return workers.submit(search)
 
     def _scan(self, query: QueryBits, eligible: Mask, count: int) -> Rows:
         """Return the nearest rows by their sign bits, nearest first. It uses no connection."""
@@ -142,7 +142,7 @@ class VectorLeg:
         """Return the cosines of as much of the shortlist's start as is worth reading."""
         cosines = self._read(shortlist[: self._first_read], read)
         self._first = shortlist, cosines
-        while len(cosines) < len(shortlist) and not _is_enough(cosines):
+        while len(cosines) < len(shortlist) and not is_enough(cosines):
             more = self._read(shortlist[len(cosines) :][:READ_AT_ONCE], read)
             cosines = np.concatenate([cosines, more])
         return cosines
@@ -173,7 +173,7 @@ class _QueryBytes:
         return cosines
 
 
-def _is_enough(cosines: Cosines) -> bool:
+def is_enough(cosines: Cosines) -> bool:
     """Whether the best stand so far above the last that were read that the next will not pass."""
     last = cosines[-READ_AT_ONCE:]
     mean = last.sum() / len(last)

@@ -185,7 +185,8 @@ class PostgresDatabase(Database):
 
     def setting(self, key: str) -> Any:
         if key in _SEARCH_KEYS:
-            return json.loads(dict(self.unchanging(_SEARCH_SETTINGS)).get(key, "null"))
+            stored: dict[str, str] = dict(self.unchanging(_SEARCH_SETTINGS))
+            return json.loads(stored.get(key, "null"))
         return json.loads(super().setting(key) or "null")
 
     def set_setting(self, key: str, value: Any) -> None:
