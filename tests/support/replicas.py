@@ -24,6 +24,10 @@ class Replica(Deployment):
         self.url = None
         self._running = ExitStack()
 
+    def start(self, *arguments, **options):
+        """In a session of its own, as a service is. Linux shares the processors out by session."""
+        return super().start(*arguments, start_new_session=True, **options)
+
     def launch(self, **options):
         self.url = self._running.enter_context(self.serve(**{"schedule": True} | options))
         return self
