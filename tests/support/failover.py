@@ -10,6 +10,7 @@ from contextlib import ExitStack, closing, contextmanager
 from http.client import HTTPException
 from typing import NamedTuple
 
+from backscroll.clock import now_ms
 from tests.support.company import TOKENS, call
 from tests.support.contents import contents, differences, problems
 from tests.support.deployment import Deployment, wait_for
@@ -162,6 +163,8 @@ class Drill:
     def _change(self, rng):
         posts, roots = [], {}  # (department, id, word); each department's latest thread
         while not self._calm.wait(1 / CHANGES_PER_SECOND):
+            # The server's clock stands still unless it is moved, and cursors would never advance.
+            self.chat.advance(ms=max(now_ms() - self.chat.now_ms, 0))
             deed = rng.choice(["post", "post", "reply", "edit", "delete"]) if posts else "post"
             department = rng.choice(DEPARTMENTS)
             if deed in ("edit", "delete"):

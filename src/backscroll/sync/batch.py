@@ -102,6 +102,7 @@ class Batch:
             with self._writer.commit(self.editor) as rules:
                 intake = MessageIntake(self._writer, self.editor, rules, self.files)
                 ids = [record.id for record in self.records if isinstance(record, Message)]
+                intake.expect(ids)
                 with self.editor.index.messages.expecting(self.editor.key, ids):
                     yield self.records, intake
                 intake.save_tombstones()

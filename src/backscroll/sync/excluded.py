@@ -16,6 +16,9 @@ class ExcludedFiles:
     def count(self) -> int:
         return len(self._keys(_PREFIX))
 
+    def message_ids(self) -> set[str]:
+        return {key.removeprefix(_PREFIX).rpartition("/")[0] for key in self._keys(_PREFIX)}
+
     def mark(self, message_id: str, file_id: str, *, excluded: bool) -> None:
         self._sources.save_checkpoint(self._source, _key(message_id, file_id), excluded or None)
 

@@ -9,6 +9,8 @@ from backscroll.sync.rules import Rules
 from backscroll.sync.writer import Writer
 from backscroll.text import clean, fold
 
+LEAST_LOOKED_UP_TOGETHER = 16  # messages
+
 
 def _supersedes(stored: MessageRow | None, exported: MessageRow) -> bool:
     return stored is not None and (
@@ -35,6 +37,15 @@ class MessageIntake:
         self._tombstones: list[str] = []
         self._any_tombstones = self._ledger.has_tombstones()
         self._any_provisional = self._messages.any_provisional(editor.key)
+        self._bare: set[str] = set()  # messages that are known to have no upload, even excluded
+
+    def expect(self, ids: list[str]) -> None:
+        """Spare the messages that are read again two statements each, under the writers' lock."""
+        editor = self._editor
+        if len(ids) >= LEAST_LOOKED_UP_TOGETHER:
+            uploads = editor.index.files.uploads(editor.key, *ids)
+            self._bare = {*ids} - {one.message_id for one in uploads}
+            self._bare -= editor.excluded.message_ids()
 
     def wanted_uploads(self, message: Message, *, exported: bool) -> list[File]:
         """Return the uploads that storing the message would need. It writes nothing."""
@@ -58,6 +69,9 @@ class MessageIntake:
         if old is None and self._any_provisional:
             twin = self._twin(new, author, Origin.PROVISIONAL)
             old = editor.rename_message(twin, new.id) if twin else None
+            self._bare.discard(new.id)
+        if message.files:
+            self._bare.discard(new.id)
         if not (new.text or message.files):
             if old is not None:
                 self.remove_stored(old)
@@ -68,10 +82,10 @@ class MessageIntake:
             new = new._replace(author=editor.author_key(author), alias=old.alias if old else None)
             editor.put_message(new, old)
             current = {file.id for file in message.files}
-            for upload in editor.index.files.uploads(editor.key, new.id) if old else ():
-                if upload.id not in current:
-                    editor.remove_file(upload)
-            if old is not None:
+            if old is not None and new.id not in self._bare:
+                for upload in editor.index.files.uploads(editor.key, new.id):
+                    if upload.id not in current:
+                        editor.remove_file(upload)
                 editor.excluded.keep_only(new.id, current)
             for file in message.files:
                 self._files.take(file, self._rules, new)
