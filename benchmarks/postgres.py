@@ -102,8 +102,9 @@ def _cases(site: Deployment):
 
 def _recall(site: Deployment, queries, cosines, sources, filters) -> tuple[float, float]:
     """Return the share of the chunks that may be found, and the vector leg's recall among them."""
+    settings = site.settings
     with (
-        closing(Readers(storage_of(site.settings))) as readers,
+        closing(Readers(storage_of(settings))) as readers,
         readers.borrow(DEPARTMENT) as store,
         (index := store.index(DEPARTMENT)).snapshot(),
     ):
@@ -113,7 +114,7 @@ def _recall(site: Deployment, queries, cosines, sources, filters) -> tuple[float
         allowed &= (ends >= filters.start_ms) & (starts < filters.end_ms)
         scope, shares = readers.scoped((DepartmentScope(DEPARTMENT, sources),), [index]), []
         for vector, exact in zip(queries, cosines, strict=True):
-            query = QueryVector(site.settings.embedding.space, vector)
+            query = QueryVector(settings.embedding.space, vector)
             nearest = scope.match(KeywordQuery(K1, B), query, filters).nearest()
             found = np.searchsorted(ids, [one.key.id for one in nearest])
             shares.append(recall(np.where(allowed, exact, -1), found))
@@ -145,7 +146,7 @@ def recalls(cluster: Cluster, embedder: EmbeddingServer, sizes: list[int]) -> No
 
 
 def storing(cluster: Cluster, embedder: EmbeddingServer) -> None:
-    """Into a copy of the department. The texts are of a log's every hundredth message onwards."""
+    """Into a copy of the department. Each text is nine messages of a log."""
     copy_database(cluster, in_postgres(cluster, MOST_BACKFILLED, embedder).database, "storing")
     settings, log = replica(cluster, "storing", embedder).settings, chat_log("ubuntu")
     texts = [" ".join(said.text for said in log[n * 100 :][:9]) for n in range(STORED)]
