@@ -170,6 +170,8 @@ def test_dead_rows_and_equal_vectors_cost_no_results(site, calls):
     site.add(np.tile(vectors[1], (1000, 1)), text=lambda _: "1")  # chunks that share one key
     around = np.concatenate([queries, vectors[:2], vectors[:1] + queries])
     assert site.recall(around) >= 0.95
+    with site.scope() as scope:  # the copies lead on to each other, and out to the rest
+        assert len(scope.index("dev").vectors.graph.walk(vectors[0], 4000)) == 4000
     # More than a walk's breadth: all that it first meets are dead.
     site.remove(np.argsort(-site.vectors["dev"] @ queries[0])[:1500].tolist())
     with site.scope() as scope:

@@ -94,6 +94,7 @@ class _Search:
         self._query, self._read = query, read
         self._count = int(np.count_nonzero(eligible))
         self._known: dict[int, float] = {}  # cosines, by key
+        self._step = READ_AT_ONCE
 
     def run(self) -> tuple[Rows, Cosines]:
         """Return the rows whose vectors were read, and their cosines."""
@@ -119,9 +120,10 @@ class _Search:
                 met = walked[np.isin(walked, every[self._rows_with(walked)])]
                 if len(met) >= LEAST_MET * share * depth:
                     return met, False
+                self._step = MOST_READ_WHOLE  # far from the query, signs tell the order less well
         keys = np.sort(every[self._eligible])
         keys = keys[np.diff(keys, prepend=0) != 0]
-        if len(keys) > max(MOST_READ_WHOLE, count := SHORTLIST * effort):
+        if len(keys) > max(MOST_READ_WHOLE, count := max(SHORTLIST, self._step) * effort):
             scanned = self._graph.scan(self._query, keys, count)
             if len(scanned) == count:  # or else the signs are not there yet
                 return scanned, False
@@ -130,7 +132,7 @@ class _Search:
     def _read_until_sure(self, keys: Keys, whole: bool) -> bool:
         every, rows = self._columns.vector_keys, self._rows_with(keys)
         row_of = dict(zip(every[rows].tolist(), rows.tolist(), strict=True))
-        listed, step = keys.tolist(), MOST_READ_WHOLE if whole else READ_AT_ONCE
+        listed, step = keys.tolist(), MOST_READ_WHOLE if whole else self._step
         for start in range(0, len(listed), step):
             new = [key for key in listed[start : start + step] if key not in self._known]
             cosines = self._read(np.array([row_of[key] for key in new], np.intp) + self._start)

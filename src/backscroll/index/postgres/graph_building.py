@@ -16,13 +16,15 @@ from backscroll.index.matches import unit_rows
 from backscroll.index.postgres.database import PostgresDatabase
 from backscroll.index.postgres.locks import lock_key
 from backscroll.index.postgres.rotation import rotated_signs
-from backscroll.index.postgres.schema import vector_schema
+from backscroll.index.postgres.schema import SIGN_BITS, vector_schema
 from backscroll.index.postgres.server import Connection
 from backscroll.index.signs import Floats
 from backscroll.index.vectors import MOST_READ_WHOLE
 
 LINKS, BUILD_BREADTH = 16, 64  # pgvector's `m` and `ef_construction`
 PAGE_ROWS = 512
+# Of each vector, by chance. Many equal ones would link only to each other, and be cut off.
+FLIPPED_BITS = 16
 MOST_DRIFT = 0.2  # of the mean from the centre, against the vectors' distance from the mean
 # A vacuum links each neighbour of a removed vector again, which costs some fifty times more.
 MOST_VACUUMED_SHARE = 0.02
@@ -125,6 +127,9 @@ def _copy(
     centre: Floats,
 ) -> None:
     signs = rotated_signs(unit_rows(vectors)[0] - centre)
+    flipped = np.random.default_rng(keys[0]).integers(SIGN_BITS, size=(len(keys), FLIPPED_BITS))
+    for places in flipped.T:
+        signs[np.arange(len(keys)), places >> 3] ^= (1 << (places & 7)).astype(np.uint8)
     with connection.cursor().copy(f"COPY {table} FROM STDIN") as copy:
         for key, bits in zip(keys, signs, strict=True):
             copy.write_row((key, "x" + bits.tobytes().hex()))
