@@ -308,14 +308,17 @@ class Chunks:
     def analyse_again(self) -> None:
         self._terms.clear()
         for page in self._pages():
-            terms = [(key, analyse(chunk_text(one.context, one.body))) for key, one in page]
-            self._terms.add(terms)
-            self._db.run_many(
-                "UPDATE chunks SET length = ?2 WHERE id = ?1 AND length != ?2",
-                [(key, length_of(own)) for key, own in terms],
-            )
+            self.add_terms([(key, one.context, one.body) for key, one in page], measure=True)
         self._db.set_setting("analyser", ANALYSER_VERSION)
         self._db.add_to_setting("generation", 1)
+
+    def add_terms(self, texts: Sequence[tuple[int, str, str]], *, measure: bool) -> None:
+        """Index stored chunks, given ids, contexts and bodies. `measure` renews their lengths."""
+        terms = [(key, analyse(chunk_text(context, body))) for key, context, body in texts]
+        self._terms.add(terms)
+        if measure:
+            sql = "UPDATE chunks SET length = ?2 WHERE id = ?1 AND length != ?2"
+            self._db.run_many(sql, [(key, length_of(own)) for key, own in terms])
 
     def _chunks(self, where: str, *values: Any) -> list[tuple[int, Chunk]]:
         rows = self._db.rows(f"{_CHUNKS} WHERE {where}", values)

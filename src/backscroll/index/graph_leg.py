@@ -50,9 +50,7 @@ class GraphLeg(VectorLeg):
         self._eligible, self._query = eligible, self._values
         chunks = np.count_nonzero(eligible)
         if chunks > MOST_READ_WHOLE:
-            direction = self._scope.sample(self.vector).direction
-            along = np.float32(CENTRING * (self._values @ direction))
-            self._query = self._values - along * direction
+            self._query = self._centred(CENTRING)
         return workers.submit(self._search_aside) if chunks > READ_AT_ONCE else self._search_here()
 
     def nearest(self) -> Rows:

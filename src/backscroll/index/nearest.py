@@ -98,9 +98,7 @@ class VectorLeg:
             return done
         for index, catalog, start, stop in self._scope.parts:
             catalog.load_signs(index, catalog.unloaded(eligible[start:stop]))
-        direction = self._scope.sample(self.vector).direction
-        along = np.float32(CENTRING * (self._values @ direction))
-        query = QueryBits(self._values - along * direction)
+        query = QueryBits(self._centred(CENTRING))
         count = int(self._first_read * max(1, chunks / AT_CHUNKS) ** 0.5)
         if chunks < LEAST_SEARCHED_APART:
             done.set_result(Shortlist(self._scan(query, eligible, count)))
@@ -116,6 +114,12 @@ class VectorLeg:
             return Shortlist(rows)
 
         return workers.submit(search)
+
+    def _centred(self, share: float) -> Floats:
+        """Return the query less this share of its part along the scope's mean."""
+        direction = self._scope.sample(self.vector).direction
+        centred: Floats = self._values - np.float32(share * (self._values @ direction)) * direction
+        return centred
 
     def _scan(self, query: QueryBits, eligible: Mask, count: int) -> Rows:
         """Return the nearest rows by their sign bits, nearest first. It uses no connection."""

@@ -16,13 +16,11 @@ from backscroll.errors import BackscrollError, StorageError
 from backscroll.index.arrival import ARRIVAL, Arrival, holds_rules, holds_sources, read_arrival
 from backscroll.index.audit import Call
 from backscroll.index.checks import disagreements
-from backscroll.index.chunks import chunk_text
 from backscroll.index.copying import DEPARTMENT_TABLES, LEDGER_TABLES, Tables
 from backscroll.index.database import Database, Row
 from backscroll.index.department import Index
 from backscroll.index.ledger import Ledger
 from backscroll.index.store import Storage, Store
-from backscroll.index.terms import analyse, length_of
 
 _SPACE = ("space", "dimensions")
 _GENERATIONS = ("generation", "vector_generation")
@@ -246,7 +244,7 @@ def _copy_department(
                     else:
                         tables.load(table, columns, page)
                     if table == "chunk_texts":
-                        _add_terms(index, page, measure=not original.chunks.terms_are_current)
+                        index.chunks.add_terms(page, measure=not original.chunks.terms_are_current)
                     copied[table] = copied.get(table, 0) + len(page)
                     database.set_setting(_COPIED, json.dumps([stamp, copied]))
                 progress.advance(len(page))
@@ -273,15 +271,6 @@ def _copied_before(target: Side, department: str, stamp: list[str]) -> dict[str,
 def _with_vectors(original: Index, page: list[Row]) -> list[Row]:
     vectors = original.vectors.get([row[0] for row in page])
     return [(*row, vector.tobytes()) for row, vector in zip(page, vectors, strict=True)]
-
-
-def _add_terms(index: Index, texts: list[Row], *, measure: bool) -> None:
-    """With `measure`, the chunks' lengths were counted in an earlier release's terms."""
-    terms = [(key, analyse(chunk_text(context, body))) for key, context, body in texts]
-    index.terms.add(terms)
-    if measure:
-        sql = "UPDATE chunks SET length = ?2 WHERE id = ?1 AND length != ?2"
-        index.database.run_many(sql, [(key, length_of(own)) for key, own in terms])
 
 
 def _copy_ledger(source: Tables, target: Tables) -> None:

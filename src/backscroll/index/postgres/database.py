@@ -85,8 +85,7 @@ class PostgresDatabase(Database):
                     connection.execute(f"INSERT INTO {table} SELECT * FROM {original}")
             connection.execute("COMMIT")
         except BaseException:
-            connection.close()
-            self._server.give_back(connection)
+            self._server.discard(connection)
             raise
         self._copy = connection
         return connection
@@ -259,6 +258,5 @@ class PostgresDatabase(Database):
 
     def close(self) -> None:
         if self._copy is not None:
-            self._copy.close()  # and its tables with it
-            self._server.give_back(self._copy)
+            self._server.discard(self._copy)  # and its tables with it
             self._copy = None

@@ -125,6 +125,10 @@ class AdvisoryLock:
             give_back(self.connection)
 
 
+def writers_lock(server: Server) -> AdvisoryLock:
+    return AdvisoryLock(server, "writer", wait_ms=WRITER_WAIT_MS)
+
+
 def lost_lock() -> StorageError:
     return StorageError(
         "This run lost its lock in PostgreSQL, so it stored nothing more; run it again."

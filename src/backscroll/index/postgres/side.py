@@ -11,7 +11,7 @@ from backscroll.index.ledger import Ledger
 from backscroll.index.postgres.arrival import UNFINISHED
 from backscroll.index.postgres.database import PostgresDatabase
 from backscroll.index.postgres.department import PostgresIndex
-from backscroll.index.postgres.locks import WRITER_WAIT_MS, AdvisoryLock
+from backscroll.index.postgres.locks import AdvisoryLock, writers_lock
 from backscroll.index.postgres.schema import department_layout
 from backscroll.index.postgres.storage import AuditTable, PostgresStorage, PostgresStore
 from backscroll.index.store import Storage
@@ -51,7 +51,7 @@ class DatabaseSide(Side):
         self._server = storage.server
 
     def lock(self) -> AdvisoryLock:
-        return AdvisoryLock(self._server, "writer", wait_ms=WRITER_WAIT_MS)
+        return writers_lock(self._server)
 
     def open_whole(self) -> PostgresStore:
         return PostgresStore(self.storage, "read", background=False, beside_files=True)

@@ -20,7 +20,7 @@ from backscroll.index.postgres.department import PostgresIndex
 from backscroll.index.postgres.examining import examine_server
 from backscroll.index.postgres.key_values import KeyValueTable
 from backscroll.index.postgres.leading import lead, renew_lead
-from backscroll.index.postgres.locks import WRITER_WAIT_MS, AdvisoryLock
+from backscroll.index.postgres.locks import AdvisoryLock, writers_lock
 from backscroll.index.postgres.running import (
     LiveStatusRow,
     TableInbox,
@@ -149,9 +149,7 @@ class PostgresStore(Store):
         self._indexes: dict[str, PostgresIndex] = {}
         self._ledger: Ledger | None = None
         self._beside_files = beside_files
-        self.lock = nullcontext()
-        if mode == "write":
-            self.lock = AdvisoryLock(storage.server, "writer", wait_ms=WRITER_WAIT_MS)
+        self.lock = writers_lock(storage.server) if mode == "write" else nullcontext()
         if mode != "read" and not background:
             self._check_arrival()
 
